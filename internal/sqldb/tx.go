@@ -1,0 +1,81 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+// Write runs fn in a transaction that commits if fn returns nil. On PostgreSQL it is READ COMMITTED,
+// whatever the host's default. On SQLite it takes the write lock first, waiting for as long as ctx
+// allows, so that fn may read before it writes.
+func (d DB) Write(ctx context.Context, fn func(tx Querier) error) error {
+	return d.transact(ctx, d.Pick("begin isolation level read committed, read write", "begin immediate"), fn)
+}
+
+// Snapshot runs fn in a transaction whose reads all see the same data.
+func (d DB) Snapshot(ctx context.Context, fn func(tx Querier) error) error {
+	return WhileBusy(ctx, func() error {
+		return d.transact(ctx, d.Pick("begin isolation level repeatable read, read only", "begin"), fn)
+	})
+}
+
+func (d DB) transact(ctx context.Context, begin string, fn func(tx Querier) error) error {
+	conn, err := d.Pool.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	committed := false
+	defer func() {
+		if !committed {
+			rollBack(ctx, conn)
+		}
+		_ = conn.Close()
+	}()
+	exec := func(statement string) error {
+		return WhileBusy(ctx, func() error {
+			_, err := conn.ExecContext(ctx, statement)
+			return err
+		})
+	}
+	if err := exec(begin); err != nil {
+		return err
+	}
+	if err := fn(conn); err != nil {
+		return err
+	}
+	err = exec("commit")
+	committed = err == nil
+	return err
+}
+
+// rollBack keeps an open transaction out of the host's pool: if it cannot end it, it discards the connection.
+func rollBack(ctx context.Context, conn *sql.Conn) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if _, err := conn.ExecContext(ctx, "rollback"); err != nil {
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+	}
+}
+
+// WhileBusy repeats op for as long as another SQLite connection holds the lock that it needs.
+func WhileBusy(ctx context.Context, op func() error) error {
+	wait := &backoff.ExponentialBackOff{InitialInterval: time.Millisecond, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: 50 * time.Millisecond}
+	for {
+		err := op()
+		// The message is SQLite's own, and the one thing that its Go drivers have in common.
+		if err == nil || !strings.Contains(err.Error(), "database is locked") {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Join(ctx.Err(), err)
+		case <-time.After(wait.NextBackOff()):
+		}
+	}
+}
