@@ -1,0 +1,189 @@
+// Package dburl opens the database that a user names with one string: a
+// postgres:// URL, or the path of a SQLite file.
+package dburl
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/libtnb/sqlite"
+	"gorm.io/driver/postgres"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+)
+
+// PoolSize is the most connections that an opened database holds.
+const PoolSize = 16
+
+const connectTimeout = 5 * time.Second
+
+var (
+	scheme     = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.:-]+)://`)
+	keywordDSN = regexp.MustCompile(`(^|\s)(host|user|dbname|password)\s*=`)
+)
+
+// IsPostgres reports whether target is a PostgreSQL URL.
+func IsPostgres(target string) bool {
+	return strings.HasPrefix(target, "postgres://") || strings.HasPrefix(target, "postgresql://")
+}
+
+// Check reports what is wrong with target, without touching a network or a
+// file. Its errors hold no part of target but the scheme.
+//
+// What looks like a mistyped URL is refused rather than taken for a path, which
+// would serve an empty feed from a file named after the password.
+func Check(target string) error {
+	const want = "want a postgres:// URL or the path of a SQLite file"
+	trimmed := strings.ToLower(strings.Trim(target, " \t\r\n\"'"))
+	switch {
+	case trimmed == "":
+		return errors.New("the database is empty: " + want)
+	case strings.TrimSpace(target) != target:
+		return errors.New("the database begins or ends with white space")
+	case IsPostgres(target):
+		_, err := parseURL(target)
+		return err
+	case strings.HasPrefix(trimmed, "postgres:"), strings.HasPrefix(trimmed, "postgresql:"):
+		return errors.New("a PostgreSQL URL begins with postgres://, in lower case and without quotes")
+	case scheme.MatchString(target):
+		return fmt.Errorf("%s:// is not supported: %s", scheme.FindStringSubmatch(target)[1], want)
+	case keywordDSN.MatchString(target):
+		return errors.New("key=value connection strings are not supported: " + want)
+	case target == ":memory:", strings.HasPrefix(trimmed, "file:"), strings.HasPrefix(trimmed, "sqlite:"):
+		return errors.New("name a SQLite database by the plain path of its file")
+	case strings.Contains(target, "://"), hasCredentials(target):
+		return errors.New("the database looks like a URL with a broken or missing scheme: " + want)
+	}
+	return nil
+}
+
+func hasCredentials(target string) bool {
+	user, _, found := strings.Cut(target, "@")
+	return found && strings.Contains(user, ":") && !filepath.IsAbs(target)
+}
+
+// parseURL withholds the parser's errors, which quote the password.
+func parseURL(target string) (*url.URL, error) {
+	u, err := url.Parse(target)
+	// An @ beyond the host means that a / ? or # in the password ended the host early.
+	if err != nil || strings.Contains(target, "#") || strings.Contains(u.EscapedPath(), "@") ||
+		u.User == nil && u.Path == "" && u.Host != "" && strings.Contains(u.RawQuery, "@") {
+		return nil, errors.New("the database URL is malformed: want postgres://USER:PASSWORD@HOST:PORT/NAME, " +
+			"with any of / ? # % @ and spaces in the password percent-encoded")
+	}
+	return u, nil
+}
+
+// Open returns a pool for target, which the caller closes with [Close].
+//
+// For PostgreSQL it does not connect, so it succeeds while the server is down.
+// For SQLite it creates the file if there is none. No error shows a password.
+func Open(target string) (*gorm.DB, error) {
+	if err := Check(target); err != nil {
+		return nil, err
+	}
+	open := sqliteDialector
+	if IsPostgres(target) {
+		open = postgresDialector
+	}
+	dialector, err := open(target)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", Redact(target), err)
+	}
+	db, err := gorm.Open(dialector, &gorm.Config{Logger: logger.Discard, DisableAutomaticPing: true})
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", Redact(target), err)
+	}
+	pool, err := db.DB()
+	if err != nil {
+		return nil, err
+	}
+	bound(pool)
+	return db, nil
+}
+
+// Close closes a pool that [Open] returned.
+func Close(db *gorm.DB) error {
+	pool, err := db.DB()
+	if err != nil {
+		return err
+	}
+	return pool.Close()
+}
+
+func bound(pool *sql.DB) {
+	pool.SetMaxOpenConns(PoolSize)
+	pool.SetMaxIdleConns(PoolSize)
+	pool.SetConnMaxIdleTime(5 * time.Minute)
+}
+
+func postgresDialector(target string) (gorm.Dialector, error) {
+	u, err := parseURL(target)
+	if err != nil {
+		return nil, err
+	}
+	config, err := pgx.ParseConfig(target)
+	if err != nil {
+		// pgx quotes the URL between backticks, hiding only some forms of password.
+		reason := err.Error()
+		if i := strings.LastIndex(reason, "`: "); i >= 0 {
+			reason = reason[i+len("`: "):]
+		}
+		return nil, errors.New(reason)
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = connectTimeout
+	}
+	// Named prepared statements do not survive PgBouncer's transaction mode.
+	if !u.Query().Has("default_query_exec_mode") {
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+	if config.RuntimeParams["application_name"] == "" {
+		config.RuntimeParams["application_name"] = "outfeed"
+	}
+	return postgres.New(postgres.Config{Conn: stdlib.OpenDB(*config)}), nil
+}
+
+func sqliteDialector(path string) (gorm.Dialector, error) {
+	abs, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	// SQLite says only "unable to open database file".
+	if _, err := os.Stat(filepath.Dir(abs)); err != nil {
+		return nil, err
+	}
+	// As a URI, so that a ? or # in the path stays part of the name.
+	dsn := url.URL{
+		Scheme: "file",
+		Path:   "/" + strings.TrimPrefix(filepath.ToSlash(abs), "/"),
+		RawQuery: url.Values{
+			"_pragma": {"busy_timeout(30000)", "foreign_keys(1)", "journal_mode(WAL)", "synchronous(FULL)"},
+			"_txlock": {"immediate"},
+		}.Encode(),
+	}
+	return sqlite.Open(dsn.String()), nil
+}
+
+// Redact returns target in a form that is safe to log: a URL loses its password
+// and its parameters, and what [Check] refuses is not shown at all.
+func Redact(target string) string {
+	if Check(target) != nil {
+		return "(invalid database)"
+	}
+	if !IsPostgres(target) {
+		return target
+	}
+	u, _ := parseURL(target) // Check has parsed it
+	u.RawQuery = ""
+	return u.Redacted()
+}
