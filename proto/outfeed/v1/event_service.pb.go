@@ -414,7 +414,8 @@ const file_outfeed_v1_event_service_proto_rawDesc = "" +
 	"\amessage\x18\x02 \x01(\tR\amessage2\xa2\x01\n" +
 	"\fEventService\x12Q\n" +
 	"\x0fsubscribeEvents\x12!.outfeed.v1.EventSubscribeRequest\x1a\x19.outfeed.v1.EventResponse0\x01\x12?\n" +
-	"\bgetEvent\x12\x18.outfeed.v1.StateRequest\x1a\x19.outfeed.v1.StateResponseB7Z5github.com/outfeed/outfeed/proto/outfeed/v1;outfeedv1b\x06proto3"
+	"\bgetEvent\x12\x18.outfeed.v1.StateRequest\x1a\x19.outfeed.v1.StateResponseBH\n" +
+	"\rio.outfeed.v1P\x01Z5github.com/outfeed/outfeed/proto/outfeed/v1;outfeedv1b\x06proto3"
 
 var (
 	file_outfeed_v1_event_service_proto_rawDescOnce sync.Once
