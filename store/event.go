@@ -1,0 +1,120 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// Limits on an appended event, in bytes.
+const (
+	MaxNameBytes     = 255 // entity type, event type, tenant and content type
+	MaxEntityIDBytes = 1024
+	MaxPayloadBytes  = 2 << 20
+	MaxMetadataBytes = 64 << 10 // as JSON
+)
+
+// ErrInvalidEvent is wrapped by every refusal of an event.
+var ErrInvalidEvent = errors.New("invalid event")
+
+// Event says that something happened to an entity.
+type Event struct {
+	// ID is the event's place in the feed, given after its transaction commits. Append ignores it.
+	ID int64
+	// Time is when the event was appended, by the database's clock. Append ignores it.
+	Time time.Time
+
+	// EntityType is the kind of entity, such as "order". Consumers subscribe by it. Required.
+	EntityType string
+	// EntityID names the entity within its type and tenant. Required.
+	EntityID string
+	// Type is what happened, such as "paid". Retention takes "deleted" for a tombstone. Required.
+	Type     string
+	TenantID string
+
+	// Payload is any bytes, kept unchanged. Most events need none, because consumers fetch state.
+	Payload     []byte
+	ContentType string
+	Metadata    map[string]string
+}
+
+// Validate returns the error that Append would refuse the event with. It names the field.
+func (e *Event) Validate() error {
+	_, err := e.check()
+	return err
+}
+
+// check validates the event and returns its metadata as it is stored.
+func (e *Event) check() (metadata string, err error) {
+	err = errors.Join(
+		checkText("EntityType", e.EntityType, MaxNameBytes, true),
+		checkText("EntityID", e.EntityID, MaxEntityIDBytes, true),
+		checkText("Type", e.Type, MaxNameBytes, true),
+		checkText("TenantID", e.TenantID, MaxNameBytes, false),
+		checkText("ContentType", e.ContentType, MaxNameBytes, false),
+		checkSize("Payload", len(e.Payload), MaxPayloadBytes),
+	)
+	if e.EntityType == "*" {
+		return "", fmt.Errorf(`%w: EntityType is "*", which stands for every type`, ErrInvalidEvent)
+	}
+	if err != nil || len(e.Metadata) == 0 {
+		return "", err
+	}
+	for key, value := range e.Metadata {
+		if err := checkText("a Metadata key", key, MaxMetadataBytes, false); err != nil {
+			return "", err
+		}
+		if err := checkText("a Metadata value", value, MaxMetadataBytes, false); err != nil {
+			return "", fmt.Errorf("%w (key %.64q)", err, key)
+		}
+	}
+	text, err := json.Marshal(e.Metadata)
+	if err != nil {
+		return "", err
+	}
+	return string(text), checkSize("Metadata", len(text), MaxMetadataBytes)
+}
+
+func checkText(field, text string, most int, required bool) error {
+	switch {
+	case required && text == "":
+		return fmt.Errorf("%w: %s is empty", ErrInvalidEvent, field)
+	case !utf8.ValidString(text):
+		return fmt.Errorf("%w: %s is not valid UTF-8", ErrInvalidEvent, field)
+	case strings.ContainsRune(text, 0):
+		return fmt.Errorf("%w: %s contains NUL", ErrInvalidEvent, field)
+	}
+	return checkSize(field, len(text), most)
+}
+
+func checkSize(field string, size, most int) error {
+	if size > most {
+		return fmt.Errorf("%w: %s has %d bytes; the limit is %d", ErrInvalidEvent, field, size, most)
+	}
+	return nil
+}
+
+// Size estimates the bytes that the event takes in a message. It never falls short.
+func (e *Event) Size() int {
+	size := 64 + len(e.EntityType) + len(e.EntityID) + len(e.Type) + len(e.TenantID) + len(e.ContentType) + len(e.Payload)
+	for key, value := range e.Metadata {
+		size += 12 + len(key) + len(value)
+	}
+	return size
+}
+
+// decodeMetadata reads the stored form. Only a hand-written insert can store something else than an
+// object of strings; that text is passed on under one key, so that it neither stops the feed nor is lost.
+func decodeMetadata(text []byte) map[string]string {
+	if len(text) == 0 {
+		return nil
+	}
+	var metadata map[string]string
+	if json.Unmarshal(text, &metadata) != nil {
+		return map[string]string{"outfeed.raw": strings.ToValidUTF8(string(text), "\uFFFD")}
+	}
+	return metadata
+}

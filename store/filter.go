@@ -1,0 +1,93 @@
+package store
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// Filter selects events. An empty list matches everything, and an event must match every list.
+type Filter struct {
+	// Types lists entity types.
+	Types      []string
+	EventTypes []string
+	Tenants    []string
+	// Entities lists entity ids.
+	Entities []string
+}
+
+// Match reports whether the filter selects e.
+func (f *Filter) Match(e *Event) bool {
+	return allows(f.Types, e.EntityType) && allows(f.EventTypes, e.Type) && allows(f.Tenants, e.TenantID) && allows(f.Entities, e.EntityID)
+}
+
+func allows(list []string, value string) bool { return len(list) == 0 || slices.Contains(list, value) }
+
+// where returns the filter's conditions on the events table, each after an "and".
+func (f *Filter) where(d sqldb.Dialect, args *sqldb.Args) string {
+	var b strings.Builder
+	if len(f.Types) > 0 {
+		b.WriteString(" and entity_type in " + sqldb.List(args, f.Types))
+	}
+	if len(f.EventTypes) > 0 {
+		b.WriteString(" and event_type in " + sqldb.List(args, f.EventTypes))
+	}
+	if len(f.Entities) > 0 {
+		b.WriteString(byPrefix(d, args, "entity_id", f.Entities))
+	}
+	if len(f.Tenants) > 0 {
+		b.WriteString(byPrefix(d, args, "tenant_id", f.Tenants))
+		if !slices.Contains(f.Tenants, "") {
+			b.WriteString(" and tenant_id <> ''") // the index's own condition
+		}
+	}
+	return b.String()
+}
+
+// indexedChars is how much of an entity id or a tenant PostgreSQL's indexes and the floors hold.
+const indexedChars = 200
+
+func indexedPrefixes(values []string) []string {
+	prefixes := slices.Clone(values)
+	for i, v := range values {
+		if len(v) > indexedChars {
+			runes := []rune(v)
+			prefixes[i] = string(runes[:min(len(runes), indexedChars)])
+		}
+	}
+	return prefixes
+}
+
+func byPrefix(d sqldb.Dialect, args *sqldb.Args, column string, values []string) string {
+	condition := " and " + column + " in " + sqldb.List(args, values)
+	if d.Postgres {
+		condition += " and left(" + column + ", 200) in " + sqldb.List(args, indexedPrefixes(values))
+	}
+	return condition
+}
+
+// maxBranches bounds the index scans that one read merges.
+const maxBranches = 64
+
+// branches splits the filter into filters that each follow one index in id order. Merged, they find
+// rare events in time proportional to their number.
+func (f *Filter) branches() []Filter {
+	for _, list := range []func(*Filter) *[]string{
+		func(f *Filter) *[]string { return &f.Entities },
+		func(f *Filter) *[]string { return &f.Types },
+		func(f *Filter) *[]string { return &f.Tenants },
+	} {
+		values := slices.Compact(slices.Sorted(slices.Values(*list(f))))
+		if len(values) == 0 || len(values) > maxBranches || len(values)*(len(f.Tenants)+len(f.Entities)+len(f.EventTypes)+len(f.Types)) > 8192 {
+			continue
+		}
+		branches := make([]Filter, len(values))
+		for i := range values {
+			branches[i] = *f
+			*list(&branches[i]) = values[i : i+1]
+		}
+		return branches
+	}
+	return []Filter{*f}
+}

@@ -1,0 +1,64 @@
+package store
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// Get returns those of the events that exist, whole and in id order.
+func (s *Store) Get(ctx context.Context, ids []int64) (events []Event, err error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	var args sqldb.Args
+	query := s.db.Q("select " + thinColumns + bodyColumns + " from outfeed.events where id in " + sqldb.List(&args, ids) + " order by id")
+	err = sqldb.WhileBusy(ctx, func() error {
+		events, _, err = scanEvents(ctx, s.db.Pool, math.MaxInt, query, args...)
+		return err
+	})
+	return events, err
+}
+
+// Type describes an entity type.
+type Type struct {
+	Name string
+	// Floor is the highest id dropped by age, or 0.
+	Floor int64
+}
+
+// Types returns, by name, the entity types that have events or a floor. If tenants are given, only
+// their events and floors count.
+func (s *Store) Types(ctx context.Context, tenants []string) ([]Type, error) {
+	// Hopping from type to type in the index costs one probe for each, however many events there are.
+	query := `with recursive types (name) as (
+		select min(entity_type) from outfeed.events
+		union all
+		select (select min(entity_type) from outfeed.events where entity_type > name) from types where name is not null
+	) select name from types where name is not null`
+	var args sqldb.Args
+	if len(tenants) > 0 {
+		filter := Filter{Tenants: tenants}
+		query += " and exists (select 1 from outfeed.events where entity_type = name" + filter.where(s.db.Dialect, &args) + ")"
+	}
+	types, err := readAll(ctx, s, func(t *Type) []any { return []any{&t.Name} }, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	page, err := s.Read(ctx, Query{Filter: Filter{Tenants: tenants}, MaxEvents: 1})
+	if err != nil {
+		return nil, err
+	}
+	for _, floor := range page.Floors {
+		i := slices.IndexFunc(types, func(t Type) bool { return t.Name == floor.Type })
+		if i < 0 {
+			i, types = len(types), append(types, Type{Name: floor.Type})
+		}
+		types[i].Floor = max(types[i].Floor, floor.ID)
+	}
+	slices.SortFunc(types, func(a, b Type) int { return strings.Compare(a.Name, b.Name) })
+	return types, nil
+}

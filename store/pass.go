@@ -1,0 +1,109 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// Tip is where the feed stood at one moment.
+type Tip struct {
+	// Feed is the random identity that the feed got when its tables were made.
+	Feed int64
+	// Epoch is the current epoch's token, or 0 if no pass has run since the server changed.
+	Epoch int64
+	// Head is the highest id handed out.
+	Head int64
+	// Stamp is the latest time of any event up to Head, in Unix microseconds.
+	Stamp int64
+	// Prunes, Erasures and Tracks count the changes that outdate what a reader holds in memory.
+	Prunes, Erasures, Tracks int64
+
+	snapshot string
+}
+
+func (t *Tip) fields() []*int64 {
+	return []*int64{&t.Feed, &t.Epoch, &t.Head, &t.Stamp, &t.Prunes, &t.Erasures, &t.Tracks}
+}
+
+// parse reads a row of outfeed.tip or outfeed.pass in text format.
+func (t *Tip) parse(row [][]byte) error {
+	fields := t.fields()
+	for i, field := range fields {
+		var err error
+		if *field, err = strconv.ParseInt(string(row[i]), 10, 64); err != nil {
+			return errors.New("the outbox tables are incomplete; is a restore running?")
+		}
+	}
+	if len(row) > len(fields) {
+		t.snapshot = string(row[len(fields)])
+	}
+	return nil
+}
+
+// Sweeping returns the tip in a form that makes the next pass search all waiting rows, not only those
+// of transactions that ended since. That finds rows which were copied in with foreign transaction ids.
+func (t Tip) Sweeping() Tip {
+	t.snapshot = ""
+	return t
+}
+
+// passSettings opens every message that runs a pass. A function cannot make these settings for itself,
+// and the host's defaults could break the numbering or cancel a large pass for ever. The message is
+// one implicit transaction, so a client that freezes cannot keep the numbering lock.
+const passSettings = `set transaction isolation level read committed, read write;
+set local synchronous_commit = on; set local statement_timeout = 0; set local lock_timeout = 0;
+select set_config('transaction_timeout', '0', true) where current_setting('transaction_timeout', true) is not null;
+`
+
+// Pass gives an id to every event that committed before the call, and returns the new tip. last is the
+// result of the caller's previous pass, or zero. Any number of processes may run passes at once, and
+// one that finds nothing writes nothing. On SQLite, where events have ids at once, it only reads.
+func (s *Store) Pass(ctx context.Context, last Tip) (Tip, error) {
+	if !s.db.Postgres {
+		var tip Tip
+		err := sqldb.WhileBusy(ctx, func() (err error) {
+			tip, err = s.sqliteTip(ctx, s.db.Pool)
+			return err
+		})
+		return tip, err
+	}
+	return s.postgresPass(ctx, last, false)
+}
+
+// passCall is the SQL call for a pass that follows last. Its values all came from the server.
+func (s *Store) passCall(last Tip, forceEpoch bool) string {
+	return fmt.Sprintf(s.db.Q(`outfeed.pass(%d, %d, nullif('%s', '')::pg_snapshot, %t)`), last.Epoch, last.Head, last.snapshot, forceEpoch)
+}
+
+func (s *Store) postgresPass(ctx context.Context, last Tip, forceEpoch bool) (Tip, error) {
+	var tip Tip
+	err := s.withPostgres(ctx, func(conn *pgconn.PgConn) error {
+		// ReadAll also reports a failed commit, after which the new snapshot must not be used.
+		results, err := conn.Exec(ctx, passSettings+"select * from "+s.passCall(last, forceEpoch)).ReadAll()
+		if err != nil {
+			return err
+		}
+		return tip.parse(results[len(results)-1].Rows[0])
+	})
+	if err != nil {
+		return Tip{}, fmt.Errorf("numbering events: %w", err)
+	}
+	return tip, nil
+}
+
+const sqliteHead = `coalesce((select seq from sqlite_sequence where name = 'outfeed.events'), 0)`
+
+func (s *Store) sqliteTip(ctx context.Context, q sqldb.Querier) (Tip, error) {
+	const query = `select id, (select token from outfeed.epochs order by n desc limit 1), ` + sqliteHead + `,
+		coalesce((select high_time from outfeed.events order by id desc limit 1), 0), prunes, erasures, tracks
+		from outfeed.feed`
+	var t Tip
+	err := q.QueryRowContext(ctx, s.db.Q(query)).Scan(&t.Feed, &t.Epoch, &t.Head, &t.Stamp, &t.Prunes, &t.Erasures, &t.Tracks)
+	return t, err
+}

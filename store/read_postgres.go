@@ -1,0 +1,140 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// Old statistics must not tempt the planner to sort all that is left of the feed for each page.
+const readSettings = `select set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+	set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true)`
+
+var binaryResults = []int16{1}
+
+// readPostgres makes one round trip, and decodes the rows straight from the wire.
+func (s *Store) readPostgres(ctx context.Context, q Query) (Page, error) {
+	columns := thinColumns
+	if q.MaxBodyBytes > 0 {
+		// A running total costs the server more than the rest of the query. Instead each event has an
+		// equal share of the bytes, and the page ends before the first one that needs more.
+		fits := "true"
+		if q.MaxEvents > 1 {
+			fits = fmt.Sprintf("body_bytes <= %d", q.MaxBodyBytes/q.MaxEvents)
+		}
+		columns += fmt.Sprintf(", content_type, body_bytes, case when %[1]s then payload end, case when %[1]s then metadata end", fits)
+	}
+	events, eventArgs := s.eventsSQL(q, columns)
+	floors, floorArgs := s.floorsSQL(q.After, q.Filter.Tenants)
+
+	var page Page
+	rows := rowDecoder{events: make([]Event, 0, min(int64(q.MaxEvents), max(0, q.Until-q.After)))}
+	steps := []struct {
+		query   string
+		args    sqldb.Args
+		formats []int16
+		row     func([][]byte) error
+	}{
+		{query: "begin isolation level repeatable read, read only"},
+		{query: readSettings},
+		{events, eventArgs, binaryResults, rows.add},
+		{floors, floorArgs, binaryResults, func(row [][]byte) error {
+			page.Floors = append(page.Floors, Floor{Type: string(row[0]), ID: int8Of(row[1]), Compacted: row[2][0] == 1, Prunes: int8Of(row[3])})
+			return nil
+		}},
+		// Last, because the lock on events then keeps the table from being replaced in between.
+		{query: s.db.Q("select * from outfeed.tip()"), row: page.Tip.parse},
+		{query: "commit"},
+	}
+	var batch pgconn.Batch
+	for _, step := range steps {
+		params := make([][]byte, len(step.args))
+		for i, arg := range step.args {
+			params[i] = fmt.Append([]byte{}, arg) // never nil, which is NULL
+		}
+		batch.ExecParams(step.query, params, nil, nil, step.formats)
+	}
+	err := s.withPostgres(ctx, func(conn *pgconn.PgConn) error {
+		results := conn.ExecBatch(ctx, &batch)
+		for i := 0; results.NextResult(); i++ {
+			for r := results.ResultReader(); r.NextRow(); {
+				if steps[i].row == nil {
+					continue
+				}
+				if err := steps[i].row(r.Values()); err != nil {
+					_ = results.Close()
+					return err
+				}
+			}
+		}
+		return results.Close()
+	})
+	if err != nil {
+		return Page{}, err
+	}
+	if rows.cut && len(rows.events) == 0 {
+		q.MaxEvents = max(1, min(q.MaxEvents/2, q.MaxBodyBytes/rows.largest))
+		return s.readPostgres(ctx, q)
+	}
+	page.Events = rows.events
+	page.finish(q, rows.cut, rows.largest)
+	return page, nil
+}
+
+type rowDecoder struct {
+	events  []Event
+	text    strings.Builder // backs many short strings with one allocation
+	cut     bool
+	largest int
+}
+
+// postgresEpoch is 2000-01-01, from which timestamps count, in Unix microseconds.
+const postgresEpoch = 946_684_800_000_000
+
+func (d *rowDecoder) add(row [][]byte) error {
+	hasBody := len(row) > 6 && row[7] != nil
+	if hasBody {
+		d.largest = max(d.largest, int(binary.BigEndian.Uint32(row[7])))
+		d.cut = d.cut || row[8] == nil && row[9] == nil
+	}
+	if d.cut {
+		return nil
+	}
+	d.events = append(d.events, Event{})
+	e, previous := &d.events[len(d.events)-1], &d.events[max(0, len(d.events)-2)]
+	e.ID = int8Of(row[0])
+	e.Time = time.UnixMicro(int8Of(row[1]) + postgresEpoch).UTC()
+	e.EntityType = d.string(row[2], previous.EntityType)
+	e.EntityID = d.string(row[3], "")
+	e.Type = d.string(row[4], previous.Type)
+	e.TenantID = d.string(row[5], previous.TenantID)
+	if len(row) > 6 {
+		e.ContentType = d.string(row[6], previous.ContentType)
+	}
+	if hasBody {
+		e.Payload, e.Metadata = bytes.Clone(row[8]), decodeMetadata(row[9])
+	}
+	return nil
+}
+
+func (d *rowDecoder) string(value []byte, likely string) string {
+	if string(value) == likely {
+		return likely
+	}
+	if d.text.Cap()-d.text.Len() < len(value) {
+		d.text = strings.Builder{}
+		d.text.Grow(max(len(value), min(4096, 32*cap(d.events))))
+	}
+	start := d.text.Len()
+	d.text.Write(value)
+	return d.text.String()[start:]
+}
+
+func int8Of(value []byte) int64 { return int64(binary.BigEndian.Uint64(value)) }

@@ -1,0 +1,59 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// timeColumn scans a timestamp on PostgreSQL and Unix microseconds on SQLite.
+type timeColumn struct{ *time.Time }
+
+func (c timeColumn) Scan(value any) error {
+	switch v := value.(type) {
+	case time.Time:
+		*c.Time = v.UTC()
+	case int64:
+		*c.Time = time.UnixMicro(v).UTC()
+	default:
+		return fmt.Errorf("an event's time is a %T", value)
+	}
+	return nil
+}
+
+// timeArg is the reverse of timeColumn.
+func (s *Store) timeArg(t time.Time) any {
+	if s.db.Postgres {
+		return t
+	}
+	return t.UnixMicro()
+}
+
+// Stamp returns the latest time of any kept event up to id, in Unix microseconds, or 0 if there is none.
+func (s *Store) Stamp(ctx context.Context, id int64) (int64, error) {
+	times, err := readAll(ctx, s, func(t *time.Time) []any { return []any{timeColumn{t}} },
+		`select high_time from outfeed.events where id <= $1 order by id desc limit 1`, id)
+	if err != nil || len(times) == 0 {
+		return 0, err
+	}
+	return times[0].UnixMicro(), nil
+}
+
+// Before returns the highest position, up to head, at or below which every event is older than t.
+// Times follow ids only roughly, so later events can be older than t too.
+func (s *Store) Before(ctx context.Context, t time.Time, head int64) (int64, error) {
+	low, high := int64(0), head
+	for low < high {
+		middle := low + (high-low+1)/2
+		stamp, err := s.Stamp(ctx, middle)
+		if err != nil {
+			return 0, err
+		}
+		if time.UnixMicro(stamp).Before(t) {
+			low = middle
+		} else {
+			high = middle - 1
+		}
+	}
+	return low, nil
+}
