@@ -1,0 +1,127 @@
+// Package config reads and checks the configuration file.
+//
+// The schema is the Go types. To add a section, add a field to [File]:
+//
+//   - Its json tag is its key, and without omitempty the key is required.
+//   - Its jsonschema tag describes it.
+//   - A struct's method Validate() error, if it has one, is called once the
+//     struct is decoded. Join several errors with [errors.Join]. An error that
+//     begins with a key and a colon ("bind: ...", "from.types: ...") is reported
+//     on that key's line. One made by [Warning] does not fail the file.
+//
+// Validation touches no network and opens no database, and its messages must
+// not quote a secret.
+package config
+
+import (
+	"time"
+
+	"github.com/outfeed/outfeed/internal/dial"
+	"github.com/outfeed/outfeed/internal/tlsconf"
+)
+
+// What applies where neither a flag, a variable nor the file says otherwise.
+const (
+	DefaultDatabase = "outfeed.db"
+	DefaultGRPC     = "127.0.0.1:7070"
+	DefaultHTTP     = "127.0.0.1:7071"
+)
+
+// File is a whole configuration.
+type File struct {
+	Name                 string      `json:"name,omitempty" jsonschema:"The feed's name, as consumers and operators see it."`
+	Database             string      `json:"database,omitempty" jsonschema:"A postgres:// URL, or the path of a SQLite file. Default: outfeed.db."`
+	Schema               string      `json:"schema,omitempty" jsonschema:"The schema of Outfeed's tables; on SQLite, their prefix. Default: outfeed."`
+	GRPC                 GRPC        `json:"grpc,omitzero" jsonschema:"The gRPC listener."`
+	HTTP                 Listener    `json:"http,omitzero" jsonschema:"The HTTP listener."`
+	Tokens               []Token     `json:"tokens,omitempty" jsonschema:"Bearer tokens. If there are any, every reader needs one."`
+	AllowUnauthenticated bool        `json:"allow_unauthenticated,omitempty" jsonschema:"Allows a listener beyond loopback that has neither tokens nor client certificates."`
+	Track                []Track     `json:"track,omitempty" jsonschema:"Tables whose changes become events."`
+	Retention            []Retention `json:"retention,omitempty" jsonschema:"When events are removed. A type that is not listed keeps them all."`
+	Limits               Limits      `json:"limits,omitzero" jsonschema:"Bounds on what readers may use."`
+	Sources              []Source    `json:"sources,omitempty" jsonschema:"Where further events come from."`
+	Sinks                []Sink      `json:"sinks,omitempty" jsonschema:"Where events are delivered."`
+}
+
+// Listener is an address that serves the feed.
+type Listener struct {
+	Bind string          `json:"bind,omitempty" jsonschema:"HOST:PORT. Default: 127.0.0.1:7070 for gRPC, 127.0.0.1:7071 for HTTP."`
+	TLS  *tlsconf.Server `json:"tls,omitempty" jsonschema:"If set, the listener speaks only TLS."`
+}
+
+// GRPC is the gRPC listener.
+type GRPC struct {
+	Listener
+	ServiceAliases []string `json:"service_aliases,omitempty" jsonschema:"Further full names under which EventService is served."`
+}
+
+// Token is a bearer token and what it may read.
+type Token struct {
+	Name    string   `json:"name" jsonschema:"Names the holder in logs and status."`
+	Token   string   `json:"token" jsonschema:"The secret."`
+	Types   []string `json:"types,omitempty" jsonschema:"The entity types that it may read. Default: all."`
+	Tenants []string `json:"tenants,omitempty" jsonschema:"The tenants that it may read. Default: all."`
+	Admin   bool     `json:"admin,omitempty" jsonschema:"Allows changes, such as retrying a dead letter."`
+}
+
+// Track is a table whose changes become events.
+type Track struct {
+	Type       string   `json:"type" jsonschema:"The entity type of the events."`
+	Table      string   `json:"table" jsonschema:"The exact, unquoted name, such as User or billing.orders."`
+	Columns    []string `json:"columns" jsonschema:"The published columns."`
+	Tenant     string   `json:"tenant,omitempty" jsonschema:"The column that holds the tenant's id."`
+	SoftDelete string   `json:"soft_delete,omitempty" jsonschema:"The column that marks a row as deleted."`
+	History    bool     `json:"history,omitempty" jsonschema:"Stores the published columns in each event's payload."`
+	Backfill   *bool    `json:"backfill,omitempty" jsonschema:"Whether rows that exist already get snapshot events. Default: true."`
+}
+
+// Retention says when the events of one type are removed.
+type Retention struct {
+	Type         string        `json:"type" jsonschema:"An entity type."`
+	CompactAfter time.Duration `json:"compact_after,omitempty" jsonschema:"Past this age, only each entity's newest event is kept."`
+	DeleteAfter  time.Duration `json:"delete_after,omitempty" jsonschema:"Past this age, events are dropped; in a compacted type, only tombstones."`
+}
+
+// Limits are bounds on readers. Zero is the library's default.
+type Limits struct {
+	Subscribers       int `json:"subscribers,omitempty" jsonschema:"The most subscriptions open at once."`
+	ReplayConnections int `json:"replay_connections,omitempty" jsonschema:"The most database connections that replays use at once."`
+}
+
+// Source brings events into this feed.
+type Source struct {
+	ID   string `json:"id" jsonschema:"A unique name."`
+	Kind string `json:"kind" jsonschema:"What it is, which decides the keys of config."`
+	// Config holds a value of the type given to [SourceKind].
+	Config any `json:"config,omitempty" jsonschema:"The settings of its kind."`
+}
+
+// Sink delivers the events of this feed or of another.
+type Sink struct {
+	ID          string            `json:"id" jsonschema:"A unique name, which is also the id of its checkpoint."`
+	Kind        string            `json:"kind" jsonschema:"What it is, which decides the keys of config."`
+	From        From              `json:"from,omitzero" jsonschema:"Which events it gets. Default: all of this feed."`
+	DeadLetters bool              `json:"dead_letters,omitempty" jsonschema:"Sets aside an event that keeps failing, instead of blocking on it."`
+	Rename      map[string]string `json:"rename,omitempty" jsonschema:"Maps event types to the names that the destination expects."`
+	// Config holds a value of the type given to [SinkKind].
+	Config any `json:"config,omitempty" jsonschema:"The settings of its kind."`
+}
+
+// From is the feed that a sink reads: this one if there is no URI.
+type From struct {
+	dial.Config
+	Service    string   `json:"service,omitempty" jsonschema:"The full name of the producer's EventService, for a producer that serves only that."`
+	Types      []string `json:"types,omitempty" jsonschema:"Entity types. Default: all."`
+	EventTypes []string `json:"event_types,omitempty" jsonschema:"Event types. Default: all."`
+	Tenants    []string `json:"tenants,omitempty" jsonschema:"Tenants. Default: all."`
+	Start      Start    `json:"start,omitempty" jsonschema:"Where to begin when there is no checkpoint. Default: beginning."`
+}
+
+// Start is where a sink without a checkpoint begins. Empty is [StartBeginning].
+type Start string
+
+// The values of [Start].
+const (
+	StartBeginning Start = "beginning"
+	StartNow       Start = "now"
+)
