@@ -1,0 +1,117 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/state"
+	"github.com/outfeed/outfeed/store"
+)
+
+// gate turns credentials into access. Transports read the feed through access alone, which makes this
+// file the one place where a scope is enforced.
+type gate struct {
+	feed      *feed.Feed
+	authorize Authorizer
+}
+
+// enter takes the value of an Authorization header, which may be empty.
+func (g gate) enter(ctx context.Context, authorization string) (access, error) {
+	if g.authorize == nil {
+		return access{feed: g.feed, scope: Scope{Admin: true}}, nil
+	}
+	scheme, token, _ := strings.Cut(authorization, " ")
+	if !strings.EqualFold(scheme, "bearer") {
+		token = ""
+	}
+	scope, err := g.authorize(ctx, strings.TrimSpace(token))
+	if err != nil {
+		return access{}, refusal(err)
+	}
+	if scope.Types != nil && len(scope.Types) == 0 || scope.Tenants != nil && len(scope.Tenants) == 0 {
+		return access{}, fault.ErrPermissionDenied.New("the caller may see no entity type or no tenant")
+	}
+	return access{feed: g.feed, scope: scope}, nil
+}
+
+// access is the feed as one caller may see it.
+type access struct {
+	feed  *feed.Feed
+	scope Scope
+}
+
+// narrow returns the values asked for, or all that are allowed if none was.
+func narrow(what string, asked, allowed []string) ([]string, error) {
+	if len(asked) == 0 {
+		return allowed, nil
+	}
+	for _, value := range asked {
+		if allowed != nil && !slices.Contains(allowed, value) {
+			return nil, fault.ErrPermissionDenied.New("the caller may not see %s %.64q", what, value)
+		}
+	}
+	return asked, nil
+}
+
+func (a access) filter(f feed.Filter) (_ feed.Filter, err error) {
+	if f.Types, err = narrow("entity type", f.Types, a.scope.Types); err != nil {
+		return f, err
+	}
+	f.Tenants, err = narrow("tenant", f.Tenants, a.scope.Tenants)
+	return f, err
+}
+
+func (a access) seesType(name string) bool {
+	return a.scope.Types == nil || slices.Contains(a.scope.Types, name)
+}
+
+func (a access) subscribe(ctx context.Context, s feed.Subscription, handle func(feed.Batch) error) (err error) {
+	for name := range s.TypeStarts {
+		if _, err := narrow("entity type", []string{name}, a.scope.Types); err != nil {
+			return err
+		}
+	}
+	if s.Filter, err = a.filter(s.Filter); err != nil {
+		return err
+	}
+	return a.feed.Subscribe(ctx, s, handle)
+}
+
+// eventState is an event with the state of its entity.
+type eventState struct {
+	event feed.Event
+	state state.State
+}
+
+// states leaves out the events that do not exist and, alike, those that the caller may not see.
+func (a access) states(ctx context.Context, ids ...int64) (map[int64]eventState, error) {
+	for _, id := range ids {
+		if id < 0 {
+			return nil, fault.ErrInvalid.New("the event id is %d; it must not be negative", id)
+		}
+	}
+	events, err := a.feed.Get(ctx, ids...)
+	if err != nil {
+		return nil, err
+	}
+	visible := feed.Filter{Types: a.scope.Types, Tenants: a.scope.Tenants}
+	events = slices.DeleteFunc(events, func(e feed.Event) bool { return !visible.Match(&e) })
+	states, err := a.feed.States(ctx, events)
+	if err != nil {
+		return nil, err
+	}
+	found := make(map[int64]eventState, len(events))
+	for i, e := range events {
+		found[e.ID] = eventState{event: e, state: states[i]}
+	}
+	return found, nil
+}
+
+func (a access) describe(ctx context.Context) (feed.Description, error) {
+	d, err := a.feed.Describe(ctx, a.scope.Tenants...)
+	d.Types = slices.DeleteFunc(d.Types, func(t store.Type) bool { return !a.seesType(t.Name) })
+	return d, err
+}

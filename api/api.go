@@ -1,0 +1,74 @@
+// Package api serves a feed to other processes.
+//
+// [Register] adds the gRPC services to the host's own server, behind its interceptors and its TLS.
+// Without [WithAuthorizer], whoever reaches that server reads everything.
+package api
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/outfeed/outfeed/feed"
+	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
+)
+
+// Option configures a transport.
+type Option func(*options)
+
+type options struct {
+	aliases   []string
+	authorize Authorizer
+}
+
+// WithAliases also serves outfeed.v1.EventService under other full names, such as "EventService", for
+// clients that were generated with another package name.
+func WithAliases(names ...string) Option {
+	return func(o *options) { o.aliases = append(o.aliases, names...) }
+}
+
+// WithAuthorizer makes every call ask a what the caller may see.
+func WithAuthorizer(a Authorizer) Option { return func(o *options) { o.authorize = a } }
+
+func collect(opts []Option) options {
+	var o options
+	for _, opt := range opts {
+		opt(&o)
+	}
+	return o
+}
+
+// Register adds outfeed.v1.EventService and outfeed.v1.FeedService to server. Call it once, before
+// the server starts. It fails, registering nothing, only if an alias is not a service name or is taken.
+//
+// Streams end when the feed's Run does, so end that before the server's GracefulStop. A client that has
+// stopped reading can still hold GracefulStop up: follow it with Stop after a deadline.
+func Register(server grpc.ServiceRegistrar, f *feed.Feed, opts ...Option) error {
+	o := collect(opts)
+	names := append([]string{outfeedv1.EventService_ServiceDesc.ServiceName}, o.aliases...)
+	slices.Sort(names)
+	names = slices.Compact(names)
+	var taken map[string]grpc.ServiceInfo
+	if s, ok := server.(*grpc.Server); ok {
+		taken = s.GetServiceInfo()
+	}
+	for _, name := range names {
+		if !protoreflect.FullName(name).IsValid() {
+			return fmt.Errorf("service alias %q is not a protobuf name such as EventService or acme.v1.EventService", name)
+		}
+		// gRPC would end the process.
+		if _, ok := taken[name]; ok || name == outfeedv1.FeedService_ServiceDesc.ServiceName {
+			return fmt.Errorf("the gRPC service name %q is taken", name)
+		}
+	}
+	g := gate{feed: f, authorize: o.authorize}
+	for _, name := range names {
+		desc := outfeedv1.EventService_ServiceDesc
+		desc.ServiceName = name
+		server.RegisterService(&desc, eventService{gate: g})
+	}
+	outfeedv1.RegisterFeedServiceServer(server, feedService{gate: g})
+	return nil
+}

@@ -1,0 +1,81 @@
+package api
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+
+	"github.com/outfeed/outfeed/internal/fault"
+)
+
+// Errors for an Authorizer to return or wrap. The caller sees their whole text. Any other error is
+// logged, and tells the caller only to try again.
+var (
+	ErrUnauthenticated  error = fault.ErrUnauthenticated
+	ErrPermissionDenied error = fault.ErrPermissionDenied
+)
+
+// Scope is what a caller may see and do. A nil list allows everything, and an empty one nothing.
+type Scope struct {
+	// Name stands for the caller in logs and on the operator's pages.
+	Name string
+	// Types lists entity types.
+	Types []string
+	// Tenants lists tenants. Events that have no tenant belong to "".
+	Tenants []string
+	// Admin allows an operator's changes.
+	Admin bool
+}
+
+// Authorizer decides a caller's scope, once for each call or stream. token is the bearer token, or "".
+// ctx is the request's, with whatever the host's interceptors or middleware have put there.
+type Authorizer func(ctx context.Context, token string) (Scope, error)
+
+// Token is a bearer token with its scope.
+type Token struct {
+	Secret string
+	Scope  Scope
+}
+
+// Tokens returns an Authorizer that accepts exactly these tokens, and compares them in constant time.
+// It fails if a secret is empty or is used twice.
+func Tokens(tokens ...Token) (Authorizer, error) {
+	digests := make([][sha256.Size]byte, len(tokens))
+	scopes := make([]Scope, len(tokens))
+	for i, t := range tokens {
+		if t.Secret == "" {
+			return nil, fmt.Errorf("token %q is empty", t.Scope.Name)
+		}
+		digests[i], scopes[i] = sha256.Sum256([]byte(t.Secret)), t.Scope
+		for j := range i {
+			if digests[j] == digests[i] {
+				return nil, fmt.Errorf("tokens %q and %q have the same secret", scopes[j].Name, t.Scope.Name)
+			}
+		}
+	}
+	return func(_ context.Context, token string) (Scope, error) {
+		digest, match := sha256.Sum256([]byte(token)), -1
+		for i := range digests {
+			match = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(digest[:], digests[i][:]), i, match)
+		}
+		switch {
+		case match >= 0:
+			return scopes[match], nil
+		case token == "":
+			return Scope{}, fault.ErrUnauthenticated.New("send a token as \"authorization: Bearer …\"")
+		}
+		return Scope{}, fault.ErrUnauthenticated.New("the token is not one of this feed's")
+	}, nil
+}
+
+// refusal gives an Authorizer's error its kind.
+func refusal(err error) error {
+	if errors.Is(err, ErrUnauthenticated) || errors.Is(err, ErrPermissionDenied) {
+		return fault.Of(err)
+	}
+	failed := fault.ErrUnavailable.New("the caller cannot be checked")
+	failed.Cause = err
+	return failed
+}

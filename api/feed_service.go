@@ -1,0 +1,111 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/fault"
+	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
+	"github.com/outfeed/outfeed/state"
+)
+
+const (
+	maxStateIDs = 1000
+	// GetStates reads this many at a time, and stops once the response has passed statesResponseBytes.
+	stateIDsPerRead     = 100
+	statesResponseBytes = 2 << 20
+)
+
+// feedService serves batches, cursors and inline state.
+type feedService struct {
+	outfeedv1.UnimplementedFeedServiceServer
+	gate gate
+}
+
+func (s feedService) Subscribe(req *outfeedv1.SubscribeRequest, stream grpc.ServerStreamingServer[outfeedv1.SubscribeResponse]) error {
+	ctx := stream.Context()
+	return s.gate.serveRPC(ctx, func(a access) error {
+		filter := req.GetFilter()
+		sub := feed.Subscription{
+			Filter: feed.Filter{
+				Types: filter.GetEntityTypes(), EventTypes: filter.GetEventTypes(),
+				Tenants: filter.GetTenantIds(), Entities: filter.GetEntityIds(),
+			},
+			Start:          feed.Start{Cursor: req.GetCursor(), After: req.GetAfterId(), Now: req.GetFromNow()},
+			Until:          req.GetUntilId(),
+			UntilHead:      req.GetUntilHead(),
+			State:          req.GetIncludeState(),
+			OmitPayloads:   req.GetOmitPayloads(),
+			MaxBatchEvents: int(req.GetMaxBatchEvents()),
+			MaxBatchBytes:  int(req.GetMaxBatchBytes()),
+			Heartbeat:      time.Duration(req.GetHeartbeatMillis()) * time.Millisecond,
+		}
+		if since := req.GetSince(); since != nil {
+			if err := since.CheckValid(); err != nil {
+				return fault.ErrInvalid.New("since: %v", err)
+			}
+			sub.Since = since.AsTime()
+		}
+		return a.subscribe(ctx, sub, func(b feed.Batch) error { return stream.Send(encodeBatch(b, !sub.OmitPayloads)) })
+	})
+}
+
+func (s feedService) GetStates(ctx context.Context, req *outfeedv1.GetStatesRequest) (*outfeedv1.GetStatesResponse, error) {
+	return unary(ctx, s.gate, func(a access) (*outfeedv1.GetStatesResponse, error) {
+		if n := len(req.GetEventIds()); n > maxStateIDs {
+			return nil, fault.ErrLimit.New("%d event ids in one request; the limit is %d", n, maxStateIDs)
+		}
+		response, size := &outfeedv1.GetStatesResponse{}, 0
+		for ids := range slices.Chunk(req.GetEventIds(), stateIDsPerRead) {
+			found, err := a.states(ctx, ids...)
+			if err != nil {
+				return nil, err
+			}
+			for _, id := range ids {
+				es := found[id]
+				response.States = append(response.States, &outfeedv1.EventState{EventId: id, TenantId: es.event.TenantID, State: stateMessage(es.state)})
+				if size += len(es.event.TenantID) + len(es.state.JSON); size > statesResponseBytes {
+					return response, nil
+				}
+			}
+		}
+		return response, nil
+	})
+}
+
+func (s feedService) Describe(ctx context.Context, _ *outfeedv1.DescribeRequest) (*outfeedv1.DescribeResponse, error) {
+	return unary(ctx, s.gate, func(a access) (*outfeedv1.DescribeResponse, error) {
+		d, err := a.describe(ctx)
+		if err != nil {
+			return nil, err
+		}
+		response := &outfeedv1.DescribeResponse{Name: d.Name, Head: d.Head}
+		for _, t := range d.Types {
+			response.Types = append(response.Types, &outfeedv1.EntityType{Name: t.Name, Floor: t.Floor})
+		}
+		return response, nil
+	})
+}
+
+func stateMessage(s state.State) *outfeedv1.State {
+	return &outfeedv1.State{Status: stateStatus(s.Status), Json: string(s.JSON)}
+}
+
+func stateStatus(s state.Status) outfeedv1.StateStatus {
+	switch s {
+	case state.Found:
+		return outfeedv1.StateStatus_STATE_STATUS_FOUND
+	case state.Gone:
+		return outfeedv1.StateStatus_STATE_STATUS_ENTITY_GONE
+	case state.None:
+		return outfeedv1.StateStatus_STATE_STATUS_NO_STATE
+	case state.TooLarge:
+		return outfeedv1.StateStatus_STATE_STATUS_TOO_LARGE
+	default:
+		return outfeedv1.StateStatus_STATE_STATUS_EVENT_NOT_FOUND
+	}
+}

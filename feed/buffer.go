@@ -1,0 +1,67 @@
+package feed
+
+import (
+	"context"
+
+	"github.com/outfeed/outfeed/store"
+)
+
+const (
+	bufferBytes = 16 << 20
+	// What an Event and its map take in memory beyond Event.Size.
+	eventOverhead = 128
+)
+
+// buffer holds the newest events, with no holes: events[i] has id after+1+i. Copies share the array,
+// and only the newest copy is appended to, so readers need no lock.
+type buffer struct {
+	after  int64
+	events []Event
+	bytes  int
+}
+
+func (b *buffer) head() int64 { return b.after + int64(len(b.events)) }
+
+// fill extends the buffer to the tip's head. It returns false if that was not wanted, not worth it or
+// not possible. The buffer must then start again, and subscribers read the gap from the table, where
+// errors and floors are dealt with.
+func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, wanted bool) bool {
+	gap := tip.Head - b.head()
+	if gap == 0 {
+		return true
+	}
+	if !wanted || gap < 0 || gap > bufferBytes/(2*eventOverhead) {
+		return false
+	}
+	q := store.Query{Until: tip.Head, MaxEvents: int(gap), MaxBodyBytes: bufferBytes / 2}
+	for added := 0; b.head() < tip.Head; {
+		q.After = b.head()
+		page, err := s.Read(ctx, q)
+		if err != nil || page.Tip.Epoch != tip.Epoch || page.Through-q.After != int64(len(page.Events)) || added > bufferBytes {
+			return false
+		}
+		for i := range page.Events {
+			size := page.Events[i].Size() + eventOverhead
+			added, b.bytes = added+size, b.bytes+size
+		}
+		b.events = append(b.events, page.Events...)
+		q.MaxEvents = min(int(gap), page.NextMaxEvents)
+	}
+	for b.bytes > bufferBytes {
+		b.bytes -= b.events[0].Size() + eventOverhead
+		b.after, b.events = b.after+1, b.events[1:]
+	}
+	return true
+}
+
+// read copies out up to one batch of the events in (after, until] that match, and returns the id up to
+// which it looked. A copy keeps a stalled subscriber from pinning the whole array.
+func (b *buffer) read(after, until int64, match func(*Event) bool, maxEvents, maxBytes int) (events []Event, through int64) {
+	size := 0
+	for through = after; through < min(until, b.head()) && len(events) < maxEvents && size < maxBytes; through++ {
+		if e := &b.events[through-b.after]; match(e) {
+			events, size = append(events, *e), size+e.Size()
+		}
+	}
+	return events, through
+}

@@ -1,0 +1,42 @@
+package feed
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+)
+
+// Config configures a feed. Its zero value works.
+type Config struct {
+	// Name labels the feed in descriptions and logs. Default: "outfeed".
+	Name string
+	// Schema holds the outbox on PostgreSQL, and prefixes its tables on SQLite. Default: "outfeed".
+	Schema string
+	// Logger defaults to slog.Default().
+	Logger *slog.Logger
+
+	// MaxSubscribers bounds the open subscriptions in this process. Default: 10,000.
+	MaxSubscribers int
+	// ReplayConnections bounds how many of the pool's connections all readers of history and state
+	// take together. Default: a quarter of the pool's limit and at least 1, or 4 if it has no limit.
+	ReplayConnections int
+
+	// Attach is for maintenance tools that run beside a server. Open then neither migrates nor begins
+	// an epoch, and fails unless the database holds a current feed.
+	Attach bool
+}
+
+// withDefaults validates the configuration. poolLimit is 0 for an unlimited pool.
+func (c Config) withDefaults(poolLimit int) (Config, error) {
+	if c.MaxSubscribers < 0 {
+		return c, fmt.Errorf("feed.Config.MaxSubscribers is %d; it must be at least 0", c.MaxSubscribers)
+	}
+	if c.ReplayConnections < 0 {
+		return c, fmt.Errorf("feed.Config.ReplayConnections is %d; it must be at least 0", c.ReplayConnections)
+	}
+	c.Name = cmp.Or(c.Name, "outfeed")
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.MaxSubscribers = cmp.Or(c.MaxSubscribers, 10_000)
+	c.ReplayConnections = cmp.Or(c.ReplayConnections, max(1, cmp.Or(poolLimit, 16)/4))
+	return c, nil
+}

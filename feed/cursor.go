@@ -1,0 +1,96 @@
+package feed
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/binary"
+	"hash/crc32"
+	"slices"
+	"sort"
+
+	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/store"
+)
+
+const cursorVersion = 1
+
+// cursor is a position together with the history that it belongs to. Consumers store it, so its
+// encoding must stay readable: a version byte, the fields as varints and a CRC-32, in URL-safe base64.
+type cursor struct {
+	feed     int64
+	position int64
+	// vouched is the highest id that the reader depends on. Inline state can put it above position.
+	vouched int64
+	// epoch is the one in which vouched was handed out.
+	epoch int64
+	// stamp is no earlier than any event up to vouched. SQLite's triggers can reuse ids before the feed
+	// has begun a new epoch; those events are later than the stamp.
+	stamp int64
+	// began is the head at which a replay from the oldest event began, and prunes the count of prunes
+	// then. Both are 0 for other readers.
+	began, prunes int64
+}
+
+func (c *cursor) fields() []*int64 {
+	return []*int64{&c.feed, &c.position, &c.vouched, &c.epoch, &c.stamp, &c.began, &c.prunes}
+}
+
+func (c cursor) String() string {
+	b := append(make([]byte, 0, 80), cursorVersion)
+	for _, field := range c.fields() {
+		b = binary.AppendUvarint(b, uint64(*field))
+	}
+	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)))
+}
+
+func parseCursor(text string) (cursor, error) {
+	garbled := fault.ErrBadCursor.New("%.40q is not a cursor that a feed handed out", text)
+	b, err := base64.RawURLEncoding.DecodeString(text)
+	end := len(b) - 4
+	if err != nil || end < 1 || crc32.ChecksumIEEE(b[:end]) != binary.BigEndian.Uint32(b[end:]) {
+		return cursor{}, garbled
+	}
+	if b[0] != cursorVersion {
+		return cursor{}, fault.ErrBadCursor.New("its format %d is of a later release than this server", b[0])
+	}
+	var c cursor
+	b = b[1:end]
+	for _, field := range c.fields() {
+		value, n := binary.Uvarint(b)
+		if n <= 0 || int64(value) < 0 {
+			return cursor{}, garbled
+		}
+		*field, b = int64(value), b[n:]
+	}
+	if len(b) > 0 || c.position > c.vouched {
+		return cursor{}, garbled
+	}
+	return c, nil
+}
+
+// epochOf returns the token of the epoch that handed out id. Naming that one, rather than the current
+// one, keeps a cursor valid in every backup that holds what the reader has seen.
+func (v *view) epochOf(id int64) int64 {
+	later := sort.Search(len(v.epochs), func(i int) bool { return v.epochs[i].FirstID > id })
+	return v.epochs[max(later-1, 0)].Token
+}
+
+// checkCursor fails unless the history that the cursor depends on is part of this one.
+func (f *Feed) checkCursor(ctx context.Context, v *view, c cursor) error {
+	if c.feed != v.tip.Feed {
+		return fault.ErrForeign.New("it was not handed out by %q, or that feed's tables were made anew", f.config.Name)
+	}
+	if c.vouched == 0 {
+		return nil
+	}
+	rewound := fault.ErrRewound.New("the cursor has seen id %d of a history that this database does not hold; it was restored or failed over", c.vouched)
+	i := slices.IndexFunc(v.epochs, func(e store.Epoch) bool { return e.Token == c.epoch })
+	if i < 0 || c.vouched > v.tip.Head || slices.ContainsFunc(v.epochs[i+1:], func(e store.Epoch) bool { return e.FirstID <= c.vouched }) {
+		return rewound
+	}
+	stamp, err := shared(ctx, f, func() (int64, error) { return f.store.Stamp(ctx, c.vouched) })
+	if err == nil && stamp > c.stamp {
+		return rewound
+	}
+	return err
+}

@@ -1,0 +1,112 @@
+package feed
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/state"
+)
+
+// The size of a state is not known until it is read, so a reader resolves few at first, and then as
+// many as the last ones suggest will fit stateChunkBytes.
+const (
+	firstStateChunk = 32
+	stateChunkBytes = 1 << 20
+)
+
+// deliver hands events to the handler in batches, and moves the position to through. It stops early,
+// for the rest to be read again, if there has been an erasure since the events were read.
+func (r *reader) deliver(ctx context.Context, events []Event, through, erasures int64) error {
+	if !r.sub.Since.IsZero() {
+		events = slices.DeleteFunc(events, func(e Event) bool { return e.Time.Before(r.sub.Since) })
+	}
+	if len(events) == 0 {
+		r.at.position = through
+		if through >= r.until || through >= r.tip.Head && !r.caughtUp || time.Since(r.sent) >= r.sub.Heartbeat {
+			return r.send(Batch{})
+		}
+		return nil
+	}
+	var states []state.State
+	for len(events) > 0 && ctx.Err() == nil && r.feed.tail.view.Load().tip.Erasures <= erasures {
+		if r.sub.State && len(states) == 0 {
+			var err error
+			if states, err = r.resolve(ctx, events[:min(len(events), r.stateChunk)]); err != nil {
+				return err
+			}
+		}
+		n := r.fit(events, states)
+		batch := Batch{Events: events[:n:n]}
+		if r.sub.State {
+			batch.States, states = states[:n:n], states[n:]
+		}
+		r.at.position, events = events[n-1].ID, events[n:]
+		if len(events) == 0 {
+			r.at.position = through
+		}
+		if err := r.send(batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fit returns how many of the events make the next batch: at least one.
+func (r *reader) fit(events []Event, states []state.State) int {
+	most := min(len(events), r.sub.MaxBatchEvents)
+	if r.sub.State {
+		most = min(most, len(states))
+	}
+	size := 0
+	for n := range most {
+		size += events[n].Size()
+		if r.sub.State {
+			size += 16 + len(states[n].JSON)
+		}
+		if size > r.sub.MaxBatchBytes {
+			return max(n, 1)
+		}
+	}
+	return most
+}
+
+// resolve reads states, and makes the cursor vouch for them. A state can be newer than its event, and
+// a restore could undo it while keeping the event. A pass after the read numbers every change that the
+// states reflect, so a history that reaches the resulting head holds them all.
+func (r *reader) resolve(ctx context.Context, events []Event) ([]state.State, error) {
+	states, err := r.feed.States(ctx, events)
+	if err != nil {
+		return nil, err
+	}
+	v, err := r.feed.tail.sync(ctx)
+	if err != nil {
+		return nil, fault.Wrap(ctx, err)
+	}
+	if err := r.observe(v.tip); err != nil {
+		return nil, err
+	}
+	r.at.vouched = max(r.at.vouched, v.tip.Head)
+
+	size := 1
+	for _, s := range states {
+		size += len(s.JSON)
+	}
+	r.stateChunk = max(1, min(max(r.stateChunk, 4*len(states)), stateChunkBytes*len(states)/size, maxBatchEvents))
+	return states, nil
+}
+
+// send completes the batch with the reader's position, and calls the handler.
+func (r *reader) send(b Batch) error {
+	r.at.vouched = max(r.at.vouched, r.at.position)
+	c := r.at
+	c.epoch, c.stamp = r.first.epochOf(c.vouched), r.tip.Stamp
+	if !r.origins.other.oldest {
+		c.began, c.prunes = 0, 0
+	}
+	b.Cursor, b.Position, b.Head, b.CaughtUp = c.String(), c.position, r.tip.Head, c.position >= r.tip.Head
+	err := r.handle(b)
+	r.sent, r.caughtUp = time.Now(), b.CaughtUp
+	return err
+}

@@ -1,0 +1,114 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+	"gorm.io/gorm"
+
+	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/state"
+	"github.com/outfeed/outfeed/store"
+)
+
+// Event says that something happened to an entity.
+type Event = store.Event
+
+// Filter selects events.
+type Filter = store.Filter
+
+// Feed is an outbox in the host's database. It is safe for concurrent use, and any number of
+// processes may open the same one.
+type Feed struct {
+	config Config
+	db     *gorm.DB
+	store  *store.Store
+	log    *slog.Logger
+	tail   *tail
+
+	reads      *semaphore.Weighted // the readers' share of the pool
+	prefetches *semaphore.Weighted
+
+	running atomic.Bool
+	life    context.Context // ends when Run does
+	stop    context.CancelCauseFunc
+
+	mu        sync.RWMutex
+	resolvers map[string]state.Resolver
+}
+
+// Open migrates the outbox in db, which is PostgreSQL through pgx or SQLite. It starts nothing, and
+// there is nothing to close: db stays the host's.
+func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
+	d, err := sqldb.New(db, config.Schema)
+	if err != nil {
+		return nil, fmt.Errorf("opening the feed: %w", err)
+	}
+	if config, err = config.withDefaults(d.Pool.Stats().MaxOpenConnections); err != nil {
+		return nil, err
+	}
+	open := store.Open
+	if config.Attach {
+		open = store.Attach
+	}
+	s, err := open(ctx, db, config.Schema)
+	if err != nil {
+		return nil, fmt.Errorf("opening the feed: %w", err)
+	}
+	f := &Feed{
+		config:     config,
+		db:         db,
+		store:      s,
+		log:        config.Logger.With("feed", config.Name),
+		reads:      semaphore.NewWeighted(int64(config.ReplayConnections)),
+		prefetches: semaphore.NewWeighted(int64(config.ReplayConnections)),
+		resolvers:  map[string]state.Resolver{},
+	}
+	f.tail = newTail(s, f.log)
+	f.life, f.stop = context.WithCancelCause(context.Background())
+	return f, nil
+}
+
+// Run numbers new events, wakes subscribers and does the feed's background work until ctx ends. It
+// rides out a database that is down, logging the errors. When ctx ends, every subscription ends with
+// ErrUnavailable and Run returns nil; Append still works. A second call returns an error.
+func (f *Feed) Run(ctx context.Context) error {
+	if f.running.Swap(true) {
+		return errors.New("this feed has been run before; open another")
+	}
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer f.stop(fault.ErrUnavailable.New("the server is shutting down"))
+	f.tail.run(ctx)
+	return nil
+}
+
+// Ready returns nil if the database answers and Run has not ended.
+func (f *Feed) Ready(ctx context.Context) error {
+	if f.life.Err() != nil {
+		return context.Cause(f.life)
+	}
+	_, err := f.tail.recent(ctx)
+	return fault.Wrap(ctx, err)
+}
+
+// NewEpoch declares that the database may have lost history without the feed noticing, as when a
+// machine is reverted with its memory. Cursors beyond the present head then fail with ErrRewound, even
+// once their ids are reused. Restores, restarts and failovers need no call.
+func (f *Feed) NewEpoch(ctx context.Context) error { return f.store.NewEpoch(ctx) }
+
+// shared runs a reader's query within the readers' share of the pool.
+func shared[T any](ctx context.Context, f *Feed, query func() (T, error)) (result T, err error) {
+	if err := f.reads.Acquire(ctx, 1); err != nil {
+		return result, context.Cause(ctx)
+	}
+	defer f.reads.Release(1)
+	result, err = query()
+	return result, fault.Wrap(ctx, err)
+}

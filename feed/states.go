@@ -1,0 +1,106 @@
+package feed
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/structjson"
+	"github.com/outfeed/outfeed/state"
+)
+
+// Resolve makes r answer for the state of an entity type in this process, in place of an earlier
+// resolver or the type's tracked table.
+func (f *Feed) Resolve(entityType string, r state.Resolver) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.resolvers[entityType] = r
+}
+
+// resolver returns nil if nothing knows the type's state.
+func (f *Feed) resolver(_ context.Context, entityType string) (state.Resolver, error) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.resolvers[entityType], nil
+}
+
+// Get returns those of the events that exist, in id order. It takes up to 1024 ids.
+func (f *Feed) Get(ctx context.Context, ids ...int64) ([]Event, error) {
+	if len(ids) > maxFilterValues {
+		return nil, fault.ErrLimit.New("%d ids in one request; the limit is %d", len(ids), maxFilterValues)
+	}
+	return shared(ctx, f, func() ([]Event, error) { return f.store.Get(ctx, ids) })
+}
+
+// States returns the current state of each event's entity, with one call to each type's resolver. For a
+// type without one, the state is the event's payload. A failed read is an error, never state.Gone.
+func (f *Feed) States(ctx context.Context, events []Event) ([]state.State, error) {
+	byType := map[string][]int{}
+	for i := range events {
+		byType[events[i].EntityType] = append(byType[events[i].EntityType], i)
+	}
+	states := make([]state.State, len(events))
+	for entityType, indexes := range byType {
+		r, err := f.resolver(ctx, entityType)
+		if err != nil {
+			return nil, fault.Wrap(ctx, err)
+		}
+		if r == nil {
+			for _, i := range indexes {
+				states[i] = payloadState(&events[i])
+			}
+			continue
+		}
+		found := make(map[state.Key]state.State, len(indexes))
+		keys := make([]state.Key, 0, len(indexes))
+		for _, i := range indexes {
+			if key := keyOf(&events[i]); found[key].Status == 0 {
+				found[key], keys = state.State{Status: state.Gone}, append(keys, key)
+			}
+		}
+		if _, err := shared(ctx, f, func() (struct{}, error) { return struct{}{}, resolveInto(ctx, r, entityType, keys, found) }); err != nil {
+			return nil, err
+		}
+		for _, i := range indexes {
+			states[i] = found[keyOf(&events[i])]
+		}
+	}
+	return states, nil
+}
+
+func keyOf(e *Event) state.Key { return state.Key{ID: e.EntityID, TenantID: e.TenantID} }
+
+func resolveInto(ctx context.Context, r state.Resolver, entityType string, keys []state.Key, found map[state.Key]state.State) error {
+	failed := func(cause error) error {
+		err := fault.ErrUnavailable.New("the state of type %q cannot be read", entityType)
+		err.Cause = cause
+		return err
+	}
+	entities, err := r.Resolve(ctx, keys)
+	if err != nil {
+		return failed(err)
+	}
+	for _, entity := range entities {
+		s := entityState(entity)
+		if s.Status == state.Found && !structjson.Valid(s.JSON) {
+			return failed(fmt.Errorf("the resolver's answer for %q is not JSON in UTF-8", entity.ID))
+		}
+		found[state.Key{ID: entity.ID, TenantID: entity.TenantID}] = s
+	}
+	return nil
+}
+
+func payloadState(e *Event) state.State {
+	if len(e.Payload) == 0 {
+		return state.State{Status: state.None}
+	}
+	return entityState(state.Entity{JSON: structjson.PayloadJSON(e.ContentType, e.Payload)})
+}
+
+// entityState applies the limits on state.
+func entityState(e state.Entity) state.State {
+	if e.TooLarge || len(e.JSON) > state.MaxBytes || structjson.TooDeep(e.JSON) {
+		return state.State{Status: state.TooLarge}
+	}
+	return state.State{Status: state.Found, JSON: e.JSON}
+}
