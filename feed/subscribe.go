@@ -176,7 +176,7 @@ func (r *reader) accept(page store.Page, err error) error {
 	if err := r.observe(page.Tip); err != nil {
 		return err
 	}
-	if r.at.position == 0 { // a replay begins with its first page
+	if r.at.position == 0 && r.at.began > 0 { // a replay begins with its first page
 		r.at.began, r.at.prunes = page.Tip.Head, page.Tip.Prunes
 	}
 	return r.origins.checkFloors(page.Floors, r.at)
