@@ -26,6 +26,9 @@ type Set string
 // Feed is the outbox, in the producer's database.
 const Feed Set = "feed"
 
+// Consumer is the checkpoints and dead letters, in a consumer's database.
+const Consumer Set = "consumer"
+
 // ErrNewer means that a later release has migrated the database.
 var ErrNewer = errors.New("the database's schema is newer than this program")
 

@@ -1,0 +1,61 @@
+package consumer
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Event says that an entity changed. A handler may keep it, but must not change its Payload, Metadata
+// or State, which a retry is given again.
+type Event struct {
+	// ID is the event's position in the feed.
+	ID int64
+	// Type is what happened, such as "created".
+	Type       string
+	EntityType string
+	EntityID   string
+	// TenantID is empty if the entity belongs to no tenant.
+	TenantID string
+	// Time is when the event was appended, in UTC.
+	Time        time.Time
+	ContentType string
+	Payload     []byte
+	Metadata    map[string]string
+	// State is set if [Config.State] or the sink asks for it.
+	State State
+}
+
+// State is what an entity is now, which can be newer than its event.
+type State struct {
+	Status StateStatus
+	// JSON is the state if Status is StateFound, and nil otherwise.
+	JSON json.RawMessage
+}
+
+// StateStatus says whether there is a state, or why not. The zero value means that it was not asked for.
+// A failure to read a state is never a status: the event waits until the read succeeds.
+type StateStatus int32
+
+// The statuses, numbered as in outfeed.v1.StateStatus.
+const (
+	// StateFound means that the JSON is the state.
+	StateFound StateStatus = iota + 1
+	// StateGone means that the entity is deleted or soft-deleted, or has another key or tenant now.
+	// No other status is a reason to delete a copy.
+	StateGone
+	// StateNone means that the producer knows no state for this type.
+	StateNone
+	// StateTooLarge means that the state exceeds the producer's limit on size or depth.
+	StateTooLarge
+	// StateEventNotFound means that the event was removed before its state was asked for.
+	StateEventNotFound
+)
+
+// String is "found", "gone", "none", "too_large" or "event_not_found", and "" for the zero value.
+func (s StateStatus) String() string {
+	names := [...]string{"", "found", "gone", "none", "too_large", "event_not_found"}
+	if s < 0 || int(s) >= len(names) {
+		return "unknown"
+	}
+	return names[s]
+}

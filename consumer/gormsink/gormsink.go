@@ -1,0 +1,92 @@
+// Package gormsink applies each event once, by committing the checkpoint in the handler's transaction.
+package gormsink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"gorm.io/gorm"
+
+	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// Sink is a [consumer.Sink] on PostgreSQL or SQLite. Set its fields before its first use.
+type Sink struct {
+	// Schema holds the tables of checkpoints and dead letters: "outfeed" by default.
+	Schema string
+	// MaxBatch is the most events in one transaction: 256 by default.
+	MaxBatch int
+
+	db     *gorm.DB
+	handle func(tx *gorm.DB, e consumer.Event) error
+	store  atomic.Pointer[consumer.Store]
+}
+
+// New returns a sink that calls handle for each event, in id order.
+//
+// What handle writes through tx commits once, however many copies of the consumer run. handle itself
+// can be called again for an event whose transaction rolled back, so it should have no other effects.
+// It must not commit or roll back tx. Its context is tx.Statement.Context.
+func New(db *gorm.DB, handle func(tx *gorm.DB, e consumer.Event) error) *Sink {
+	return &Sink{db: db, handle: handle}
+}
+
+// Open creates the tables of checkpoints and dead letters, if they are missing.
+func (s *Sink) Open(ctx context.Context, _ string) (consumer.Traits, error) {
+	if s.handle == nil {
+		return consumer.Traits{}, consumer.Permanent(errors.New("gormsink: the handler is nil"))
+	}
+	store, err := consumer.OpenStore(ctx, s.db, s.Schema)
+	if err != nil {
+		return consumer.Traits{}, err
+	}
+	s.store.Store(store)
+	return consumer.Traits{MaxBatch: cmp.Or(s.MaxBatch, 256), Store: store}, nil
+}
+
+// Load returns the stored checkpoint.
+func (s *Sink) Load(ctx context.Context, name string) (consumer.Checkpoint, error) {
+	return s.store.Load().Load(ctx, name)
+}
+
+// Apply handles a batch and moves the checkpoint in one transaction.
+func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
+	store := s.store.Load()
+	if len(b.Events) == 0 {
+		return store.Save(ctx, b)
+	}
+	// Commit is what fences a second copy. This only spares it the handling of stale events.
+	if b.To.Valid {
+		if stored, err := store.Load(ctx, b.Consumer); err != nil {
+			return err
+		} else if stored != b.From {
+			return consumer.ErrMoved
+		}
+	}
+	return sqldb.WhileBusy(ctx, func() error { return s.transact(ctx, store, b) })
+}
+
+func (s *Sink) transact(ctx context.Context, store *consumer.Store, b consumer.Batch) error {
+	handled := false
+	err := s.db.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
+		sqlite := tx.Name() == "sqlite"
+		if sqlite {
+			if err := store.Commit(ctx, tx.Statement.ConnPool, b); err != nil {
+				return err
+			}
+		}
+		err := b.Each(ctx, func(ctx context.Context, e consumer.Event) error { return s.handle(tx.WithContext(ctx), e) })
+		if handled = err == nil; !handled || sqlite {
+			return err
+		}
+		return store.Commit(ctx, tx.Statement.ConnPool, b)
+	})
+	// A deferred constraint, or a failed statement whose error the handler dropped, shows only now.
+	if handled && len(b.Events) == 1 {
+		return consumer.Blame(b.Events[0], err)
+	}
+	return err
+}

@@ -1,0 +1,171 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/status"
+
+	"github.com/outfeed/outfeed/internal/fault"
+)
+
+var (
+	errSilent = errors.New("the producer missed its heartbeats")
+	errEnded  = errors.New("the producer ended the stream")
+)
+
+// responses recycles the arrays of events, which are most of what a replay would allocate.
+var responses = sync.Pool{New: func() any { return new(response) }}
+
+// reader turns any number of subscriptions into one unbroken sequence of responses.
+type reader struct {
+	*reporter
+	conn grpc.ClientConnInterface
+	// at is where the next subscription begins: after the last response that was passed on.
+	at Checkpoint
+	// The bounds. When the head is first known, it goes into until and follow is set.
+	since  time.Time
+	until  int64
+	follow bool
+
+	out chan *response
+	// err says why out was closed: nil at the end of the range. passed counts the responses before it.
+	err    error
+	passed int
+}
+
+func newReader(r *reporter, conn grpc.ClientConnInterface, from Checkpoint, bounds Range) *reader {
+	return &reader{
+		reporter: r, conn: conn, at: from, since: bounds.Since, until: bounds.Until, follow: bounds.Follow,
+		out: make(chan *response, 1),
+	}
+}
+
+// run reads until the range ends, ctx is cancelled or the producer refuses for good.
+func (r *reader) run(ctx context.Context) {
+	defer close(r.out)
+	pause := newBackoff(r.cfg)
+	for {
+		before := r.passed
+		err := r.attempt(ctx)
+		if err == nil || ctx.Err() != nil {
+			r.err = context.Cause(ctx)
+			r.update(func(s *Status) { s.Connected = false })
+			return
+		}
+		refused := refusal(err)
+		err = fault.FromStatus(err)
+		r.update(func(s *Status) { s.Connected, s.ConnErr = false, err })
+		if refused {
+			r.err = err
+			return
+		}
+		// A stream that fails right after its opening response is not a recovery.
+		if r.passed > before+1 {
+			pause.Reset()
+		}
+		wait := pause.NextBackOff()
+		r.cfg.Logger.WarnContext(ctx, "no connection to the feed", "error", err, "retry_in", wait.Round(time.Millisecond))
+		if r.err = sleep(ctx, wait); r.err != nil {
+			return
+		}
+	}
+}
+
+// attempt is one subscription. If the replica is at fault, the next one goes elsewhere.
+func (r *reader) attempt(ctx context.Context) error {
+	own, ok := r.conn.(*Conn)
+	if !ok {
+		if cc, ok := r.conn.(*grpc.ClientConn); ok && cc.GetState() == connectivity.Shutdown {
+			return Permanent(errors.New("the connection is closed"))
+		}
+		return r.subscribe(ctx, r.conn)
+	}
+	cc, closed := own.pin()
+	if closed {
+		return Permanent(errors.New("the connection is closed"))
+	}
+	err := r.subscribe(ctx, cc)
+	code := status.Code(err)
+	// With one address, a new connection helps only if this one is dead, and others may be using it.
+	dead := errors.Is(err, errSilent) || cc.GetState() == connectivity.TransientFailure
+	if dead || len(own.addrs) > 1 && (code == codes.Unavailable || code == codes.ResourceExhausted) {
+		own.leave(cc)
+	}
+	return err
+}
+
+func (r *reader) subscribe(ctx context.Context, conn grpc.ClientConnInterface) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var err error
+	if r.cfg.Service == "" {
+		err = r.readBatches(ctx, conn, cancel)
+	}
+	if r.cfg.Service != "" || status.Code(err) == codes.Unimplemented {
+		err = r.readPlain(ctx, conn, cancel)
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, io.EOF):
+		return errEnded
+	}
+	return err
+}
+
+// refusal says that asking again would get the same answer.
+func refusal(err error) bool {
+	switch status.Code(err) {
+	case codes.InvalidArgument, codes.FailedPrecondition, codes.OutOfRange,
+		codes.Unauthenticated, codes.PermissionDenied, codes.Unimplemented:
+		return true
+	}
+	return isPermanent(err)
+}
+
+// pass hands a response to the sink's side, and takes as long as that needs to make room.
+func (r *reader) pass(ctx context.Context, resp *response) error {
+	next := resp.end()
+	select {
+	case r.out <- resp:
+		r.at = next
+		r.passed++
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// connected reports an open subscription and the head that it last told.
+func (r *reader) connected(head int64) {
+	r.update(func(s *Status) { s.Connected, s.ConnErr, s.Head = true, nil, head })
+}
+
+// endAt fixes the end of a range that does not follow, so that reconnecting cannot extend it. It says
+// whether the range is empty.
+func (r *reader) endAt(head int64) (empty bool) {
+	if r.follow {
+		return false
+	}
+	r.until, r.follow = min(cmp.Or(r.until, head), head), true
+	return head == 0
+}
+
+func (r *reader) finished() bool { return r.until > 0 && r.at.Valid && r.at.ID >= r.until }
+
+// checkOrder keeps a faulty server from making the checkpoint pass an event that has not arrived.
+func checkOrder(after, id int64) error {
+	if id <= after {
+		return Permanent(fmt.Errorf("the producer sent event %d after %d; ids must rise", id, after))
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+)
+
+// Run sends the feed's events to sink, from its checkpoint on, until ctx is cancelled; then it returns nil.
+//
+// It outlasts the producer's and the sink's failures: it reconnects, and retries a failing event for as
+// long as it fails, unless dead letters are on. It returns an error only where waiting cannot help: a
+// bad Config, a checkpoint or a token that the producer refuses ([ErrRewound] and the like), or a
+// [Permanent] error from the sink.
+//
+// conn stays the caller's. Make it with [Dial]: any other connection works, but only its own keepalive
+// can take it off a TCP connection that has gone silent.
+func Run(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, sink Sink) error {
+	l, err := open(ctx, conn, cfg, sink)
+	if err == nil {
+		err = l.follow(ctx)
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return l.stopped(cfg.Name, err)
+}
+
+// Replay sends a range of history to sink, and neither reads nor moves its checkpoint, so it may run
+// beside the consumer's Run. It retries as Run does. It returns nil once the whole range is handled,
+// and ctx's cause if it is cancelled before.
+func Replay(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, bounds Range, sink Sink) error {
+	if err := bounds.check(); err != nil {
+		return err
+	}
+	l, err := open(ctx, conn, cfg, sink)
+	if err == nil {
+		s := &session{loop: l, replay: true, stored: Checkpoint{ID: bounds.After, Valid: bounds.After > 0}}
+		err = s.run(ctx, newReader(l.reporter, conn, s.stored, bounds))
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return l.stopped(cfg.Name, err)
+}
+
+// loop is an opened sink with its configuration.
+type loop struct {
+	*reporter
+	conn   grpc.ClientConnInterface
+	sink   Sink
+	traits Traits
+}
+
+const maxPartitions = 1024
+
+func open(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, sink Sink) (*loop, error) {
+	cfg, err := cfg.withDefaults()
+	l := &loop{reporter: &reporter{cfg: &cfg, blocked: map[*retrier]failure{}}, conn: conn, sink: sink}
+	if err != nil {
+		return l, err
+	}
+	if conn == nil || sink == nil {
+		return l, errors.New("the connection or the sink is nil")
+	}
+	err = l.retry(ctx, func() (err error) {
+		l.traits, err = sink.Open(ctx, cfg.Name)
+		return err
+	})
+	cfg.State = cfg.State || l.traits.State
+	cfg.DeadLetters = cmp.Or(cfg.DeadLetters, l.traits.Store)
+	switch t := l.traits; {
+	case err != nil:
+		return l, err
+	case t.Partitions < 0 || t.Partitions > maxPartitions:
+		return l, fmt.Errorf("the sink has %d partitions; the limit is %d", t.Partitions, maxPartitions)
+	case t.MaxBatch < 0:
+		return l, fmt.Errorf("the sink's MaxBatch is %d; it cannot be negative", t.MaxBatch)
+	case t.Resync && t.Partitions > 0:
+		return l, errors.New("a sink with partitions cannot resync")
+	case cfg.DeadLetterAfter > 0 && cfg.DeadLetters == nil:
+		return l, errors.New("dead letters are on, but this sink has no store for them: set Config.DeadLetters")
+	}
+	return l, nil
+}
+
+// follow runs one session after another, each from the stored checkpoint.
+func (l *loop) follow(ctx context.Context) error {
+	for {
+		s := &session{loop: l}
+		err := l.retry(ctx, func() (err error) {
+			s.stored, err = l.sink.Load(ctx, l.cfg.Name)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		l.update(func(status *Status) { status.Checkpoint = s.stored.ID })
+		r := newReader(l.reporter, l.conn, s.stored, Range{Follow: true})
+		err = s.run(ctx, r)
+
+		// A sink's own error may wrap these too, but says nothing about this checkpoint.
+		refused := errors.Is(err, r.err)
+		lost := refused && (errors.Is(err, ErrRewound) || errors.Is(err, ErrExpired))
+		switch {
+		case ctx.Err() != nil:
+			return err
+		case errors.Is(err, ErrMoved):
+		case lost && !l.traits.BareID && r.at != s.stored:
+			// Heartbeats had taken the reader beyond the checkpoint, which may itself be sound.
+			continue
+		case lost && l.traits.Resync:
+			l.cfg.Logger.WarnContext(ctx, "resyncing from the start of the feed", "error", err)
+			err = l.retry(ctx, func() error { return s.apply(ctx, Batch{To: Checkpoint{Valid: true}, Restart: true}) })
+			if err != nil && !errors.Is(err, ErrMoved) {
+				return err
+			}
+		case refused && s.stored.Valid:
+			return fmt.Errorf("resuming after id %d: %w", s.stored.ID, err)
+		default:
+			return err
+		}
+		if errors.Is(err, ErrMoved) {
+			l.cfg.Logger.InfoContext(ctx, "following the checkpoint, which a reset or another copy has moved")
+		}
+		// The pause lets one of two competing copies get ahead.
+		if err := sleep(ctx, min(l.cfg.MaxBackoff, 250*time.Millisecond)); err != nil {
+			return err
+		}
+	}
+}
+
+// stopped reports the error that ends a loop, if there is one.
+func (l *loop) stopped(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	l.update(func(s *Status) { s.Err, s.Attempts, s.Since = err, 1, time.Now() })
+	return fmt.Errorf("consumer %q: %w", name, err)
+}

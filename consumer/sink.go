@@ -1,0 +1,117 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+)
+
+// Sink is where events go and where a consumer's checkpoint is kept. The loop does the retrying: a
+// method tries once and returns. Any error is retried with backoff, unless it is [Permanent].
+type Sink interface {
+	// Open prepares the sink for the named consumer and says how to feed it. Each Run or Replay calls it
+	// first, until it succeeds. Whoever made the sink closes it.
+	Open(ctx context.Context, name string) (Traits, error)
+
+	// Load returns the stored checkpoint, or the zero value if there is none. Run also calls it about
+	// once a second, and follows a checkpoint that somebody else has moved.
+	Load(ctx context.Context, name string) (Checkpoint, error)
+
+	// Apply handles b.Events in order and, if b.To is valid, stores it as the checkpoint, no earlier than
+	// their effects. If it can tell that the stored checkpoint is not b.From, it returns [ErrMoved].
+	//
+	// An error leaves the checkpoint as it was. Use [Blame] if one event is the cause: only then can it
+	// become a dead letter. After any other error the loop starts again with a batch of one event.
+	Apply(ctx context.Context, b Batch) error
+}
+
+// Traits says how the loop feeds a sink.
+type Traits struct {
+	// State asks for each entity's state with its event, whatever [Config.State] says.
+	State bool
+
+	// MaxBatch is the most events in one Apply. 0 means as many as arrived together, up to 4096.
+	MaxBatch int
+
+	// Partitions is 0 for a sink that takes events and checkpoint together. Its calls never overlap, and
+	// the events of a failed Apply are all sent again.
+	//
+	// Above 0, delivery is at least once. Events are divided by entity, and each partition has one Apply
+	// at a time, without a checkpoint. If it blames an event, those before it count as handled. Beside
+	// these calls come Load, and Apply without events to store the finished prefix: while events flow,
+	// when they stop, and once more after Run is cancelled.
+	Partitions int
+
+	// BareID says that the sink stores only [Checkpoint.ID]. Its checkpoints have no cursor, so a restore
+	// of the producer is detected only if it happens while Run is running.
+	BareID bool
+
+	// Resync is for a sink, without partitions, that can rebuild itself. On [ErrRewound] or [ErrExpired]
+	// Run sends it a batch with Restart set and replays from the oldest event kept. It is also given
+	// every heartbeat, as a batch without events whose To may equal its From.
+	Resync bool
+
+	// Store is the store that holds the sink's checkpoint, if one does. The sink passes every batch, with
+	// or without events, to [Store.Commit] or [Store.Save]. Dead letters then commit with the checkpoint.
+	Store *Store
+}
+
+// Checkpoint is how far a consumer has come. A sink stores ID and Cursor and gives them back unchanged.
+type Checkpoint struct {
+	// ID is the id up to which every event is handled. With a filter it can exceed the last event's.
+	ID int64
+	// Cursor ties ID to the feed and its history. It is opaque, and not a cursor for FeedService.
+	// If it is empty, the consumer resumes from the bare id.
+	Cursor string
+	// Valid is false if there is no checkpoint. A valid one at ID 0 means the oldest event kept.
+	Valid bool
+}
+
+// Batch is the work for one [Sink.Apply].
+type Batch struct {
+	// Consumer is [Config.Name].
+	Consumer string
+	// Events is in id order and may be empty. The slice is reused after Apply; its elements may be kept.
+	Events []Event
+	// From is the checkpoint before the batch and To the one after it. Both are zero if the batch leaves
+	// the checkpoint alone: in a partition, in a Replay, and when a dead letter is retried.
+	From, To Checkpoint
+	// CaughtUp says that To had reached the feed's head when the batch was sent.
+	CaughtUp bool
+	// Restart begins a resync: there are no events, and To is the start of the feed. See [Traits.Resync].
+	Restart bool
+
+	// The dead letter to add or to remove in the checkpoint's transaction.
+	bury, revive *DeadLetter
+}
+
+// Each calls handle for each event in turn, and stops at the first error or panic, which it blames on
+// that event. Once ctx is cancelled it returns an error, whatever handle returned.
+func (b Batch) Each(ctx context.Context, handle func(ctx context.Context, e Event) error) error {
+	for _, e := range b.Events {
+		if err := recovering(func() error { return handle(ctx, e) }); err != nil {
+			return Blame(e, err)
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// panicError keeps the stack out of the message, which is stored and shown in tables.
+type panicError struct {
+	value any
+	stack []byte
+}
+
+func (p *panicError) Error() string { return fmt.Sprintf("panic: %v", p.value) }
+
+func recovering(fn func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = &panicError{value, debug.Stack()}
+		}
+	}()
+	return fn()
+}
