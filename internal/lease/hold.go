@@ -1,0 +1,86 @@
+package lease
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// Hold waits until it has the lease on name, and runs work while renewing it. If the lease is taken,
+// or cannot be renewed before it may run out, work's context ends with the cause ErrLost; Hold then
+// waits for the lease and calls work again, as it does if work returns ErrLost. Otherwise it
+// releases the lease and returns what work did. If ctx ends while it waits, it returns ctx's error.
+func (t Table) Hold(ctx context.Context, name string, work func(ctx context.Context, l *Lease) error) error {
+	for failing := false; ; {
+		asked := time.Now()
+		attempt, cancel := context.WithTimeout(ctx, t.ttl())
+		l, err := t.acquire(attempt, name)
+		cancel()
+		if err != nil && !failing {
+			t.warn(ctx, "cannot ask for a lease; retrying", name, err)
+		}
+		failing = err != nil
+		if l != nil {
+			if err := l.run(ctx, asked, work); !errors.Is(err, ErrLost) {
+				return err
+			}
+			t.warn(ctx, "lost a lease; waiting to get it back", name, ErrLost)
+		}
+		if !sleep(ctx, t.tick()) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (l *Lease) run(ctx context.Context, asked time.Time, work func(context.Context, *Lease) error) error {
+	term, end := context.WithCancelCause(ctx)
+	// Renewals outlast ctx, so that work keeps the lease while it winds down.
+	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var renewer sync.WaitGroup
+	renewer.Go(func() { end(l.keep(renewing, asked)) })
+	err := work(term, l)
+	if errors.Is(context.Cause(term), ErrLost) {
+		err = ErrLost
+	}
+	stop()
+	renewer.Wait()
+	l.release(ctx)
+	return err
+}
+
+// keep renews the lease until ctx ends, or returns ErrLost. The database starts a term after we ask
+// for it, so counting from the question errs on the safe side.
+func (l *Lease) keep(ctx context.Context, asked time.Time) error {
+	t := l.table
+	for sleep(ctx, t.tick()) {
+		now := time.Now()
+		attempt, cancel := context.WithDeadline(ctx, asked.Add(t.ttl()-t.tick()))
+		held, err := l.renew(attempt)
+		late := errors.Is(attempt.Err(), context.DeadlineExceeded)
+		cancel()
+		if held {
+			asked = now
+		} else if err == nil || late {
+			return ErrLost
+		}
+	}
+	return nil
+}
+
+func (t Table) warn(ctx context.Context, message, name string, err error) {
+	if ctx.Err() == nil {
+		cmp.Or(t.Logger, slog.Default()).Warn(message, "lease", name, "error", err)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,89 @@
+package lease
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"gorm.io/gorm"
+
+	"github.com/outfeed/outfeed/internal/dbtest"
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+func newTable(t *testing.T, db *gorm.DB, ttl time.Duration) Table {
+	t.Helper()
+	dbtest.Exec(t, db, `create table if not exists leases (name text primary key, holder text not null, expires bigint not null)`)
+	d, err := sqldb.New(db, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Table{DB: d, Name: "leases", TTL: ttl}
+}
+
+func fence(ctx context.Context, l *Lease) error {
+	return l.table.DB.Write(ctx, func(tx sqldb.Querier) error { return l.Fence(ctx, tx) })
+}
+
+func TestOnlyTheLatestHolderPassesTheFence(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
+		ctx, table := t.Context(), newTable(t, db, time.Hour)
+		first, err := table.acquire(ctx, "a")
+		if first == nil || fence(ctx, first) != nil {
+			t.Fatalf("a free lease was not taken: %v", err)
+		}
+		if l, err := table.acquire(ctx, "a"); l != nil || err != nil {
+			t.Fatalf("a held lease: got %v, %v", l, err)
+		}
+		dbtest.Exec(t, db, `update leases set expires = expires - 3600001`)
+		second, err := table.acquire(ctx, "a")
+		if second == nil {
+			t.Fatalf("an expired lease was not taken: %v", err)
+		}
+		first.release(ctx)
+		if held, _ := first.renew(ctx); held || !errors.Is(fence(ctx, first), ErrLost) || fence(ctx, second) != nil {
+			t.Fatal("the first holder outlived the takeover")
+		}
+	})
+}
+
+func TestHoldEndsWorkThatLostItsLeaseAndStartsItAgain(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
+		table, terms, done := newTable(t, db, 900*time.Millisecond), 0, errors.New("done")
+		err := table.Hold(t.Context(), "a", func(ctx context.Context, _ *Lease) error {
+			if terms++; terms > 1 {
+				return done
+			}
+			dbtest.Exec(t, db, `update leases set holder = 'another'`)
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		var left int64
+		db.Table("leases").Count(&left)
+		if !errors.Is(err, done) || left != 0 {
+			t.Fatalf("got %v with %d leases left", err, left)
+		}
+	})
+}
+
+func TestAHolderPausedInItsTransactionIsReplaced(t *testing.T) {
+	ctx, table := t.Context(), newTable(t, dbtest.Open(t, dbtest.PostgresURL(t)), 900*time.Millisecond)
+	paused, err := table.acquire(ctx, "a")
+	if paused == nil {
+		t.Fatal(err)
+	}
+	err = table.DB.Write(ctx, func(tx sqldb.Querier) error {
+		if err := paused.Fence(ctx, tx); err != nil {
+			t.Error(err)
+		}
+		var other sync.WaitGroup
+		other.Go(func() { _ = table.Hold(ctx, "a", func(context.Context, *Lease) error { return nil }) })
+		other.Wait()
+		return nil
+	})
+	if err == nil {
+		t.Fatal("the paused holder committed after the takeover")
+	}
+}
