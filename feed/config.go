@@ -21,6 +21,9 @@ type Config struct {
 	// take together. Default: a quarter of the pool's limit and at least 1, or 4 if it has no limit.
 	ReplayConnections int
 
+	// Retention is applied by Run, about once a minute. Default: every event is kept.
+	Retention []Retention
+
 	// Attach is for maintenance tools that run beside a server. Open then neither migrates nor begins
 	// an epoch, and fails unless the database holds a current feed.
 	Attach bool
@@ -33,6 +36,9 @@ func (c Config) withDefaults(poolLimit int) (Config, error) {
 	}
 	if c.ReplayConnections < 0 {
 		return c, fmt.Errorf("feed.Config.ReplayConnections is %d; it must be at least 0", c.ReplayConnections)
+	}
+	if err := checkRetention(c.Retention); err != nil {
+		return c, err
 	}
 	c.Name = cmp.Or(c.Name, "outfeed")
 	c.Logger = cmp.Or(c.Logger, slog.Default())

@@ -85,6 +85,7 @@ func (f *Feed) Run(ctx context.Context) error {
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer f.stop(fault.ErrUnavailable.New("the server is shutting down"))
+	background.Go(func() { f.keepPruning(ctx) })
 	f.tail.run(ctx)
 	return nil
 }

@@ -28,7 +28,11 @@ func allows(list []string, value string) bool { return len(list) == 0 || slices.
 func (f *Filter) where(d sqldb.Dialect, args *sqldb.Args) string {
 	var b strings.Builder
 	if len(f.Types) > 0 {
-		b.WriteString(" and entity_type in " + sqldb.List(args, f.Types))
+		column := "entity_type"
+		if len(f.Entities) > 0 {
+			column += " || ''" // hides the type's index from the planner: the entity's is always better
+		}
+		b.WriteString(" and " + column + " in " + sqldb.List(args, f.Types))
 	}
 	if len(f.EventTypes) > 0 {
 		b.WriteString(" and event_type in " + sqldb.List(args, f.EventTypes))

@@ -1,0 +1,106 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// walk moves a step's mark over the type's events, and deletes by condition in each window.
+func (p pruner) walk(ctx context.Context, step string, cutoff time.Time, condition string) (total int64, err error) {
+	marks, err := readColumn[int64](ctx, p.Store,
+		`select coalesce(max(id), 0) from outfeed.prune_marks where entity_type = $1 and step = $2`, p.policy.Type, step)
+	if err != nil {
+		return 0, err
+	}
+	for after := marks[0]; ; {
+		began := time.Now()
+		through, full, err := p.window(ctx, step, after, cutoff)
+		if err != nil || through == after {
+			return total, err
+		}
+		var n int
+		finished := false
+		err = p.db.Write(ctx, func(tx sqldb.Querier) error {
+			if n, err = p.remove(ctx, tx, step, condition, p.timeArg(cutoff), after, through); err != nil {
+				return err
+			}
+			// One window of arrivals can supersede more than a batch.
+			if finished = step != stepArrived || n < pruneBatch; !finished {
+				return nil
+			}
+			_, err := tx.ExecContext(ctx, p.db.Q(`insert into outfeed.prune_marks as m (entity_type, step, id) values ($1, $2, $3)
+				on conflict (entity_type, step) do update set id = excluded.id where m.id < excluded.id`), p.policy.Type, step, through)
+			return err
+		})
+		if err != nil {
+			return total, err
+		}
+		if total += int64(n); finished {
+			if after = through; !full {
+				return total, nil
+			}
+		}
+		// Resting for as long as the batch took leaves the host half of the time, and SQLite's write lock.
+		select {
+		case <-ctx.Done():
+			return total, ctx.Err()
+		case <-time.After(time.Since(began)):
+		}
+	}
+}
+
+// window returns where the step's next batch ends, which is after if there is none, and whether more may follow.
+func (p pruner) window(ctx context.Context, step string, after int64, cutoff time.Time) (through int64, full bool, err error) {
+	page, err := p.Read(ctx, Query{After: after, Until: math.MaxInt64, Filter: Filter{Types: []string{p.policy.Type}}, MaxEvents: pruneBatch})
+	if err != nil {
+		return 0, false, err
+	}
+	through = after
+	for _, e := range page.Events {
+		// An event dated far ahead by a wrong clock is kept, but must not hold retention up for years.
+		if step != stepArrived && !e.Time.Before(cutoff) && e.Time.Before(p.now.Add(24*time.Hour)) {
+			return through, false, nil
+		}
+		through = e.ID
+	}
+	return through, len(page.Events) == pruneBatch, nil
+}
+
+// remove deletes one batch, and records in the same transaction what readers must know of it.
+func (p pruner) remove(ctx context.Context, tx sqldb.Querier, step, condition string, cutoff any, after, through int64) (int, error) {
+	if p.db.Postgres {
+		// The row lock lets one pruner work at a time. Passes only read that row.
+		const prepare = `set local enable_seqscan = off; set local enable_hashjoin = off; set local enable_mergejoin = off;
+			set local enable_material = off; set local jit = off; select from outfeed.feed for update`
+		if _, err := tx.ExecContext(ctx, p.db.Q(prepare)); err != nil {
+			return 0, err
+		}
+	}
+	removed, err := sqldb.All(ctx, tx, func(e *Event) []any { return []any{&e.ID, &e.TenantID} },
+		p.db.Q("delete from outfeed.events where "+condition+" returning id, substr(tenant_id, 1, 200)"), p.policy.Type, cutoff, after, through)
+	if err != nil || len(removed) == 0 || step == stepArrived || step == stepAged {
+		return len(removed), err // compaction keeps a newer event, so it never moves a floor or removes the head
+	}
+	floors, highest := map[string]int64{}, int64(0)
+	for _, e := range removed {
+		floors[e.TenantID], highest = max(floors[e.TenantID], e.ID), max(highest, e.ID)
+	}
+	greatest := p.db.Pick("greatest", "max")
+	update := "update outfeed.feed set prunes = prunes + 1" + p.db.Pick(fmt.Sprintf(", pruned_head = greatest(pruned_head, %d)", highest), "")
+	if _, err := tx.ExecContext(ctx, p.db.Q(update)); err != nil {
+		return 0, err
+	}
+	raise := p.db.Q(`insert into outfeed.floors as f (entity_type, tenant_id, compacted, id, prunes)
+		values ($1, $2, $3, $4, (select prunes from outfeed.feed))
+		on conflict (entity_type, tenant_id, compacted) do update set id = ` + greatest + `(f.id, excluded.id), prunes = excluded.prunes`)
+	for tenant, id := range floors {
+		if _, err := tx.ExecContext(ctx, raise, p.policy.Type, tenant, step == stepTombstones, id); err != nil {
+			return 0, err
+		}
+	}
+	return len(removed), nil
+}
