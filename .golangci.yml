@@ -30,6 +30,8 @@ linters:
       - { linters: [revive], path: "(^|/)(internal|cmd|bench|examples)/", text: "^exported:" }
       - { linters: [errcheck], path: _test\.go, source: "^\\s*(defer|go) " }
   settings:
+    errcheck:
+      exclude-functions: [github.com/outfeed/outfeed/internal/dburl.Close]
     errorlint:
       errorf: false # %v is how an error is kept out of the contract
     nolintlint:

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+)
+
+func init() { addCommand(serveCommand) }
+
+func serveCommand(a *app) *cobra.Command {
+	var (
+		database           databaseFlags
+		grpcBind, httpBind setting
+		unauthenticated    bool
+	)
+	cmd := &cobra.Command{
+		Use:     "serve",
+		Short:   "Serve the feed, and run its sources and sinks",
+		Example: `  outfeed serve --config outfeed.yaml`,
+		Args:    noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			overrides := slices.Concat(grpcBind.override("grpc.bind"), httpBind.override("http.bind"))
+			if cmd.Flags().Changed("allow-unauthenticated") {
+				overrides = append(overrides, config.Override{Key: "allow_unauthenticated", Value: strconv.FormatBool(unauthenticated), Origin: "--allow-unauthenticated"})
+			}
+			file, warnings, err := database.load(overrides...)
+			if err != nil {
+				return err
+			}
+			for _, warning := range warnings {
+				a.log.Warn(warning.Message, "key", warning.Key)
+			}
+			return newServer(file, a.log).run(cmd.Context())
+		},
+	}
+	database.add(cmd)
+	grpcBind.add(cmd.Flags(), "grpc", "the `HOST:PORT` to serve gRPC on (default "+config.DefaultGRPC+")")
+	httpBind.add(cmd.Flags(), "http", "the `HOST:PORT` to serve HTTP on (default "+config.DefaultHTTP+")")
+	cmd.Flags().BoolVar(&unauthenticated, "allow-unauthenticated", false, "allow an address beyond loopback with no authentication")
+	return cmd
+}

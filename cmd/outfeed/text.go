@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// steersTerminal reports whether r can move the cursor, begin an escape
+// sequence, or reorder the text around it.
+func steersTerminal(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// printable returns users' text as one line that a terminal only displays.
+// Control characters and invalid bytes become escapes such as \n and \x1b.
+func printable(text string) string {
+	var b strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if steersTerminal(r) || r == utf8.RuneError && size == 1 {
+			b.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
+		} else {
+			b.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return b.String()
+}
+
+// printableJSON is printable for valid JSON, whose meaning and layout it keeps.
+func printableJSON(json string) string {
+	var b strings.Builder
+	for _, r := range json {
+		// Below the space, valid JSON has only the white space between values.
+		if r > ' ' && steersTerminal(r) {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
