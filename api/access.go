@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -113,5 +114,15 @@ func (a access) states(ctx context.Context, ids ...int64) (map[int64]eventState,
 func (a access) describe(ctx context.Context) (feed.Description, error) {
 	d, err := a.feed.Describe(ctx, a.scope.Tenants...)
 	d.Types = slices.DeleteFunc(d.Types, func(t store.Type) bool { return !a.seesType(t.Name) })
+	maps.DeleteFunc(d.Tracked, func(name string, _ feed.Tracking) bool { return !a.seesType(name) })
 	return d, err
+}
+
+func (a access) entities(ctx context.Context, q feed.EntityQuery) (feed.EntityPage, error) {
+	f, err := a.filter(feed.Filter{Types: []string{q.Type}, Tenants: q.Tenants})
+	if err != nil {
+		return feed.EntityPage{}, err
+	}
+	q.Tenants = f.Tenants
+	return a.feed.Entities(ctx, q)
 }

@@ -85,7 +85,7 @@ func (s feedService) Describe(ctx context.Context, _ *outfeedv1.DescribeRequest)
 		}
 		response := &outfeedv1.DescribeResponse{Name: d.Name, Head: d.Head}
 		for _, t := range d.Types {
-			response.Types = append(response.Types, &outfeedv1.EntityType{Name: t.Name, Floor: t.Floor})
+			response.Types = append(response.Types, &outfeedv1.EntityType{Name: t.Name, Floor: t.Floor, Tracking: trackingMessage(d, t.Name)})
 		}
 		return response, nil
 	})

@@ -3,6 +3,8 @@ package feed
 import (
 	"context"
 	"log/slog"
+	"slices"
+	"strings"
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/store"
@@ -12,8 +14,10 @@ import (
 type Description struct {
 	Name string
 	Head int64
-	// Types lists, by name, the entity types that have events or a floor.
+	// Types lists, by name, the entity types that have events or a floor, or are tracked.
 	Types []store.Type
+	// Tracked holds those that are tracked. Their tables are not checked, so no Problem is set.
+	Tracked map[string]Tracking
 }
 
 // Describe numbers what has committed, and describes the feed. If tenants are given, only their
@@ -27,7 +31,21 @@ func (f *Feed) Describe(ctx context.Context, tenants ...string) (Description, er
 		return Description{}, fault.Wrap(ctx, err)
 	}
 	types, err := shared(ctx, f, func() ([]store.Type, error) { return f.store.Types(ctx, tenants) })
-	return Description{Name: f.config.Name, Head: v.tip.Head, Types: types}, err
+	if err != nil {
+		return Description{}, err
+	}
+	tracks, err := shared(ctx, f, func() ([]store.Track, error) { return f.store.Tracks(ctx) })
+	d := Description{Name: f.config.Name, Head: v.tip.Head, Types: types, Tracked: map[string]Tracking{}}
+	for _, t := range tracks {
+		if len(tenants) > 0 {
+			t.Backfill.Rows = 0 // counts the rows of all tenants
+		}
+		d.Tracked[t.Type] = trackingOf(t)
+		if i, listed := slices.BinarySearchFunc(d.Types, t.Type, func(a store.Type, name string) int { return strings.Compare(a.Name, name) }); !listed {
+			d.Types = slices.Insert(d.Types, i, store.Type{Name: t.Type})
+		}
+	}
+	return d, err
 }
 
 // Logger returns the logger that the feed writes to, for the transports and connectors around it.

@@ -28,6 +28,7 @@ type Filter = store.Filter
 type Feed struct {
 	config Config
 	db     *gorm.DB
+	pool   sqldb.Querier
 	store  *store.Store
 	log    *slog.Logger
 	tail   *tail
@@ -41,6 +42,7 @@ type Feed struct {
 
 	mu        sync.RWMutex
 	resolvers map[string]state.Resolver
+	tracks    atomic.Pointer[knownTracks]
 }
 
 // Open migrates the outbox in db, which is PostgreSQL through pgx or SQLite. It starts nothing, and
@@ -64,6 +66,7 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 	f := &Feed{
 		config:     config,
 		db:         db,
+		pool:       d.Pool,
 		store:      s,
 		log:        config.Logger.With("feed", config.Name),
 		reads:      semaphore.NewWeighted(int64(config.ReplayConnections)),
@@ -86,6 +89,7 @@ func (f *Feed) Run(ctx context.Context) error {
 	defer background.Wait()
 	defer f.stop(fault.ErrUnavailable.New("the server is shutting down"))
 	background.Go(func() { f.keepPruning(ctx) })
+	background.Go(func() { f.watchTracks(ctx) })
 	f.tail.run(ctx)
 	return nil
 }

@@ -17,11 +17,19 @@ func (f *Feed) Resolve(entityType string, r state.Resolver) {
 	f.resolvers[entityType] = r
 }
 
-// resolver returns nil if nothing knows the type's state.
-func (f *Feed) resolver(_ context.Context, entityType string) (state.Resolver, error) {
+// resolver returns nil if nothing knows the type's state. eventID is the newest event to be resolved.
+func (f *Feed) resolver(ctx context.Context, entityType string, eventID int64) (state.Resolver, error) {
 	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.resolvers[entityType], nil
+	r := f.resolvers[entityType]
+	f.mu.RUnlock()
+	if r != nil {
+		return r, nil
+	}
+	t, err := f.trackedTable(ctx, entityType, eventID)
+	if t == nil {
+		return nil, err
+	}
+	return state.OfTable(f.pool, t), nil
 }
 
 // Get returns those of the events that exist, in id order. It takes up to 1024 ids.
@@ -36,12 +44,14 @@ func (f *Feed) Get(ctx context.Context, ids ...int64) ([]Event, error) {
 // type without one, the state is the event's payload. A failed read is an error, never state.Gone.
 func (f *Feed) States(ctx context.Context, events []Event) ([]state.State, error) {
 	byType := map[string][]int{}
+	var newest int64
 	for i := range events {
+		newest = max(newest, events[i].ID)
 		byType[events[i].EntityType] = append(byType[events[i].EntityType], i)
 	}
 	states := make([]state.State, len(events))
 	for entityType, indexes := range byType {
-		r, err := f.resolver(ctx, entityType)
+		r, err := f.resolver(ctx, entityType, newest)
 		if err != nil {
 			return nil, fault.Wrap(ctx, err)
 		}

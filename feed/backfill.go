@@ -1,0 +1,67 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/outfeed/outfeed/store"
+)
+
+// Backfill is the progress of the "snapshot" events for a table's existing rows.
+type Backfill = store.Backfill
+
+// The values of Backfill.Status.
+const (
+	BackfillOff      = store.BackfillOff
+	BackfillRunning  = store.BackfillRunning
+	BackfillFinished = store.BackfillFinished
+)
+
+// Backfill emits a "snapshot" event for each row of a tracked type, and before those a "deleted" event for
+// each entity that vanished without one. It carries on a backfill that is running or was interrupted, and
+// otherwise begins again. It returns when the backfill has finished, and needs no Run.
+//
+// Progress is kept in the database, and other processes may share the work. Live writes go on meanwhile,
+// and no snapshot follows a newer change. If progress is not nil, the rows are counted first, and it is
+// called between steps. Writes can take done past total.
+func (f *Feed) Backfill(ctx context.Context, entityType string, progress func(done, total int64)) error {
+	if err := checkType(entityType); err != nil {
+		return err
+	}
+	var track store.Track
+	err := f.whileBusy(ctx, entityType, func() (err error) {
+		track, err = f.store.RestartBackfill(ctx, entityType)
+		return err
+	})
+	var total int64
+	if err == nil && progress != nil {
+		total, err = track.Table.Count(ctx, f.pool)
+	}
+	var tip store.Tip
+	for b := (Backfill{Status: BackfillRunning}); err == nil && b.Status == BackfillRunning; {
+		err = f.whileBusy(ctx, entityType, func() (err error) {
+			b, err = f.backfillStep(ctx, entityType, &tip)
+			return err
+		})
+		if err == nil && b.Status == BackfillOff {
+			err = errTurnedOff
+		} else if err == nil && progress != nil {
+			progress(b.Rows, total)
+		}
+	}
+	return err
+}
+
+var errTurnedOff = errors.New("the backfill was stopped by a new definition that has it turned off")
+
+// backfillStep returns the progress before the step.
+func (f *Feed) backfillStep(ctx context.Context, entityType string, tip *store.Tip) (Backfill, error) {
+	began := time.Now()
+	t, err := f.store.BackfillStep(ctx, entityType, tip)
+	if err == nil && !t.Table.Dialect.Postgres {
+		// SQLite's waiting writers poll for the lock, and would never find it free.
+		pause(ctx, time.Since(began))
+	}
+	return t.Backfill, err
+}

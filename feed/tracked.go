@@ -1,0 +1,79 @@
+package feed
+
+import (
+	"context"
+	"slices"
+
+	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/store"
+)
+
+// Tracking describes a tracked type.
+type Tracking struct {
+	Table
+	// TableName is the table's name, on PostgreSQL with its schema.
+	TableName string
+	// Key is the primary key's columns. With several, an entity id is a JSON array in this order.
+	Key      []string
+	Backfill Backfill
+	// Problem says why changes are, or were, not captured: the table, a column or a trigger has gone, or a
+	// trigger is disabled. It is empty if all is well.
+	Problem string
+}
+
+func trackingOf(t store.Track) Tracking {
+	return Tracking{
+		Table: Table{
+			Type: t.Type, Columns: table.Names(t.Table.Columns), Tenant: t.Table.Tenant.Name, SoftDelete: t.Table.SoftDelete.Name,
+			History: t.History, NoBackfill: t.NoBackfill,
+		},
+		TableName: t.Table.String(), Key: table.Names(t.Table.Key), Backfill: t.Backfill,
+	}
+}
+
+// Tracked returns the tracked types by name, whichever process tracked them, and checks each against its
+// table. It writes nothing, and waits for no lock on those tables.
+func (f *Feed) Tracked(ctx context.Context) ([]Tracking, error) {
+	checked, err := f.store.Check(ctx)
+	if err != nil {
+		return nil, fault.Wrap(ctx, err)
+	}
+	all := make([]Tracking, len(checked))
+	for i, h := range checked {
+		all[i] = trackingOf(h.Track)
+		all[i].Problem = h.Problem
+	}
+	return all, nil
+}
+
+// knownTracks holds the definitions as they were at one count of their changes, or later.
+type knownTracks struct {
+	epoch, count int64
+	tracks       []store.Track
+}
+
+// trackedTable returns nil if the type is not tracked. The definition is at least as new as the event
+// with the given id, and usually costs no query.
+func (f *Feed) trackedTable(ctx context.Context, entityType string, eventID int64) (*table.Table, error) {
+	known := f.tracks.Load()
+	look := f.tail.recent
+	if known == nil || f.tail.view.Load().tip.Head < eventID {
+		look = f.tail.sync
+	}
+	v, err := look(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if known == nil || known.epoch != v.tip.Epoch || known.count != v.tip.Tracks {
+		known = &knownTracks{epoch: v.tip.Epoch, count: v.tip.Tracks}
+		if known.tracks, err = f.store.Tracks(ctx); err != nil {
+			return nil, err
+		}
+		f.tracks.Store(known)
+	}
+	if i := slices.IndexFunc(known.tracks, func(t store.Track) bool { return t.Type == entityType }); i >= 0 {
+		return known.tracks[i].Table, nil
+	}
+	return nil, nil
+}

@@ -1,0 +1,103 @@
+package table
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// These queries read only the catalog, so they wait for no lock on the table.
+const (
+	// Without a schema, a name is first sought on the search path and then taken as schema.table.
+	findRelation = `
+select c.oid::bigint, n.nspname, c.relname, c.relkind in ('r', 'p') and c.relpersistence <> 't',
+  c.relkind = 'r' and exists (select from pg_catalog.pg_inherits where inhparent = c.oid),
+  coalesce(pg_catalog.row_security_active(c.oid), false), coalesce(not i.indimmediate, false),
+  concat('pg_catalog, ', (
+    select string_agg(distinct o.opcnamespace::regnamespace::text || ', ', '') from pg_catalog.pg_opclass o
+    where o.oid = any (i.indclass) and o.opcnamespace <> 'pg_catalog'::regnamespace), 'pg_temp')
+from pg_catalog.pg_class c
+join pg_catalog.pg_namespace n on n.oid = c.relnamespace
+left join pg_catalog.pg_index i on i.indrelid = c.oid and i.indisprimary
+where case when $1::text <> '' then n.nspname::text = $1::text and c.relname::text = $2::text
+  else c.relname::text = $2::text and pg_catalog.pg_table_is_visible(c.oid) or n.nspname || '.' || c.relname = $2::text end
+order by c.relname::text <> $2::text, 1 limit 1`
+
+	// Each column's type is followed down through domains and into array elements.
+	findColumns = `
+with recursive types (attnum, oid, is_array, depth) as (
+  select attnum, atttypid, false, 0 from pg_catalog.pg_attribute
+  where attrelid = $1::bigint::oid and attnum > 0 and not attisdropped
+  union all
+  select s.attnum, case t.typtype when 'd' then t.typbasetype else t.typelem end, s.is_array or t.typtype <> 'd', s.depth + 1
+  from types s join pg_catalog.pg_type t on t.oid = s.oid
+  where t.typtype = 'd' or t.typcategory = 'A' and t.typelem <> 0
+), named as (
+  select s.*, format('%I.%I', n.nspname, t.typname) as name
+  from types s join pg_catalog.pg_type t on t.oid = s.oid join pg_catalog.pg_namespace n on n.oid = t.typnamespace
+  where t.typtype <> 'd'
+)
+select a.attname, (array_agg(s.name order by s.depth))[1], (array_agg(s.name order by s.depth desc))[1], bool_or(s.is_array),
+  coalesce(pg_catalog.has_column_privilege($1::bigint::oid, a.attnum, 'select'), false)
+from named s join pg_catalog.pg_attribute a on a.attrelid = $1::bigint::oid and a.attnum = s.attnum
+group by a.attnum, a.attname order by a.attnum`
+
+	findKey = `
+select a.attname from pg_catalog.pg_index i
+cross join unnest(i.indkey) with ordinality k (attnum, n)
+join pg_catalog.pg_attribute a on a.attrelid = i.indrelid and a.attnum = k.attnum
+where i.indrelid = $1::bigint::oid and i.indisprimary and k.n <= i.indnkeyatts order by k.n`
+)
+
+var postgresKinds = map[string]Kind{
+	"pg_catalog.bool": Bool, "pg_catalog.uuid": UUID, "pg_catalog.money": Money,
+	"pg_catalog.int2": Integer, "pg_catalog.int4": Integer, "pg_catalog.int8": Integer,
+	"pg_catalog.float4": Number, "pg_catalog.float8": Number, `pg_catalog."numeric"`: Number,
+	"pg_catalog.text": Text, `pg_catalog."varchar"`: Text,
+	"pg_catalog.timestamptz": Time, `pg_catalog."timestamp"`: LocalTime,
+}
+
+func (c *catalog) loadPostgres(ctx context.Context, q sqldb.Querier) error {
+	var oid int64
+	var isTable, inherited, rowSecurity, deferrable bool
+	err := q.QueryRowContext(ctx, findRelation, c.Schema, c.Name).
+		Scan(&oid, &c.Schema, &c.Name, &isTable, &inherited, &rowSecurity, &deferrable, &c.Operators)
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return Problemf("there is no table %q (names are exact and unquoted, as in User or billing.orders)", c)
+	case err != nil:
+		return err
+	case !isTable:
+		return Problemf("%q is not a table: views, foreign and temporary tables cannot be tracked", c)
+	case c.Schema == c.Dialect.Schema && (c.Name == "pending" || c.Name == "events" || c.Name == "tracks" || c.Name == "gaps"):
+		return Problemf("table %q is the feed's own", c)
+	case inherited:
+		return Problemf("table %q has inheritance children, whose writes would fire no trigger", c)
+	case rowSecurity:
+		return Problemf("row-level security hides rows of table %q from this role, and they would look deleted: use a role with BYPASSRLS", c)
+	case deferrable:
+		return Problemf("the primary key of table %q is deferrable, so two rows can have one id for a time", c)
+	}
+
+	type attribute struct {
+		Column
+		element  string
+		readable bool
+	}
+	fields := func(a *attribute) []any { return []any{&a.Name, &a.Type, &a.element, &a.Array, &a.readable} }
+	attributes, err := sqldb.All(ctx, q, fields, findColumns, oid)
+	if err != nil {
+		return err
+	}
+	for _, a := range attributes {
+		a.Kind = postgresKinds[a.element]
+		c.Columns = append(c.Columns, a.Column)
+		if !a.readable {
+			c.unreadable = append(c.unreadable, a.Name)
+		}
+	}
+	c.key, err = sqldb.Column[string](ctx, q, findKey, oid)
+	return err
+}

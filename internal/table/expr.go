@@ -1,0 +1,129 @@
+package table
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// MaxChars is the length at which an event's entity id and tenant are cut.
+const MaxChars = 65535
+
+// In the expressions below, row is a table's alias, or old or new in a trigger. On PostgreSQL they
+// depend on the settings in OutputSettings.
+
+// OutputSettings are the clauses of a PostgreSQL function that make values print the same in every
+// session. The function read_rows in the migrations has the same.
+const OutputSettings = `set timezone = 'UTC' set datestyle = 'ISO, YMD' set intervalstyle = 'iso_8601'
+set extra_float_digits = 3 set bytea_output = 'hex' set lc_monetary = 'C'`
+
+// Literal quotes text as a string constant.
+func (t *Table) Literal(text string) string {
+	text = strings.ReplaceAll(text, "'", "''")
+	if t.Dialect.Postgres && strings.Contains(text, `\`) {
+		return "E'" + strings.ReplaceAll(text, `\`, `\\`) + "'"
+	}
+	return "'" + text + "'"
+}
+
+func (c Column) of(row string) string { return row + "." + sqldb.Quote(c.Name) }
+
+func refs(row string, columns []Column) []string {
+	return mapped(columns, func(c Column) string { return c.of(row) })
+}
+
+// Live is true of a row that is an entity: it has a key and is not soft-deleted.
+func (t *Table) Live(row string) string {
+	conditions := []string{t.keyed(row)}
+	if t.SoftDelete.Name != "" {
+		conditions = append(conditions, "coalesce(cast("+t.SoftDelete.of(row)+" as text), '0') in ('0', 'false')")
+	}
+	return strings.Join(conditions, " and ")
+}
+
+// keyed is needed because SQLite allows NULL in a primary key.
+func (t *Table) keyed(row string) string {
+	if t.Dialect.Postgres {
+		return "true"
+	}
+	return strings.Join(refs(row, t.Key), " is not null and ") + " is not null"
+}
+
+// ID is the row's entity id: its key as text, or a JSON array of a key's several columns.
+func (t *Table) ID(row string) string {
+	if len(t.Key) == 1 {
+		return t.text(t.Key[0], row)
+	}
+	parts := mapped(t.Key, func(c Column) string {
+		if t.Dialect.Postgres {
+			return postgresKeyJSON(c, c.of(row))
+		}
+		return sqliteKeyJSON(c, c.of(row))
+	})
+	return "('[' || " + strings.Join(parts, " || ',' || ") + " || ']')"
+}
+
+// LiveID is the row's entity id, or null if it is not Live.
+func (t *Table) LiveID(row string) string {
+	return "(case when " + t.Live(row) + " then " + t.ID(row) + " end)"
+}
+
+// TenantID is the row's tenant, and empty if it has none.
+func (t *Table) TenantID(row string) string {
+	if t.Tenant.Name == "" {
+		return "''"
+	}
+	return fmt.Sprintf("substr(coalesce(%s, ''), 1, %d)", t.text(t.Tenant, row), MaxChars)
+}
+
+func (t *Table) text(c Column, row string) string {
+	if t.Dialect.Postgres {
+		return postgresText(c, c.of(row))
+	}
+	return sqliteKeyText(c, c.of(row))
+}
+
+// State is the JSON object of the row's published columns.
+func (t *Table) State(row string) string {
+	value := sqliteJSON
+	if t.Dialect.Postgres {
+		value = postgresJSON
+	}
+	var parts []string
+	for i, c := range t.Columns {
+		var name strings.Builder
+		encoder := json.NewEncoder(&name)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(c.Name) // a string into memory cannot fail
+		opening := ","
+		if i == 0 {
+			opening = "{"
+		}
+		parts = append(parts, t.Literal(opening+strings.TrimSpace(name.String())+":"), value(c, c.of(row)))
+	}
+	parts = append(parts, "'}'")
+	if t.Dialect.Postgres {
+		return "array_to_string(array[" + strings.Join(parts, ", ") + "], '', 'null')"
+	}
+	return balanced(parts, " || ")
+}
+
+// Changed is true if a published column differs between old and new in any byte.
+func (t *Table) Changed() string {
+	if t.Dialect.Postgres {
+		return fmt.Sprintf("(not record_image_eq(row(%s), row(%s)))",
+			strings.Join(refs("old", t.Columns), ", "), strings.Join(refs("new", t.Columns), ", "))
+	}
+	return balanced(mapped(t.Columns, func(c Column) string { return c.of("old") + " is not " + c.of("new") + " collate binary" }), " or ")
+}
+
+// balanced joins parts as a tree, since SQLite limits an expression's depth.
+func balanced(parts []string, operator string) string {
+	if len(parts) <= 16 {
+		return "(" + strings.Join(parts, operator) + ")"
+	}
+	half := len(parts) / 2
+	return "(" + balanced(parts[:half], operator) + operator + balanced(parts[half:], operator) + ")"
+}

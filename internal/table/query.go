@@ -1,0 +1,130 @@
+package table
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// The queries here have no parameters and four columns: id, tenant, state and key, which is the
+// position. The state is null if it exceeds maxState bytes, and is not computed if that is 0.
+
+func (t *Table) columns(id, position string, maxState int) string {
+	state := "cast(null as text)"
+	if maxState > 0 {
+		state = t.State("t")
+	}
+	if t.Dialect.Postgres {
+		state += ` collate "C"`
+	}
+	return fmt.Sprintf("%s as id, cast(%s as text) as tenant, %s as state, %s as key", id, t.TenantID("t"), state, position)
+}
+
+// bounded wraps a query whose LIMIT or OFFSET keeps the planner from computing the state twice.
+func (t *Table) bounded(from string, maxState int) string {
+	size := t.Dialect.Pick("octet_length(r.state)", "length(cast(r.state as blob))")
+	return fmt.Sprintf("select r.id, r.tenant, case when %s <= %d then r.state end as state, r.key from %s r", size, maxState, from)
+}
+
+// lookupQuery finds the entities with the given ids through the primary key. It may also return a row
+// twice, or one whose key is equal to an id without being spelled the same.
+func (t *Table) lookupQuery(ids []string, maxState int) string {
+	var keys [][]string
+	for _, id := range ids {
+		if key, ok := t.split(id); ok {
+			keys = append(keys, key)
+		}
+	}
+	columns := t.columns(t.ID("t"), "cast(null as text)", maxState)
+	conditions := []string{t.Live("t")}
+	if t.Dialect.Postgres {
+		var arrays, names []string
+		for i, c := range t.Key {
+			arrays = append(arrays, t.postgresArray(mapped(keys, func(key []string) string { return key[i] })))
+			names = append(names, fmt.Sprintf("c%d", i))
+			conditions = append(conditions, c.of("t")+" = "+t.postgresCast(c, "k."+names[i]))
+		}
+		return t.bounded(fmt.Sprintf("unnest(%s) k (%s) cross join lateral (select %s from %s t where %s offset 0)",
+			strings.Join(arrays, ", "), strings.Join(names, ", "), columns, t.Quoted(), strings.Join(conditions, " and ")), maxState)
+	}
+
+	// The row of nulls finds nothing, and makes the statement valid without any key.
+	rows := []string{strings.Repeat(", null", len(t.Key))[2:]}
+	for _, key := range keys {
+		rows = append(rows, t.sqliteRows(key)...)
+	}
+	for i, c := range t.Key {
+		conditions = append(conditions, fmt.Sprintf("%s = k.column%d", c.of("t"), i+1))
+	}
+	return t.bounded(fmt.Sprintf("(select %s from (values (%s)) k cross join %s t where %s limit -1 offset 0)",
+		columns, strings.Join(rows, "), ("), t.Quoted(), strings.Join(conditions, " and ")), maxState)
+}
+
+// sqliteRows returns every combination of the candidates for a key's columns.
+func (t *Table) sqliteRows(key []string) []string {
+	rows := t.sqliteCandidates(t.Key[0], key[0])
+	for i := 1; i < len(key); i++ {
+		var longer []string
+		for _, value := range t.sqliteCandidates(t.Key[i], key[i]) {
+			longer = append(longer, mapped(rows, func(row string) string { return row + ", " + value })...)
+		}
+		rows = longer
+	}
+	return rows
+}
+
+// Page asks for the rows that follow a position, in key order.
+type Page struct {
+	// After is a row's Position, or empty for the start.
+	After string
+	// Rows and Bytes bound the page. It ends with the row that reaches either.
+	Rows, Bytes int
+	// MaxState is the size beyond which a state is left out. With 0, all are.
+	MaxState int
+	// Tenants keeps only these tenants' entities, unless it is empty.
+	Tenants []string
+	// Dead includes the soft-deleted rows, with a null id, so that the work for a page is bounded too.
+	Dead bool
+}
+
+// PageQuery is the query for a page. It is for the caller to stop at p.Bytes.
+func (t *Table) PageQuery(p Page) (string, error) {
+	key := strings.Join(refs("t", t.Key), ", ")
+	conditions := []string{t.Live("t")}
+	if p.Dead {
+		conditions[0] = t.keyed("t")
+	}
+	if p.After != "" {
+		after, err := t.keyAt(p.After)
+		if err != nil {
+			return "", err
+		}
+		conditions = append(conditions, "("+key+") > ("+strings.Join(after, ", ")+")")
+	}
+	if len(p.Tenants) > 0 {
+		conditions = append(conditions, t.ofTenants(p.Tenants)...)
+	}
+	return t.bounded(fmt.Sprintf("(select %s from %s t where %s order by %s limit %d)",
+		t.columns(t.LiveID("t"), t.position("t"), p.MaxState), t.Quoted(), strings.Join(conditions, " and "), key, p.Rows), p.MaxState), nil
+}
+
+// ofTenants returns the exact condition, and if possible one that an index on the tenant can serve.
+func (t *Table) ofTenants(tenants []string) []string {
+	tenants = slices.DeleteFunc(slices.Clone(tenants), func(id string) bool { return id != "" && !fits(t.Tenant, id) })
+	if len(tenants) == 0 {
+		return []string{"false"}
+	}
+	in := func(left string, values []string) string { return left + " in (" + strings.Join(values, ", ") + ")" }
+	conditions := []string{in(t.TenantID("t"), mapped(tenants, t.Literal))}
+	_, checked := checkedTypes[t.Tenant.Kind]
+	switch {
+	case t.Tenant.Name == "", slices.ContainsFunc(tenants, func(id string) bool { return id == "" || len(id) >= MaxChars }):
+	case !t.Dialect.Postgres:
+		values := mapped(tenants, func(id string) []string { return t.sqliteCandidates(t.Tenant, id) })
+		conditions = append(conditions, in(t.Tenant.of("t"), slices.Concat(values...)))
+	case checked && !t.Tenant.Array:
+		values := mapped(tenants, func(id string) string { return t.postgresCast(t.Tenant, t.Literal(id)) })
+		conditions = append(conditions, in(t.Tenant.of("t"), values))
+	}
+	return conditions
+}

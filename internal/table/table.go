@@ -1,0 +1,222 @@
+// Package table describes a host's table and writes the SQL that reads entities from it.
+//
+// Triggers, the state resolver and the backfill all take an entity's id, tenant and state from the
+// expressions here, which is why they agree.
+package table
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// ErrInvalid matches every [Problem].
+var ErrInvalid = errors.New("the table cannot be tracked")
+
+// Problem is an error in a table or in what is asked of it, as opposed to a failure to reach the database.
+type Problem string
+
+func (p Problem) Error() string { return string(p) }
+
+// Is makes a Problem match ErrInvalid.
+func (p Problem) Is(target error) bool { return target == ErrInvalid }
+
+// Problemf formats a Problem.
+func Problemf(format string, args ...any) error { return Problem(fmt.Sprintf(format, args...)) }
+
+// Definition is what a user asks to publish. Names are exact and unquoted.
+type Definition struct {
+	Name               string
+	Columns            []string
+	Tenant, SoftDelete string
+	// Booleans are the columns that hold truth values, whatever SQLite says of them.
+	Booleans []string
+}
+
+// Kind is a group of column types that are written alike.
+type Kind string
+
+// The kinds. Other is whatever needs no special care.
+const (
+	Other     Kind = ""
+	Bool      Kind = "bool"
+	Time      Kind = "time"
+	Integer   Kind = "integer"    // PostgreSQL
+	Number    Kind = "number"     // PostgreSQL
+	Money     Kind = "money"      // PostgreSQL
+	Text      Kind = "text"       // PostgreSQL
+	UUID      Kind = "uuid"       // PostgreSQL
+	LocalTime Kind = "local_time" // PostgreSQL
+	Date      Kind = "date"       // SQLite
+	JSON      Kind = "json"       // SQLite
+)
+
+// Column is a column as the database has it.
+type Column struct {
+	Name string `json:"name"`
+	Kind Kind   `json:"kind,omitempty"`
+	// Array says that Kind is that of the elements.
+	Array bool `json:"array,omitempty"`
+	// Type is the quoted type under any domain on PostgreSQL. On SQLite it is one of the affinities.
+	Type string `json:"type"`
+}
+
+// Collated is a column of a SQLite index.
+type Collated struct {
+	Name      string `json:"name"`
+	Collation string `json:"collation"`
+}
+
+// Table is a Definition matched with the database. Its JSON form is stored there.
+type Table struct {
+	Dialect sqldb.Dialect `json:"-"`
+
+	Schema     string   `json:"schema,omitempty"`
+	Name       string   `json:"name"`
+	Key        []Column `json:"key"`
+	Columns    []Column `json:"columns"`
+	Tenant     Column   `json:"tenant,omitzero"`
+	SoftDelete Column   `json:"soft_delete,omitzero"`
+	// Operators is the PostgreSQL search path on which the key's comparisons are found.
+	Operators string `json:"operators,omitempty"`
+	// Unique lists the SQLite indexes through which a REPLACE can delete rows.
+	Unique [][]Collated `json:"unique,omitempty"`
+}
+
+// catalog is a table before any columns are chosen.
+type catalog struct {
+	Table
+	key        []string
+	unreadable []string
+}
+
+func load(ctx context.Context, q sqldb.Querier, d sqldb.Dialect, schema, name string) (*catalog, error) {
+	c := &catalog{Table: Table{Dialect: d, Schema: schema, Name: name}}
+	if strings.ContainsRune(name, 0) || strings.ToValidUTF8(name, "") != name {
+		return nil, Problemf("there is no table %q", name)
+	}
+	if d.Postgres {
+		return c, c.loadPostgres(ctx, q)
+	}
+	return c, c.loadSQLite(ctx, q)
+}
+
+// Describe finds a definition's table and columns, or returns the [Problem] with them.
+func Describe(ctx context.Context, q sqldb.Querier, d sqldb.Dialect, def Definition) (*Table, error) {
+	c, err := load(ctx, q, d, "", def.Name)
+	if err != nil {
+		return nil, err
+	}
+	return c.choose(def)
+}
+
+// Refresh describes the same table and columns as they are now.
+func (t *Table) Refresh(ctx context.Context, q sqldb.Querier) (*Table, error) {
+	c, err := load(ctx, q, t.Dialect, t.Schema, t.Name)
+	if err != nil {
+		return nil, err
+	}
+	def := Definition{Columns: Names(t.Columns), Tenant: t.Tenant.Name, SoftDelete: t.SoftDelete.Name}
+	for _, column := range t.Used() {
+		if column.Kind == Bool {
+			def.Booleans = append(def.Booleans, column.Name)
+		}
+	}
+	return c.choose(def)
+}
+
+// AllColumns returns the names of the columns that a table has now, in its order.
+func AllColumns(ctx context.Context, db sqldb.DB, name string) ([]string, error) {
+	c, err := load(ctx, db.Pool, db.Dialect, "", name)
+	if err != nil {
+		return nil, err
+	}
+	return Names(c.Columns), nil
+}
+
+func (c *catalog) choose(def Definition) (*Table, error) {
+	if len(c.key) == 0 {
+		return nil, Problemf("table %q has no primary key, which an entity's id is made from", c)
+	}
+	var problem error
+	find := func(name string) Column {
+		i := slices.IndexFunc(c.Columns, func(column Column) bool { return column.Name == name })
+		switch {
+		case i < 0:
+			problem = Problemf("table %q has no column %q; it has %q", c, name, Names(c.Columns))
+			return Column{}
+		case slices.Contains(c.unreadable, name):
+			problem = Problemf("this role lacks SELECT on column %q of table %q", name, c)
+		}
+		column := c.Columns[i]
+		if !c.Dialect.Postgres && slices.Contains(def.Booleans, name) {
+			column.Kind = Bool
+		}
+		return column
+	}
+	t := c.Table
+	t.Key, t.Columns = mapped(c.key, find), mapped(def.Columns, find)
+	if def.Tenant != "" {
+		t.Tenant = find(def.Tenant)
+	}
+	if def.SoftDelete != "" {
+		t.SoftDelete = find(def.SoftDelete)
+	}
+	if problem != nil {
+		return nil, problem
+	}
+	return &t, nil
+}
+
+// String is the table's name as a user writes it.
+func (t *Table) String() string {
+	if t.Schema == "" {
+		return t.Name
+	}
+	return t.Schema + "." + t.Name
+}
+
+// Quoted is the table's name in SQL.
+func (t *Table) Quoted() string {
+	if t.Schema == "" {
+		return sqldb.Quote(t.Name)
+	}
+	return sqldb.Quote(t.Schema) + "." + sqldb.Quote(t.Name)
+}
+
+// Used returns the key, published, tenant and soft-delete columns. One may occur twice.
+func (t *Table) Used() []Column {
+	used := slices.Concat(t.Key, t.Columns, []Column{t.Tenant, t.SoftDelete})
+	return slices.DeleteFunc(used, func(c Column) bool { return c.Name == "" })
+}
+
+// Equal reports whether both agree in every detail.
+func (t *Table) Equal(other *Table) bool { return reflect.DeepEqual(t, other) }
+
+// SameEntities reports whether both give a row the same id, tenant and state.
+func (t *Table) SameEntities(other *Table) bool {
+	same := func(a, b Column) bool { return a.Name == b.Name && a.Kind == b.Kind && a.Array == b.Array }
+	sorted := func(columns []Column) []Column {
+		return slices.SortedFunc(slices.Values(columns), func(a, b Column) int { return strings.Compare(a.Name, b.Name) })
+	}
+	return t.Quoted() == other.Quoted() && same(t.Tenant, other.Tenant) && same(t.SoftDelete, other.SoftDelete) &&
+		slices.EqualFunc(t.Key, other.Key, same) && slices.EqualFunc(sorted(t.Columns), sorted(other.Columns), same)
+}
+
+// Names returns the columns' names.
+func Names(columns []Column) []string {
+	return mapped(columns, func(c Column) string { return c.Name })
+}
+
+func mapped[From, To any](values []From, f func(From) To) []To {
+	result := make([]To, len(values))
+	for i, v := range values {
+		result[i] = f(v)
+	}
+	return result
+}

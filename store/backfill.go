@@ -1,0 +1,216 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/internal/table"
+)
+
+// BackfillStatus says how far a type's backfill has come.
+type BackfillStatus string
+
+// The statuses.
+const (
+	// BackfillOff means that rows older than the triggers may have no event.
+	BackfillOff BackfillStatus = "off"
+	// BackfillRunning includes a backfill that was interrupted, or that no process has taken up yet.
+	BackfillRunning  BackfillStatus = "running"
+	BackfillFinished BackfillStatus = "finished"
+)
+
+// Backfill is the progress of the snapshot events for a table's existing rows.
+type Backfill struct {
+	Status BackfillStatus
+	// Rows counts the snapshot events so far.
+	Rows int64
+	// FinishedAt is the head when it finished: a replay that reaches this id has seen every row.
+	FinishedAt int64
+
+	step       int64
+	checkUntil int64 // -1 before the first step
+	checked    int64
+	lastKey    string
+}
+
+// One step's bounds. Numbering, and on SQLite every writer, waits while it runs.
+const (
+	backfillRows  = 1000
+	backfillBytes = 4 << 20
+)
+
+// capturedTypes are the event types that say whether a row exists.
+var capturedTypes = []string{"created", "updated", "deleted", "snapshot"}
+
+// RestartBackfill begins a type's backfill again, unless one is running that will make good every gap.
+// It can return ErrBusy.
+func (s *Store) RestartBackfill(ctx context.Context, entityType string) (t Track, err error) {
+	err = s.changeTracks(ctx, func(tx sqldb.Querier) error {
+		if t, err = s.readTracked(ctx, tx, entityType); err != nil {
+			return err
+		}
+		// A finished backfill is a promise that the triggers must then keep.
+		h, _, err := s.check(ctx, tx, t)
+		switch {
+		case err != nil:
+			return err
+		case h.Broken:
+			return table.Problem(h.Problem)
+		case t.Backfill.Status == BackfillRunning && !t.gap:
+			return nil
+		}
+		_, err = s.beginBackfill(ctx, tx, t)
+		return err
+	})
+	return t, err
+}
+
+func (s *Store) readTracked(ctx context.Context, q sqldb.Querier, entityType string) (Track, error) {
+	t, err := s.readTrack(ctx, q, entityType)
+	if err == nil && (t.Table == nil || t.Type != entityType) {
+		return t, fault.ErrNotTracked.New("no table is tracked as %q", entityType)
+	}
+	return t, err
+}
+
+// beginBackfill reports false if there is nothing to do, because the type has neither rows nor events.
+func (s *Store) beginBackfill(ctx context.Context, tx sqldb.Querier, t Track) (bool, error) {
+	var needed bool
+	query := s.db.Q(`select exists (select 1 from outfeed.events where entity_type = $1)
+		or exists (select 1 from outfeed.pending where entity_type = $1)`) + " or exists (select 1 from " + t.Table.Quoted() + ")"
+	if err := tx.QueryRowContext(ctx, query, t.Type).Scan(&needed); err != nil {
+		return false, err
+	}
+	status := BackfillFinished
+	if needed {
+		status = BackfillRunning
+	}
+	if _, err := tx.ExecContext(ctx, s.db.Q(`delete from outfeed.gaps where entity_type = $1`), t.Type); err != nil {
+		return false, err
+	}
+	return needed, s.resetBackfill(ctx, tx, t.Type, status)
+}
+
+func (s *Store) resetBackfill(ctx context.Context, tx sqldb.Querier, entityType string, status BackfillStatus) error {
+	const reset = `update outfeed.tracks set backfill = $2, step = $3, check_until = null, checked = 0, last_key = '', rows_done = 0, finished_at = 0
+		where entity_type = $1`
+	_, err := tx.ExecContext(ctx, s.db.Q(reset), entityType, string(status), rand.Int64())
+	return err
+}
+
+// BackfillStep takes the next step of a type's backfill if one is running, and returns the type as it
+// was before. A step commits with its progress, and any number of processes may take steps at once.
+// tip is the caller's last pass, or zero, and is replaced. It can return ErrBusy.
+//
+// Tombstones come first and snapshots second, so that a row which moved to another tenant is deleted
+// before it is announced.
+func (s *Store) BackfillStep(ctx context.Context, entityType string, tip *Tip) (t Track, err error) {
+	err = sqldb.WhileBusy(ctx, func() error {
+		t, err = s.readTracked(ctx, s.db.Pool, entityType)
+		return err
+	})
+	if err != nil || t.Backfill.Status != BackfillRunning {
+		return t, err
+	}
+	switch b := t.Backfill; {
+	case b.checkUntil < 0:
+		err = s.boundCheck(ctx, t, tip)
+	case b.checked < b.checkUntil:
+		err = s.buryVanished(ctx, t, tip)
+	case s.db.Postgres:
+		err = s.snapshotPostgres(ctx, t, tip)
+	default:
+		err = s.snapshotSQLite(ctx, t)
+	}
+	if err = explainRefusal(err); err != nil && !errors.Is(err, ErrBusy) {
+		if _, problem := t.Table.Refresh(ctx, s.db.Pool); errors.Is(problem, table.ErrInvalid) {
+			err = problem
+		}
+		err = fmt.Errorf("backfilling type %q: %w", entityType, err)
+	}
+	return t, err
+}
+
+// boundCheck fixes which events to check. Later ones were captured while the triggers worked.
+func (s *Store) boundCheck(ctx context.Context, t Track, tip *Tip) error {
+	now, err := s.Pass(ctx, *tip)
+	if err != nil {
+		return err
+	}
+	*tip = now
+	return s.db.Write(ctx, func(tx sqldb.Querier) error {
+		const bound = `update outfeed.tracks set step = $3, check_until = coalesce((select max(id) from outfeed.events where entity_type = $1), 0)
+			where entity_type = $1 and step = $2`
+		_, err := tx.ExecContext(ctx, s.db.Q(bound), t.Type, t.Backfill.step, rand.Int64())
+		return err
+	})
+}
+
+// laterEvents selects, as n, the events that follow e and are about its entity. The inner query keeps
+// the planner on the index of entities.
+func (s *Store) laterEvents() string {
+	return s.db.Q(`select 1 from (select * from outfeed.events n where ` +
+		s.db.Pick(`left(n.entity_id, 200) = left(e.entity_id, 200) and n.id > e.id offset 0`, `n.entity_id = e.entity_id and n.id > e.id limit -1 offset 0`) +
+		`) n where n.entity_type = e.entity_type and n.entity_id = e.entity_id and n.tenant_id = e.tenant_id`)
+}
+
+// buryVanished checks the next events: an entity whose last one is no tombstone must still have its row.
+func (s *Store) buryVanished(ctx context.Context, t Track, tip *Tip) error {
+	type event struct {
+		Event
+		last bool
+	}
+	query := s.db.Q(`select e.id, e.entity_id, e.tenant_id, e.event_type, not exists (` + s.laterEvents() + ` and n.id <= $3 limit 1 offset 0)
+		from (select * from outfeed.events where entity_type = $1 and id > $2 and id <= $3 order by id limit $4) e order by e.id`)
+	var events []event
+	err := sqldb.WhileBusy(ctx, func() (err error) {
+		events, err = sqldb.All(ctx, s.db.Pool, func(e *event) []any { return []any{&e.ID, &e.EntityID, &e.TenantID, &e.Type, &e.last} },
+			query, t.Type, t.Backfill.checked, t.Backfill.checkUntil, backfillRows)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	checked := t.Backfill.checkUntil
+	if len(events) == backfillRows {
+		checked = events[len(events)-1].ID
+	}
+	events = slices.DeleteFunc(events, func(e event) bool { return !e.last || e.Type == "deleted" })
+	ids := make([]string, len(events))
+	for i, e := range events {
+		ids[i] = e.EntityID
+	}
+	rows, err := t.Table.Lookup(ctx, s.db.Pool, ids, 0)
+	if err != nil {
+		return err
+	}
+	tenants := make(map[string]string, len(rows))
+	for _, row := range rows {
+		tenants[row.ID] = row.Tenant
+	}
+	var vanished []int64
+	for _, e := range events {
+		// An event appended by hand may have left out the tenant, which is no sign that the row moved.
+		if tenant, exists := tenants[e.EntityID]; !exists || tenant != e.TenantID && slices.Contains(capturedTypes, e.Type) {
+			vanished = append(vanished, e.ID)
+		}
+	}
+	if s.db.Postgres {
+		return s.stepPostgres(ctx, t, tip, fmt.Sprintf("array[%s]::bigint[], %d, null", joinIDs(vanished), checked))
+	}
+	return s.burySQLite(ctx, t, vanished, checked)
+}
+
+// nextRows is the page that a type's next snapshots come from.
+func nextRows(t Track) table.Page {
+	page := table.Page{After: t.Backfill.lastKey, Rows: backfillRows, Bytes: backfillBytes, Dead: true}
+	if t.History {
+		page.MaxState = MaxPayloadBytes
+	}
+	return page
+}

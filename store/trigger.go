@@ -1,0 +1,54 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// inspection compares a type's triggers with those that it should have.
+type inspection struct {
+	// lost names a trigger that is missing or disabled, so that changes go unrecorded.
+	lost string
+	// bare says that a partition has no TRUNCATE trigger yet.
+	bare bool
+	// install is the DDL that makes the triggers right, and empty if they are.
+	install []string
+}
+
+// inspect only reads the catalog. With force, install is filled even if the triggers are right.
+func (s *Store) inspect(ctx context.Context, q sqldb.Querier, t Track, force bool) (inspection, error) {
+	if s.db.Postgres {
+		return s.inspectPostgres(ctx, q, t, force)
+	}
+	return s.inspectSQLite(ctx, q, t, force)
+}
+
+// dropTriggers returns the DDL that removes a type's triggers, wherever they are now.
+func (s *Store) dropTriggers(entityType string) []string {
+	if s.db.Postgres {
+		return []string{"drop function if exists " + s.triggerFunction(entityType) + " cascade"}
+	}
+	var statements []string
+	for _, suffix := range sqliteTriggerSuffixes {
+		statements = append(statements, "drop trigger if exists "+sqldb.Quote(s.captureName(entityType)+suffix))
+	}
+	return statements
+}
+
+// captureName starts the names of a type's triggers. A type's own name may be too long for that.
+func (s *Store) captureName(entityType string) string {
+	sum := sha256.Sum256([]byte(entityType))
+	return s.db.Schema + "_" + hex.EncodeToString(sum[:8])
+}
+
+func execAll(ctx context.Context, q sqldb.Querier, statements []string) error {
+	for _, statement := range statements {
+		if _, err := q.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
