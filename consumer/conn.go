@@ -73,7 +73,13 @@ func (c *Conn) Close() error {
 func (c *Conn) try(call func(*grpc.ClientConn) error) (err error) {
 	for range c.addrs {
 		cc, _ := c.pin()
-		if err = call(cc); status.Code(err) != codes.Unavailable {
+		err = call(cc)
+		// Another caller has left this connection, which cancelled the call.
+		if now, _ := c.pin(); now != cc && status.Code(err) == codes.Canceled {
+			err = call(now)
+			cc = now
+		}
+		if status.Code(err) != codes.Unavailable {
 			break
 		}
 		if len(c.addrs) > 1 {

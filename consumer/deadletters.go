@@ -86,8 +86,8 @@ func (s *Store) changeLetter(ctx context.Context, change, name string, eventID i
 }
 
 // marked returns the first few dead letters that wait for a retry.
-func (s *Store) marked(ctx context.Context, name string) ([]DeadLetter, error) {
-	return s.letters(ctx, `consumer = $1 and retry order by event_id limit 16`, name)
+func (s *Store) marked(ctx context.Context, name string, after int64) ([]DeadLetter, error) {
+	return s.letters(ctx, `consumer = $1 and retry and event_id > $2 order by event_id limit 16`, name, after)
 }
 
 func (s *Store) letters(ctx context.Context, where string, args ...any) ([]DeadLetter, error) {

@@ -184,7 +184,7 @@ func (d *decoder) string(value []byte, likely string) string {
 		return likely
 	}
 	kept := keep(&d.text, value)
-	return unsafe.String(unsafe.SliceData(kept), len(kept)) //nolint:gosec // Nothing else refers to these bytes.
+	return unsafe.String(unsafe.SliceData(kept), len(kept)) // Nothing else refers to these bytes.
 }
 
 // keep copies value into block, or into a new one, twice the size, when that is full.

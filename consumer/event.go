@@ -28,7 +28,7 @@ type Event struct {
 // State is what an entity is now, which can be newer than its event.
 type State struct {
 	Status StateStatus
-	// JSON is the state if Status is StateFound, and nil otherwise.
+	// JSON is the state if Status is StateFound.
 	JSON json.RawMessage
 }
 
@@ -49,9 +49,12 @@ const (
 	StateTooLarge
 	// StateEventNotFound means that the event was removed before its state was asked for.
 	StateEventNotFound
+	// StateUnknown means that another implementation of EventService answered with an error of its own,
+	// which may or may not mean that the entity is deleted. The JSON holds its "type" and "message".
+	StateUnknown StateStatus = -1
 )
 
-// String is "found", "gone", "none", "too_large" or "event_not_found", and "" for the zero value.
+// String is "found", "gone", "none", "too_large", "event_not_found" or "unknown", and "" for the zero value.
 func (s StateStatus) String() string {
 	names := [...]string{"", "found", "gone", "none", "too_large", "event_not_found"}
 	if s < 0 || int(s) >= len(names) {

@@ -1,6 +1,11 @@
 package consumer
 
-import "strings"
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/outfeed/outfeed/internal/fault"
+)
 
 // A producer's cursor covers a whole response, so a checkpoint inside one holds two: the cursor before
 // the response, to resume from while skipping up to the checkpoint's id, and the cursor after it, as a
@@ -8,9 +13,12 @@ import "strings"
 // valid, and new events that reuse the ids up to the checkpoint would be skipped.
 const witnessMark = " "
 
-func (c Checkpoint) cursors() (resume, witness string) {
-	resume, witness, _ = strings.Cut(c.Cursor, witnessMark)
-	return resume, witness
+func (c Checkpoint) cursors() (resume, witness string, err error) {
+	resume, witness, inside := strings.Cut(c.Cursor, witnessMark)
+	if inside && (resume == "" || witness == "") || !utf8.ValidString(c.Cursor) {
+		err = fault.ErrBadCursor.New("%.40q is not a checkpoint's cursor", c.Cursor)
+	}
+	return resume, witness, err
 }
 
 // span is the part of the feed that one response covers.

@@ -37,9 +37,12 @@ type reader struct {
 	follow bool
 
 	out chan *response
-	// err says why out was closed: nil at the end of the range. passed counts the responses before it.
-	err    error
-	passed int
+	// err says why out was closed: nil at the end of the range. refused says that it is the producer's.
+	err     error
+	refused bool
+
+	passed int // responses so far
+	stalls int // subscriptions in a row that opened and then fell silent
 }
 
 func newReader(r *reporter, conn grpc.ClientConnInterface, from Checkpoint, bounds Range) *reader {
@@ -61,16 +64,19 @@ func (r *reader) run(ctx context.Context) {
 			r.update(func(s *Status) { s.Connected = false })
 			return
 		}
-		refused := refusal(err)
+		r.refused = refusal(err)
 		err = fault.FromStatus(err)
 		r.update(func(s *Status) { s.Connected, s.ConnErr = false, err })
-		if refused {
+		if r.refused {
 			r.err = err
 			return
 		}
 		// A stream that fails right after its opening response is not a recovery.
 		if r.passed > before+1 {
 			pause.Reset()
+			r.stalls = 0
+		} else if r.passed > before && errors.Is(err, errSilent) {
+			r.stalls++
 		}
 		wait := pause.NextBackOff()
 		r.cfg.Logger.WarnContext(ctx, "no connection to the feed", "error", err, "retry_in", wait.Round(time.Millisecond))

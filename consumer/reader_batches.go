@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/outfeed/outfeed/internal/fault"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -20,7 +21,10 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 	watchdog := time.AfterFunc(r.cfg.patience(), func() { cancel(errSilent) })
 	defer watchdog.Stop()
 
-	before, witness := r.at.cursors()
+	before, witness, err := r.at.cursors()
+	if err != nil {
+		return err
+	}
 	stream, err := openStream(ctx, conn, pb.FeedService_Subscribe_FullMethodName, r.request(before), grpc.ForceCodecV2(codec{}))
 	if err != nil {
 		return err
@@ -43,6 +47,9 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 		if r.endAt(resp.head) {
 			return nil
 		}
+		if first && before != "" && witness == "" && resp.position != r.at.ID && r.since.IsZero() {
+			return fault.ErrBadCursor.New("the checkpoint is at id %d but its cursor at %d; to move a checkpoint, reset it", r.at.ID, resp.position)
+		}
 		resp.before, before = before, resp.cursor
 		if resp.position >= r.at.ID {
 			if err := r.trim(resp); err != nil {
@@ -55,7 +62,12 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 		if r.finished() {
 			return nil
 		}
-		watchdog.Reset(r.cfg.patience())
+		if first {
+			// A producer that is slow to gather this batch would never get it through in a fixed time.
+			watchdog.Reset(r.cfg.patience() << min(r.stalls, 5))
+		} else {
+			watchdog.Reset(r.cfg.patience())
+		}
 	}
 }
 

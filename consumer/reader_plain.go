@@ -56,6 +56,8 @@ func (r *reader) readPlain(ctx context.Context, conn grpc.ClientConnInterface, c
 		if err := r.pass(ctx, &response{span: span{position: start, caughtUp: start >= head}}); err != nil {
 			return err
 		}
+	case !r.at.Valid && r.cfg.FromNow && r.follow:
+		r.cfg.Logger.WarnContext(ctx, "the server does not tell its head, so until the first event arrives a reconnection can skip events")
 	case !r.follow && r.until == 0:
 		return Permanent(errors.New("the server does not tell its head, so the range needs a last id"))
 	}
@@ -164,7 +166,8 @@ func (s plainService) state(ctx context.Context, id int64) (State, error) {
 		return State{Status: StateEventNotFound}, nil
 	}
 	if failure.GetType() != "" || failure.GetMessage() != "" {
-		return State{}, fmt.Errorf("reading the state of event %d: the server answered %q: %q", id, failure.GetType(), failure.GetMessage())
+		text, err := json.Marshal(map[string]string{"type": failure.GetType(), "message": failure.GetMessage()})
+		return State{Status: StateUnknown, JSON: text}, err
 	}
 	if reply.GetContent() == nil {
 		return State{Status: StateNone}, nil

@@ -9,12 +9,13 @@ import (
 // retryLetters gives each dead letter that is marked for retry one more attempt.
 func (s *session) retryLetters(ctx context.Context) error {
 	store := s.cfg.DeadLetters
-	for {
-		letters, err := store.marked(ctx, s.cfg.Name)
+	for after := int64(0); ; {
+		letters, err := store.marked(ctx, s.cfg.Name, after)
 		if err != nil || len(letters) == 0 {
 			return err
 		}
 		for _, letter := range letters {
+			after = letter.Event.ID
 			err := s.revive(ctx, &letter)
 			switch {
 			case err == nil:

@@ -104,13 +104,13 @@ func (l *loop) follow(ctx context.Context) error {
 		err = s.run(ctx, r)
 
 		// A sink's own error may wrap these too, but says nothing about this checkpoint.
-		refused := errors.Is(err, r.err)
+		refused := r.refused && errors.Is(err, r.err)
 		lost := refused && (errors.Is(err, ErrRewound) || errors.Is(err, ErrExpired))
 		switch {
 		case ctx.Err() != nil:
 			return err
 		case errors.Is(err, ErrMoved):
-		case lost && !l.traits.BareID && r.at != s.stored:
+		case lost && !l.traits.BareID && r.at.ID > s.stored.ID:
 			// Heartbeats had taken the reader beyond the checkpoint, which may itself be sound.
 			continue
 		case lost && l.traits.Resync:

@@ -15,7 +15,7 @@ type session struct {
 	// lanes are held around each Apply with events: one for each partition, or one in all.
 	lanes []sync.Mutex
 
-	// mu is held around each Load and each Apply that has a checkpoint, and guards what follows.
+	// mu is held around each Load and each Apply but a partition's, and guards what follows.
 	mu       sync.Mutex
 	stored   Checkpoint
 	storedAt time.Time
@@ -94,14 +94,16 @@ func (s *session) apply(ctx context.Context, b Batch) error {
 	b.Consumer = s.cfg.Name
 	call := func() error { return s.sink.Apply(ctx, b) }
 	to := b.To
+	if to.Valid || s.traits.Partitions == 0 {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+	}
 	if !to.Valid {
 		return recovering(call)
 	}
 	if s.traits.BareID {
 		to.Cursor = ""
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	b.From, b.To = s.stored, to
 	if s.replay {
 		b.From, b.To, b.CaughtUp = Checkpoint{}, Checkpoint{}, false

@@ -85,12 +85,10 @@ func (s *Store) Commit(ctx context.Context, tx Tx, b Batch) error {
 
 // Save is Commit in a transaction of its own, for a sink whose effects are elsewhere. Call it after them.
 func (s *Store) Save(ctx context.Context, b Batch) error {
-	switch {
-	case b.To.Valid && b.bury != nil:
+	if b.To.Valid && b.bury != nil {
 		return s.db.Write(ctx, func(tx sqldb.Querier) error { return s.Commit(ctx, tx, b) })
-	default: // At most one statement.
-		return s.Commit(ctx, s.db.Pool, b)
 	}
+	return s.Commit(ctx, s.db.Pool, b) // at most one statement
 }
 
 // StoredCheckpoint is a consumer's checkpoint as an operator sees it.
@@ -98,17 +96,14 @@ type StoredCheckpoint struct {
 	Consumer string
 	Checkpoint
 	MovedAt time.Time
-	// DeadLetters counts the consumer's dead letters in this store.
-	DeadLetters int
 }
 
 // Checkpoints lists every consumer's checkpoint, by name.
 func (s *Store) Checkpoints(ctx context.Context) ([]StoredCheckpoint, error) {
 	return all(ctx, s, func(c *StoredCheckpoint) []any {
 		c.Valid = true
-		return []any{&c.Consumer, &c.ID, &c.Cursor, timeColumn{&c.MovedAt}, &c.DeadLetters}
-	}, `select consumer, event_id, cursor, moved_at, (select count(*) from outfeed.dead_letters d where d.consumer = c.consumer)
-		from outfeed.checkpoints c order by consumer`)
+		return []any{&c.Consumer, &c.ID, &c.Cursor, timeColumn{&c.MovedAt}}
+	}, `select consumer, event_id, cursor, moved_at from outfeed.checkpoints order by consumer`)
 }
 
 // Reset makes a consumer continue after an id, or with 0 from the oldest event kept. A running consumer

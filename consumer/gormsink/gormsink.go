@@ -66,27 +66,37 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 			return consumer.ErrMoved
 		}
 	}
-	return sqldb.WhileBusy(ctx, func() error { return s.transact(ctx, store, b) })
-}
-
-func (s *Sink) transact(ctx context.Context, store *consumer.Store, b consumer.Batch) error {
-	handled := false
-	err := s.db.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
-		sqlite := tx.Name() == "sqlite"
-		if sqlite {
-			if err := store.Commit(ctx, tx.Statement.ConnPool, b); err != nil {
-				return err
-			}
+	var handled bool
+	var handlerErr error
+	err := sqldb.WhileBusy(ctx, func() error {
+		handled = false
+		err := s.transact(ctx, store, b, func(tx *gorm.DB) error {
+			handlerErr = b.Each(ctx, func(ctx context.Context, e consumer.Event) error { return s.handle(tx.WithContext(ctx), e) })
+			handled = handlerErr == nil
+			return handlerErr
+		})
+		if handlerErr != nil {
+			return nil // The loop retries it visibly, whatever it says.
 		}
-		err := b.Each(ctx, func(ctx context.Context, e consumer.Event) error { return s.handle(tx.WithContext(ctx), e) })
-		if handled = err == nil; !handled || sqlite {
-			return err
-		}
-		return store.Commit(ctx, tx.Statement.ConnPool, b)
+		return err
 	})
-	// A deferred constraint, or a failed statement whose error the handler dropped, shows only now.
+	// A deferred constraint, or a failed statement whose error the handler dropped, shows only at the end.
 	if handled && len(b.Events) == 1 {
 		return consumer.Blame(b.Events[0], err)
 	}
-	return err
+	return cmp.Or(handlerErr, err)
+}
+
+// transact runs handle and the store's Commit in the order that the database needs.
+func (s *Sink) transact(ctx context.Context, store *consumer.Store, b consumer.Batch, handle func(tx *gorm.DB) error) error {
+	return s.db.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
+		first, second := handle, func(tx *gorm.DB) error { return store.Commit(ctx, tx.Statement.ConnPool, b) }
+		if tx.Name() == "sqlite" {
+			first, second = second, first
+		}
+		if err := first(tx); err != nil {
+			return err
+		}
+		return second(tx)
+	})
 }

@@ -1,0 +1,137 @@
+package consumer_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"gorm.io/gorm"
+
+	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/consumer/effectsink"
+	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/dbtest"
+	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/internal/testkit"
+)
+
+func TestPartitionsKeepEachEntitysOrderThroughFailures(t *testing.T) {
+	t.Parallel()
+	p := newProducer(t, sqlite(t))
+	random := rand.New(rand.NewPCG(1, 2))
+	events := make([]feed.Event, 1500)
+	for i := range events {
+		events[i] = feed.Event{EntityType: "order", EntityID: fmt.Sprint(random.IntN(40)), Type: "updated"}
+	}
+	p.append(events...)
+
+	var mu sync.Mutex
+	handled, last := map[int64]int{}, map[string]int64{}
+	sink := &memory{traits: consumer.Traits{Partitions: 5, MaxBatch: 16}}
+	sink.before = func(ctx context.Context, b consumer.Batch) error {
+		mu.Lock()
+		defer mu.Unlock()
+		for id := int64(1); id <= b.To.ID; id++ {
+			if handled[id] == 0 {
+				t.Errorf("checkpoint %d passes event %d", b.To.ID, id)
+			}
+		}
+		if random.IntN(20) == 0 {
+			return errors.New("outage")
+		}
+		return b.Each(ctx, func(_ context.Context, e consumer.Event) error {
+			if random.IntN(50) == 0 {
+				return errors.New("flaky")
+			}
+			if e.ID <= last[e.EntityID] {
+				t.Errorf("event %d came after %d", e.ID, last[e.EntityID])
+			}
+			last[e.EntityID] = e.ID
+			handled[e.ID]++
+			return nil
+		})
+	}
+	start(t, p.conn, consumer.Config{}, sink).reach(1500)
+}
+
+func TestSlowPartitionHoldsTheCheckpointButNotTheOthers(t *testing.T) {
+	t.Parallel()
+	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
+		p, l := newProducer(t, sqlite(t)), newLedger(t, db)
+		p.add("order", 400)
+		var handled atomic.Int64
+		r := start(t, p.conn, consumer.Config{DeadLetterAfter: 1}, effectsink.New(db, 8, func(ctx context.Context, e consumer.Event) error {
+			if e.ID == 20 {
+				<-ctx.Done()
+				return nil // Not an acknowledgement: it was cancelled.
+			}
+			handled.Add(1)
+			return nil
+		}))
+		testkit.Eventually(t, "the other partitions", func() bool { return handled.Load() > 320 })
+		r.reach(19)
+		r.stop()
+		if c := l.checkpoint(); c.ID != 19 || len(l.letters()) > 0 {
+			t.Fatalf("checkpoint %+v, dead letters %+v", c, l.letters())
+		}
+
+		again := &memory{stored: l.checkpoint()}
+		start(t, p.conn, consumer.Config{}, again).reach(400)
+		expectIDs(t, again.ids(), ids(20, 400))
+	})
+}
+
+func TestWindowBoundsHowFarPartitionsRunAhead(t *testing.T) {
+	t.Parallel()
+	const total = 28000
+	p := newProducer(t, sqlite(t))
+	events := feedkit.Events("order", total)
+	p.append(events...)
+	var furthest atomic.Int64
+	release := make(chan struct{})
+	sink := &memory{traits: consumer.Traits{Partitions: 2}, before: func(ctx context.Context, b consumer.Batch) error {
+		switch {
+		case len(b.Events) == 0:
+		case b.Events[0].ID == 1:
+			select {
+			case <-release:
+			case <-ctx.Done():
+			}
+		default:
+			furthest.Store(b.Events[len(b.Events)-1].ID)
+		}
+		return nil
+	}}
+	r := start(t, p.conn, consumer.Config{Heartbeat: 5 * time.Second}, sink)
+	testkit.Eventually(t, "the window to fill", func() bool { return furthest.Load() > 16000 })
+	time.Sleep(300 * time.Millisecond) // time to overrun it
+	if id := furthest.Load(); id > 16384+4096 {
+		t.Errorf("reached event %d while the first was unhandled", id)
+	}
+	close(release)
+	r.reach(total)
+	expectIDs(t, slices.Sorted(slices.Values(sink.ids())), ids(1, total))
+}
+
+func TestFinishedPrefixIsStoredAtShutdown(t *testing.T) {
+	t.Parallel()
+	p := newProducer(t, sqlite(t))
+	p.add("order", 10)
+	ctx, cancel := context.WithCancel(t.Context())
+	sink := &memory{traits: consumer.Traits{Partitions: 1, MaxBatch: 1, BareID: true}, before: func(ctx context.Context, b consumer.Batch) error {
+		if len(b.Events) > 0 && b.Events[0].ID == 7 {
+			cancel()
+		}
+		return ctx.Err()
+	}}
+	must(t, consumer.Run(ctx, p.conn, consumer.Config{Name: "c"}, sink))
+	if c := sink.checkpoint(); c != (consumer.Checkpoint{ID: 6, Valid: true}) {
+		t.Errorf("checkpoint %+v", c)
+	}
+}
