@@ -72,7 +72,12 @@ func openExisting(target string) (*gorm.DB, error) {
 }
 
 func feedConfig(file *config.File, log *slog.Logger) feed.Config {
+	var retention []feed.Retention
+	for _, r := range file.Retention {
+		retention = append(retention, feed.Retention{Type: r.Type, CompactAfter: r.CompactAfter, DeleteAfter: r.DeleteAfter})
+	}
 	return feed.Config{
+		Retention:         retention,
 		Name:              file.Name,
 		Schema:            file.Schema,
 		Logger:            log,

@@ -29,10 +29,10 @@ func (s *server) openFeed(ctx context.Context) error {
 	return nil
 }
 
-// publish applies the configuration's tracked tables and retention.
+// publish applies the configuration's tracked tables.
 func (s *server) publish(context.Context) error {
-	if len(s.config.Track)+len(s.config.Retention) > 0 {
-		return errors.New("this build cannot track tables or apply retention")
+	if len(s.config.Track) > 0 {
+		return errors.New("this build cannot track tables")
 	}
 	return nil
 }

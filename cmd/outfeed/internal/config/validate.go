@@ -96,6 +96,9 @@ func (t Token) Validate() error {
 }
 
 func (t Track) Validate() error {
+	if t.Type == "*" {
+		return errors.New("type: has no wildcards; name each type")
+	}
 	if len(t.Columns) == 0 {
 		return errors.New("columns: list the columns to publish")
 	}
@@ -103,6 +106,9 @@ func (t Track) Validate() error {
 }
 
 func (r Retention) Validate() error {
+	if r.Type == "*" {
+		return errors.New("type: has no wildcards; name each type")
+	}
 	if r.CompactAfter == 0 && r.DeleteAfter == 0 {
 		return errors.New("set compact_after, delete_after or both")
 	}
