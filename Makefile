@@ -16,7 +16,7 @@ race := $(if $(filter 1,$(RACE)),-race)
 # With PKG, only the main module; without, bench/ and any other too.
 modules := $(if $(filter ./...,$(PKG)),$(dir $(wildcard go.mod */go.mod)),./)
 
-.PHONY: help build test lint vet generate check-proto check
+.PHONY: help build test bench lint vet generate check-proto check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,6 +28,12 @@ test: ## Run the tests, installing what they need (PKG=./store/... narrows, RACE
 	@scripts/need $(TEST_PROGRAMS)
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres go test $(race) -count=1 -timeout 15m $(PKG)
+
+BENCH ?= .
+SCALE ?= 1
+bench: build ## Run the benchmarks (BENCH=Replay narrows, SCALE=0.02 shrinks)
+	OUTFEED_TEST_BINARY="$(CURDIR)/bin/outfeed" OUTFEED_TEST_PG_FSYNC=on OUTFEED_BENCH_SCALE=$(SCALE) \
+	scripts/with-postgres go test -C bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0
 
 lint: ## Run golangci-lint on every module (PKG narrows)
 	@scripts/need golangci-lint
