@@ -16,13 +16,25 @@ func serveCommand(a *app) *cobra.Command {
 		database           databaseFlags
 		grpcBind, httpBind setting
 		unauthenticated    bool
+		trackFlags         []string
 	)
 	cmd := &cobra.Command{
-		Use:     "serve",
-		Short:   "Serve the feed, and run its sources and sinks",
-		Example: `  outfeed serve --config outfeed.yaml`,
-		Args:    noArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Use:   "serve",
+		Short: "Serve the feed, and run its sources and sinks",
+		Example: `  outfeed serve --config outfeed.yaml
+  outfeed serve --db postgres://localhost/app --track tenants
+  outfeed serve --db postgres://localhost/app --track billing.orders:type=order:columns=id,total:tenant=org_id`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(trackFlags) > 0 {
+				return nil // further tables
+			}
+			return noArgs(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			tracks, err := parseTracks(append(trackFlags, args...))
+			if err != nil {
+				return err
+			}
 			overrides := slices.Concat(grpcBind.override("grpc.bind"), httpBind.override("http.bind"))
 			if cmd.Flags().Changed("allow-unauthenticated") {
 				overrides = append(overrides, config.Override{Key: "allow_unauthenticated", Value: strconv.FormatBool(unauthenticated), Origin: "--allow-unauthenticated"})
@@ -30,6 +42,9 @@ func serveCommand(a *app) *cobra.Command {
 			file, warnings, err := database.load(overrides...)
 			if err != nil {
 				return err
+			}
+			for _, track := range tracks {
+				file.Track = append(slices.DeleteFunc(file.Track, func(t config.Track) bool { return t.Type == track.Type }), track)
 			}
 			for _, warning := range warnings {
 				a.log.Warn(warning.Message, "key", warning.Key)
@@ -40,6 +55,7 @@ func serveCommand(a *app) *cobra.Command {
 	database.add(cmd)
 	grpcBind.add(cmd.Flags(), "grpc", "the `HOST:PORT` to serve gRPC on (default "+config.DefaultGRPC+")")
 	httpBind.add(cmd.Flags(), "http", "the `HOST:PORT` to serve HTTP on (default "+config.DefaultHTTP+")")
+	cmd.Flags().StringArrayVar(&trackFlags, "track", nil, "publish the changes to a `TABLE`; repeatable; may be followed by "+trackOptions)
 	cmd.Flags().BoolVar(&unauthenticated, "allow-unauthenticated", false, "allow an address beyond loopback with no authentication")
 	return cmd
 }

@@ -121,7 +121,7 @@ func (s *server) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := s.publish(ctx); err != nil {
+	if err := s.trackTables(ctx); err != nil {
 		return err
 	}
 	for _, hook := range serverHooks {

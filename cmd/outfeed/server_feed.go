@@ -29,14 +29,6 @@ func (s *server) openFeed(ctx context.Context) error {
 	return nil
 }
 
-// publish applies the configuration's tracked tables.
-func (s *server) publish(context.Context) error {
-	if len(s.config.Track) > 0 {
-		return errors.New("this build cannot track tables")
-	}
-	return nil
-}
-
 // untilDatabaseAnswers repeats step for as long as the database is away. What
 // waiting cannot cure, such as a wrong password, is returned at once.
 func (s *server) untilDatabaseAnswers(ctx context.Context, step func() error) error {
