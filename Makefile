@@ -5,6 +5,7 @@ SHELL := bash
 # What the tests run besides Go. scripts/programs.txt says where each comes from.
 TEST_PROGRAMS := initdb
 TEST_PROGRAMS += pgbouncer
+TEST_PROGRAMS += sqlite3
 TEST_PROGRAMS += grpcurl
 
 # scripts/need links the programs that it installs here.

@@ -11,7 +11,10 @@ import (
 // Backfill is the progress of the "snapshot" events for a table's existing rows.
 type Backfill = store.Backfill
 
-// The values of Backfill.Status.
+// BackfillStatus says how far a backfill has come.
+type BackfillStatus = store.BackfillStatus
+
+// The statuses. One that was interrupted, or that no process has taken up yet, is running.
 const (
 	BackfillOff      = store.BackfillOff
 	BackfillRunning  = store.BackfillRunning

@@ -50,7 +50,15 @@ func (f *Feed) eachPolicy(ctx context.Context, apply func(context.Context, Reten
 	var results []Pruned
 	var errs []error
 	for _, r := range f.config.Retention {
-		result, err := apply(ctx, r)
+		// Another process may have tracked the type.
+		t, err := f.trackedTable(ctx, r.Type, 0)
+		if t != nil && dropsLiveEntities(r) {
+			err = fmt.Errorf("type %q: %w", r.Type, errUncompacted)
+		}
+		result := Pruned{Type: r.Type}
+		if err == nil {
+			result, err = apply(ctx, r)
+		}
 		results, errs = append(results, result), append(errs, err)
 	}
 	return results, errors.Join(errs...)

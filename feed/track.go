@@ -99,10 +99,17 @@ func validType(entityType string) error {
 	return nil
 }
 
+const errUncompacted = table.Problem("the retention of a tracked type needs CompactAfter with DeleteAfter, or rows that never change would lose their only event")
+
+func dropsLiveEntities(r Retention) bool { return r.DeleteAfter > 0 && r.CompactAfter == 0 }
+
 func (f *Feed) definition(model any, t Table) (table.Definition, error) {
 	def := table.Definition{Columns: t.Columns, Tenant: t.Tenant, SoftDelete: t.SoftDelete}
 	if err := validType(t.Type); err != nil {
 		return def, err
+	}
+	if slices.ContainsFunc(f.config.Retention, func(r Retention) bool { return r.Type == t.Type && dropsLiveEntities(r) }) {
+		return def, errUncompacted
 	}
 	if len(t.Columns) == 0 {
 		return def, table.Problem("no columns are listed: name each one to publish")

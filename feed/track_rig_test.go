@@ -32,11 +32,13 @@ type captureRig struct {
 	logged bytes.Buffer
 }
 
-func newCaptureRig(t *testing.T, db *gorm.DB) *captureRig {
+func newCaptureRig(t *testing.T, db *gorm.DB) *captureRig { return captureRigInSchema(t, db, "") }
+
+func captureRigInSchema(t *testing.T, db *gorm.DB, schema string) *captureRig {
 	t.Helper()
 	r := &captureRig{T: t, db: db, postgres: db.Name() == "postgres"}
 	var err error
-	r.feed, err = feed.Open(t.Context(), db, feed.Config{Logger: slog.New(slog.NewTextHandler(r, nil))})
+	r.feed, err = feed.Open(t.Context(), db, feed.Config{Schema: schema, Logger: slog.New(slog.NewTextHandler(r, nil))})
 	r.ok(err)
 	r.recorder = feedtest.Record(t, r.feed)
 	return r

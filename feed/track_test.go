@@ -316,3 +316,19 @@ func TestTrackFromManyReplicasInstallsOnce(t *testing.T) {
 		r.track("items", itemsTable())
 	})
 }
+
+func TestTrackedTypeIsNeverDeletedByAgeAlone(t *testing.T) {
+	captureOnEach(t, func(r *captureRig) {
+		pruner, err := feed.Open(r.Context(), r.db, feed.Config{Attach: true, Retention: []feed.Retention{{Type: "item", DeleteAfter: 1}}})
+		r.ok(err)
+		r.trackItems()
+		r.exec(`insert into items (id) values (1)`)
+		_, pruneErr := pruner.Prune(r.Context())
+		for _, err := range []error{pruneErr, pruner.Track(r.Context(), "items", itemsTable())} {
+			if err == nil || !strings.Contains(err.Error(), "CompactAfter") {
+				r.Errorf("got %v, want a refusal", err)
+			}
+		}
+		r.expect("created 1")
+	})
+}

@@ -54,12 +54,12 @@ func (s *Store) check(ctx context.Context, q sqldb.Querier, stored Track) (Healt
 		h.upkeep = !stored.gap
 		return h, Track{}, nil
 	}
-	h.upkeep = found.bare || !stored.Table.Equal(now.Table) || stored.gap && !stored.NoBackfill
+	h.upkeep = found.behind || !stored.Table.Equal(now.Table) || stored.gap && !stored.NoBackfill
 	return h, now, nil
 }
 
 // Maintain does for a checked type what needs nobody's decision. It fits the triggers to new partitions,
-// column types and unique indexes. It remembers that capture was broken, and starts a backfill once it
+// column types, unique indexes and triggers. It remembers that capture was broken, and starts a backfill once it
 // works again. It never puts back a trigger that was dropped or disabled. It can return ErrBusy.
 func (s *Store) Maintain(ctx context.Context, h Health) (Installation, error) {
 	switch {

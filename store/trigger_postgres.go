@@ -146,12 +146,12 @@ func (s *Store) inspectPostgres(ctx context.Context, q sqldb.Querier, track Trac
 		}
 		if !m.foreign {
 			// A new partition inherits the row trigger, but not this one.
-			result.bare = result.bare || m.truncate == ""
+			result.behind = result.behind || m.truncate == ""
 			truncates = append(truncates, fmt.Sprintf("create or replace trigger %s before truncate on %s execute function %s",
 				sqldb.Quote(truncate), m.name, function))
 		}
 	}
-	if !outdated && !result.bare && result.lost == "" {
+	if !outdated && !result.behind && result.lost == "" {
 		return result, nil
 	}
 

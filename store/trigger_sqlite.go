@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,12 +11,16 @@ import (
 	"github.com/outfeed/outfeed/internal/table"
 )
 
-var sqliteTriggerSuffixes = []string{"_before_insert", "_insert", "_before_update", "_update", "_delete"}
+var (
+	sqliteTriggerSuffixes = []string{"_before_insert", "_insert", "_before_update", "_update", "_delete"}
+	// sqliteTriggerName matches the triggers of any type in any feed.
+	sqliteTriggerName = regexp.MustCompile(`_[0-9a-f]{16}(` + strings.Join(sqliteTriggerSuffixes, "|") + `)$`)
+)
 
 func (s *Store) inspectSQLite(ctx context.Context, q sqldb.Querier, track Track, force bool) (inspection, error) {
 	type trigger struct{ name, sql string }
 	found, err := sqldb.All(ctx, q, func(t *trigger) []any { return []any{&t.name, &t.sql} },
-		`select name, sql from sqlite_master where type = 'trigger' and tbl_name = ?1`, track.Table.Name)
+		`select name, sql from sqlite_master where type = 'trigger' and tbl_name = ?1 collate nocase order by rowid`, track.Table.Name)
 	if err != nil {
 		return inspection{}, err
 	}
@@ -31,7 +36,11 @@ func (s *Store) inspectSQLite(ctx context.Context, q sqldb.Querier, track Track,
 		force = force || !slices.Contains(found, want)
 		create = append(create, want.sql)
 	}
-	if force {
+	// SQLite fires the newest trigger first. If one of the host's changed the row again before ours saw
+	// it, the events would be in the wrong order.
+	ours := slices.IndexFunc(found, func(t trigger) bool { return strings.HasPrefix(t.name, s.captureName(track.Type)) })
+	result.behind = slices.ContainsFunc(found[ours+1:], func(t trigger) bool { return !sqliteTriggerName.MatchString(t.name) })
+	if force || result.behind {
 		result.install = append(s.dropTriggers(track.Type), create...)
 	}
 	return result, nil
@@ -45,7 +54,7 @@ func (s *Store) sqliteTriggers(track Track) []string {
 	}
 	// A row that replaced one with the same id and tenant is an update of that entity.
 	replaced := fmt.Sprintf("(select c.value ->> 0 from %s and c.value ->> 0 = %s and c.value ->> 1 = %s)",
-		w.collisions("insert"), w.ID("new"), w.TenantID("new"))
+		w.collisions("insert"), w.LiveID("new"), w.TenantID("new"))
 	return []string{
 		trigger("before insert", w.noteCollisions("insert")...),
 		trigger("after insert", w.deleteReplaced("insert"),
@@ -53,7 +62,7 @@ func (s *Store) sqliteTriggers(track Track) []string {
 		trigger("before update", w.noteCollisions("update")...),
 		trigger("after update", w.deleteReplaced("update"),
 			w.change(w.LiveID("old"), w.TenantID("old"), w.LiveID("new"), w.TenantID("new"), w.Changed(), w.state()), w.forget("update")),
-		trigger("after delete", w.change(w.LiveID("old"), w.TenantID("old"), "null", "null", "true", "null")),
+		trigger("after delete", w.change(w.LiveID("old"), w.TenantID("old"), "null", "null", "true", "null"), w.forgetDeleted()),
 	}
 }
 
@@ -106,6 +115,10 @@ func (w sqliteWriter) colliding() string {
 		}
 		indexes = append(indexes, strings.Join(equal, " and "))
 	}
+	if w.HasRowID() {
+		// Before an insert, a rowid that is yet to be chosen reads as -1. Such a row must be found afterwards too.
+		indexes = append(indexes, "t."+sqldb.Quote(w.Key[0].Name)+" = -1")
+	}
 	return fmt.Sprintf("%s t where (%s) and %s", w.Quoted(), strings.Join(indexes, " or "), w.Live("t"))
 }
 
@@ -113,9 +126,6 @@ func (w sqliteWriter) noteCollisions(operation string) []string {
 	from := w.colliding()
 	if operation == "update" {
 		from += " and " + w.ID("t") + " is not " + w.ID("old")
-	} else if w.HasRowID() {
-		// Before an insert, a rowid that is yet to be chosen reads as -1.
-		from += " and not (new." + sqldb.Quote(w.Key[0].Name) + " = -1 and " + w.ID("t") + " = '-1')"
 	}
 	return []string{w.forget(operation), fmt.Sprintf(
 		w.Dialect.Q("insert into outfeed.collisions select %s, '%s', entities from (select (select json_group_array(json_array(%s, %s)) from %s) as entities from %s limit 1) where entities <> '[]'"),
@@ -136,4 +146,10 @@ func (w sqliteWriter) deleteReplaced(operation string) string {
 
 func (w sqliteWriter) forget(operation string) string {
 	return fmt.Sprintf(w.Dialect.Q("delete from outfeed.collisions where entity_type = %s and operation = '%s'"), w.entityType, operation)
+}
+
+// forgetDeleted is for recursive_triggers, under which a replaced row does fire the delete trigger.
+func (w sqliteWriter) forgetDeleted() string {
+	return fmt.Sprintf(w.Dialect.Q("update outfeed.collisions set entities = (select json_group_array(json(value)) from json_each(entities)"+
+		" where value ->> 0 is not (select (select %s) from %s)) where entity_type = %s"), w.ID("old"), w.standIns("old"), w.entityType)
 }
