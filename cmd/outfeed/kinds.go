@@ -7,13 +7,14 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/consumer"
 )
 
 // The kinds of source and sink, filled by init functions.
 var (
 	configKinds    config.Kinds
 	sourcePreparer = map[string]func(context.Context, *server, config.Source) (task, error){}
-	sinkPreparer   = map[string]func(context.Context, *server, config.Sink, *grpc.ClientConn) (task, error){}
+	sinkPreparer   = map[string]func(context.Context, *server, config.Sink, grpc.ClientConnInterface) (task, error){}
 )
 
 // sourceKind is a kind under `sources:` whose `config` is a T. Package config
@@ -29,13 +30,13 @@ type sourceKind[T any] struct {
 	prepare func(ctx context.Context, s *server, source config.Source, c T) (task, error)
 }
 
-// sinkKind is sourceKind for `sinks:`.
+// sinkKind is sourceKind for `sinks:`. For a consumer.Sink, use consumerKind.
 type sinkKind[T any] struct {
 	name     string
 	defaults T
 	validate func(config.Sink, T) error
 	// conn leads to the feed in the sink's `from`, and is the server's to close.
-	prepare func(ctx context.Context, s *server, sink config.Sink, conn *grpc.ClientConn, c T) (task, error)
+	prepare func(ctx context.Context, s *server, sink config.Sink, conn grpc.ClientConnInterface, c T) (task, error)
 }
 
 // addSourceKind adds a kind to the program. Call it from an init function.
@@ -49,7 +50,7 @@ func addSourceKind[T any](kind sourceKind[T]) {
 // addSinkKind adds a kind to the program. Call it from an init function.
 func addSinkKind[T any](kind sinkKind[T]) {
 	configKinds.Sinks = append(configKinds.Sinks, config.SinkKind(kind.name, kind.defaults, kind.validate))
-	sinkPreparer[kind.name] = func(ctx context.Context, s *server, sink config.Sink, conn *grpc.ClientConn) (task, error) {
+	sinkPreparer[kind.name] = func(ctx context.Context, s *server, sink config.Sink, conn grpc.ClientConnInterface) (task, error) {
 		return kind.prepare(ctx, s, sink, conn, sink.Config.(T))
 	}
 }
@@ -78,12 +79,20 @@ func (s *server) prepareConnectors(ctx context.Context) error {
 }
 
 // connect returns a connection of its own to the feed that from names.
-func (s *server) connect(from config.From) (conn *grpc.ClientConn, err error) {
+func (s *server) connect(from config.From) (grpc.ClientConnInterface, error) {
 	if from.URI == nil {
-		conn, err = s.dialSelf()
-	} else {
-		conn, err = from.Dial(s.log)
+		conn, err := s.dialSelf()
+		if err == nil {
+			s.onClose(func() { _ = conn.Close() })
+		}
+		return conn, err
 	}
+	target, options, err := from.Target(s.log)
+	if err != nil {
+		return nil, err
+	}
+	// The consumer can abandon a connection of this type once it misses its heartbeats.
+	conn, err := consumer.Dial([]string{target}, options...)
 	if err == nil {
 		s.onClose(func() { _ = conn.Close() })
 	}

@@ -54,6 +54,8 @@ type server struct {
 	feed *feed.Feed
 	// authorizer is nil if no tokens are configured.
 	authorizer api.Authorizer
+	// sinks are the configured sinks. They are added after the hooks have run, before open is set.
+	sinks []*configuredSink
 	// router gets all HTTP requests but those for health and readiness.
 	router             chi.Router
 	grpcAddr, httpAddr net.Addr

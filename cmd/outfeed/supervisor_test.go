@@ -21,7 +21,7 @@ func TestAFailingSinkAffectsNothingElse(t *testing.T) {
 	kinds, preparers := configKinds, maps.Clone(sinkPreparer)
 	t.Cleanup(func() { configKinds, sinkPreparer = kinds, preparers })
 	var read, stoppedBeforeTheFeed atomic.Bool
-	addSinkKind(sinkKind[struct{}]{name: "test", prepare: func(_ context.Context, _ *server, sink config.Sink, conn *grpc.ClientConn, _ struct{}) (task, error) {
+	addSinkKind(sinkKind[struct{}]{name: "test", prepare: func(_ context.Context, _ *server, sink config.Sink, conn grpc.ClientConnInterface, _ struct{}) (task, error) {
 		return func(ctx context.Context) error {
 			switch sink.ID {
 			case "panics":

@@ -104,8 +104,18 @@ func parse(uri string, bareIsTLS bool) (endpoint, error) {
 // setting is given. Calls take turns among the addresses that are up, so a
 // retry goes to another replica. A nil log is [slog.Default].
 func (c Config) Dial(log *slog.Logger, extra ...grpc.DialOption) (*grpc.ClientConn, error) {
-	if err := c.Validate(); err != nil {
+	target, options, err := c.Target(log)
+	if err != nil {
 		return nil, err
+	}
+	return grpc.NewClient(target, append(options, extra...)...)
+}
+
+// Target returns the arguments that Dial gives to [grpc.NewClient], for a caller
+// that replaces a connection which has gone silent.
+func (c Config) Target(log *slog.Logger) (string, []grpc.DialOption, error) {
+	if err := c.Validate(); err != nil {
+		return "", nil, err
 	}
 	endpoints, _ := c.endpoints() // validated
 	transport := &transport{TransportCredentials: insecure.NewCredentials(), byAddress: map[string]*tls.Config{}}
@@ -114,7 +124,7 @@ func (c Config) Dial(log *slog.Logger, extra ...grpc.DialOption) (*grpc.ClientCo
 		if e.tls {
 			config, err := c.Config(e.host, log)
 			if err != nil {
-				return nil, err
+				return "", nil, err
 			}
 			transport.TransportCredentials = credentials.NewTLS(nil)
 			transport.byAddress[e.hostPort] = config
@@ -139,7 +149,7 @@ func (c Config) Dial(log *slog.Logger, extra ...grpc.DialOption) (*grpc.ClientCo
 	if c.Token != "" {
 		options = append(options, grpc.WithPerRPCCredentials(Bearer(c.Token)))
 	}
-	return grpc.NewClient("outfeed:///"+url.PathEscape(endpoints[0].hostPort), append(options, extra...)...)
+	return "outfeed:///" + url.PathEscape(endpoints[0].hostPort), options, nil
 }
 
 // Bearer sends a token with every call, also without TLS.

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/lease"
+	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/migrations"
+)
+
+// run is the sink's task. It delivers whenever this replica has the lease.
+func (k *configuredSink) run(ctx context.Context) error {
+	s := k.server
+	db, err := sqldb.New(s.db, s.config.Schema)
+	if err == nil {
+		err = migrations.Consumer.Apply(ctx, s.db, s.config.Schema)
+	}
+	if err == nil {
+		k.set(sinkStandby, nil)
+		leases := lease.Table{DB: db, Name: "outfeed.sink_leases", Logger: k.log}
+		err = leases.Hold(ctx, k.config.ID, func(ctx context.Context, _ *lease.Lease) error {
+			defer k.set(sinkStandby, nil)
+			return k.deliver(ctx)
+		})
+	}
+	if err != nil && ctx.Err() == nil {
+		k.set(sinkBlocked, err)
+	}
+	return err
+}
+
+func (k *configuredSink) deliver(ctx context.Context) error {
+	sink, err := k.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer sink.release()
+	k.log.Info("this replica delivers")
+	settings := k.settings(sink)
+	settings.FromNow, settings.Observe = k.config.From.Start == config.StartNow, k.observe
+	for {
+		err := consumer.Run(ctx, k.conn, settings, sink)
+		if !checkpointRefused(err) {
+			return err
+		}
+		// Trying again, here or on another replica, would be unsafe: a bare id looks
+		// valid after a restore, and once the head has passed it. So the lease stays.
+		k.log.Error("stopped until its checkpoint is reset", "error", err)
+		k.set(sinkStopped, err)
+		if err := k.awaitReset(ctx, sink); err != nil {
+			return err
+		}
+	}
+}
+
+func checkpointRefused(err error) bool {
+	refusals := []error{consumer.ErrRewound, consumer.ErrExpired, consumer.ErrForeign, consumer.ErrBadCursor, consumer.ErrBeyondHead}
+	return slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) })
+}
+
+// awaitReset returns once the sink's checkpoint has changed.
+func (k *configuredSink) awaitReset(ctx context.Context, sink consumer.Sink) error {
+	var refused *consumer.Checkpoint
+	for {
+		stored, err := sink.Load(ctx, k.config.ID)
+		switch {
+		case err != nil: // The target is away, which changes nothing.
+		case refused == nil && stored.ID == k.status().progress.Checkpoint:
+			refused = &stored
+		case refused == nil || stored != *refused:
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func (k *configuredSink) settings(sink *openSink) consumer.Config {
+	from := k.config.From
+	settings := consumer.Config{
+		Name: k.config.ID, Types: from.Types, EventTypes: from.EventTypes, Tenants: from.Tenants, Service: from.Service,
+		DeadLetters: sink.letters, Logger: k.log,
+	}
+	if k.config.DeadLetters {
+		settings.DeadLetterAfter = deadLetterAfter
+	}
+	return settings
+}
+
+// openSink is a kind's sink behind the configured renaming.
+type openSink struct {
+	consumer.Sink
+	rename map[string]string
+	// letters is the store of the sink's checkpoint if ownStore, and else that in the feed's database.
+	letters  *consumer.Store
+	ownStore bool
+	release  func()
+}
+
+// open builds a new sink and opens it. The caller calls release.
+func (k *configuredSink) open(ctx context.Context) (*openSink, error) {
+	built, release, err := k.build(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if release == nil {
+		release = func() {}
+	}
+	traits, err := built.Open(ctx, k.config.ID)
+	sink := &openSink{Sink: built, rename: k.config.Rename, letters: traits.Store, ownStore: traits.Store != nil, release: release}
+	if err == nil && !sink.ownStore {
+		sink.letters, err = consumer.OpenStore(ctx, k.server.db, k.server.config.Schema)
+	}
+	if err != nil {
+		release()
+		return nil, err
+	}
+	return sink, nil
+}
+
+// Apply renames copies, so that a retry and a dead letter keep the feed's own names.
+func (s *openSink) Apply(ctx context.Context, b consumer.Batch) error {
+	if len(s.rename) > 0 {
+		b.Events = slices.Clone(b.Events)
+		for i, e := range b.Events {
+			if name, ok := s.rename[e.EntityType+"."+e.Type]; ok {
+				b.Events[i].Type = name
+			} else if name, ok := s.rename[e.Type]; ok {
+				b.Events[i].Type = name
+			}
+		}
+	}
+	return s.Sink.Apply(ctx, b)
+}

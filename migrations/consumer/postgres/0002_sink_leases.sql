@@ -1,0 +1,6 @@
+-- Which replica of the binary delivers for each sink, and until when, in milliseconds since 1970.
+create table outfeed.sink_leases (
+  name    text primary key,
+  holder  text not null,
+  expires bigint not null
+);
