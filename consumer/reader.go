@@ -67,7 +67,7 @@ func (r *reader) run(ctx context.Context) {
 		r.refused = refusal(err)
 		err = fault.FromStatus(err)
 		r.update(func(s *Status) { s.Connected, s.ConnErr = false, err })
-		if r.refused {
+		if r.refused || ctx.Err() != nil { // The observer may have given up.
 			r.err = err
 			return
 		}
