@@ -1,6 +1,7 @@
 // Package api serves a feed to other processes.
 //
 // [Register] adds the gRPC services to the host's own server, behind its interceptors and its TLS.
+// [Handler] is the same for HTTP.
 // Without [WithAuthorizer], whoever reaches that server reads everything.
 package api
 

@@ -134,6 +134,7 @@ func (s *server) start(ctx context.Context) (err error) {
 	if err := s.prepareConnectors(ctx); err != nil {
 		return err
 	}
+	s.mountAPI()
 
 	// Both outlive ctx: the tasks need the feed in order to stop cleanly.
 	feedCtx, stopFeed := context.WithCancel(context.WithoutCancel(ctx))

@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/go-chi/chi/v5"
+
+	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/problem"
 )
 
 func (s *server) serveHTTP() (err error) {
@@ -17,15 +20,16 @@ func (s *server) serveHTTP() (err error) {
 		root.Get(path, probe)
 		root.Head(path, probe)
 	}
+	routes := s.guardHost(s.router)
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case root.Match(chi.NewRouteContext(), http.MethodGet, r.URL.Path):
 				root.ServeHTTP(w, r)
 			case s.open.Load():
-				s.router.ServeHTTP(w, r)
+				routes.ServeHTTP(w, r)
 			default:
-				http.Error(w, "starting", http.StatusServiceUnavailable)
+				problem.Of(fault.ErrUnavailable.New("the server is starting")).Write(w)
 			}
 		}),
 		ReadHeaderTimeout: 10 * time.Second,

@@ -1,0 +1,107 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"mime"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/outfeed/outfeed/feed"
+)
+
+const (
+	lastEventID = "Last-Event-ID"
+	eventStream = "text/event-stream"
+	// A client that takes less than sendChunk in stallLimit is cut off.
+	sendChunk = 64 << 10
+)
+
+// stallLimit is a variable for the tests' sake.
+var stallLimit = 30 * time.Second
+
+func wantsStream(r *http.Request) bool {
+	for accepted := range strings.SplitSeq(strings.Join(r.Header.Values("Accept"), ","), ",") {
+		if name, params, _ := mime.ParseMediaType(accepted); name == eventStream {
+			quality, err := strconv.ParseFloat(params["q"], 64)
+			return err != nil || quality > 0
+		}
+	}
+	return false
+}
+
+// streamEvents sends Server-Sent Events. Whatever a user wrote goes in data, as one line of JSON.
+func streamEvents(w http.ResponseWriter, r *http.Request, a access, sub feed.Subscription) error {
+	var (
+		started, broken bool
+		position        int64
+	)
+	err := a.subscribe(r.Context(), sub, func(b feed.Batch) error {
+		var frames bytes.Buffer
+		if !started {
+			w.Header().Set("Content-Type", eventStream)
+			w.Header().Set("X-Accel-Buffering", "no") // or nginx holds events back
+			w.Header().Set("Outfeed-Head", strconv.FormatInt(b.Head, 10))
+			if sub.Start.Now {
+				// If it is cut off before its first event, the client resumes here and not at a later head.
+				fmt.Fprintf(&frames, "id: %d\n\n", b.Position)
+			}
+		}
+		if err := appendFrames(&frames, b, !sub.OmitPayloads); err != nil {
+			return err
+		}
+		err := send(w, frames.Bytes())
+		started, broken, position = true, err != nil, b.Position
+		return err
+	})
+	switch {
+	case !started:
+		return err
+	case broken || r.Context().Err() != nil:
+	case err == nil:
+		_ = send(w, fmt.Appendf(nil, "event: end\nid: %d\ndata: {\"position\":%[1]d}\n\n", position))
+	default:
+		if data, err := json.Marshal(a.problem(r, err)); err == nil {
+			_ = send(w, fmt.Appendf(nil, "event: problem\ndata: %s\n\n", data))
+		}
+	}
+	return nil
+}
+
+func appendFrames(frames *bytes.Buffer, b feed.Batch, withPayloads bool) error {
+	if len(b.Events) == 0 {
+		fmt.Fprintf(frames, ": position %d of %d\n\n", b.Position, b.Head)
+		return nil
+	}
+	events, encoder := batchJSON(b, withPayloads), json.NewEncoder(frames)
+	events[len(events)-1].Cursor = b.Cursor
+	for i := range events {
+		fmt.Fprintf(frames, "id: %d\ndata: ", events[i].ID)
+		if err := encoder.Encode(&events[i]); err != nil {
+			return err
+		}
+		frames.WriteByte('\n')
+	}
+	return nil
+}
+
+// send writes and flushes. Its deadlines replace the host's WriteTimeout, which would end a healthy stream.
+func send(w http.ResponseWriter, data []byte) error {
+	control := http.NewResponseController(w)
+	for chunk := range slices.Chunk(data, sendChunk) {
+		_ = control.SetWriteDeadline(time.Now().Add(stallLimit)) // a host's middleware may hide it
+		if _, err := w.Write(chunk); err != nil {
+			return err
+		}
+	}
+	if err := control.Flush(); err != nil && !errors.Is(err, http.ErrNotSupported) {
+		return err
+	}
+	_ = control.SetWriteDeadline(time.Time{})
+	return nil
+}
