@@ -50,8 +50,7 @@ func (t Table) tick() time.Duration { return t.ttl() / 6 }
 
 // q adapts a statement in which {table} is the table and {now} the database's time in milliseconds.
 func (t Table) q(query string) string {
-	now := t.DB.Pick(`(extract(epoch from clock_timestamp()) * 1000)::bigint`, `cast((julianday('now') - 2440587.5) * 86400000 as integer)`)
-	return t.DB.Q(strings.NewReplacer("{table}", t.Name, "{now}", now).Replace(query))
+	return t.DB.Q(strings.NewReplacer("{table}", t.Name, "{now}", t.DB.Millis()).Replace(query))
 }
 
 // exec reports whether a statement changed a row. It opens no transaction, so that a process that

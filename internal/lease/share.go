@@ -1,0 +1,124 @@
+package lease
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// member is a replica that offers to work for a group. Its row is named "GROUP#ID", and holds the
+// names that it knows, since replicas differ while a new configuration rolls out.
+type member struct {
+	id    string
+	names []string
+}
+
+// Share divides names evenly among the replicas that call it with the same group, and runs work under
+// Hold, on the lease "GROUP/NAME", for each that falls to this one. work's context also ends when its
+// name passes to another replica. Share returns nil when ctx ends, or the first error of a work whose
+// context had not ended; either way it waits for all work.
+func (t Table) Share(ctx context.Context, group string, names []string, work func(ctx context.Context, name string, l *Lease) error) error {
+	offer, err := json.Marshal(names)
+	if err != nil {
+		return err
+	}
+	// These ids sort by age, so a replica that joins takes nothing unless there is enough to share.
+	id, err := uuid.NewV7()
+	if err != nil {
+		return err
+	}
+	self := &Lease{table: t, name: group + "#" + id.String(), holder: string(offer)}
+	defer self.release(ctx)
+
+	workers, ctx := errgroup.WithContext(ctx)
+	running := map[string]context.CancelFunc{}
+	start := func(name string) {
+		ctx, cancel := context.WithCancel(ctx)
+		running[name] = cancel
+		workers.Go(func() error {
+			defer cancel()
+			err := t.Hold(ctx, group+"/"+name, func(ctx context.Context, l *Lease) error { return work(ctx, name, l) })
+			if ctx.Err() != nil {
+				return nil
+			}
+			return err
+		})
+	}
+	for failing := false; ; {
+		members, err := self.meet(ctx, group)
+		if err != nil && !failing {
+			t.warn(ctx, "cannot look for other replicas; retrying", group, err)
+		}
+		if failing = err != nil; !failing {
+			owners := assign(members)
+			for _, name := range names {
+				switch mine, stop := owners[name] == self.name, running[name]; {
+				case mine && stop == nil:
+					start(name)
+				case !mine && stop != nil:
+					stop()
+					delete(running, name)
+				}
+			}
+		}
+		if !sleep(ctx, t.tick()) {
+			return workers.Wait()
+		}
+	}
+}
+
+// meet renews a member's row, and returns the group's live members.
+func (l *Lease) meet(ctx context.Context, group string) ([]member, error) {
+	t := l.table
+	ctx, cancel := context.WithTimeout(ctx, t.ttl())
+	defer cancel()
+	_, err := t.exec(ctx, `insert into {table} (name, holder, expires) values ($1, $2, {now} + $3)
+		on conflict (name) do update set expires = excluded.expires`, l.name, l.holder, t.ttl().Milliseconds())
+	if err != nil {
+		return nil, err
+	}
+	type row struct {
+		name, offer string
+		live        bool
+	}
+	rows, err := sqldb.All(ctx, t.DB.Pool, func(r *row) []any { return []any{&r.name, &r.offer, &r.live} },
+		t.q(`select name, holder, expires > {now} from {table} where substr(name, 1, length($1)) = $1`), group+"#")
+	var members []member
+	for _, r := range rows {
+		m := member{id: r.name}
+		if !r.live {
+			// If this fails, the next round tries again.
+			_, _ = t.exec(ctx, `delete from {table} where name = $1 and expires <= {now}`, r.name)
+		} else if json.Unmarshal([]byte(r.offer), &m.names) == nil {
+			members = append(members, m)
+		}
+	}
+	return members, err
+}
+
+// assign maps each name to a member that knows it. Every replica gets the same result from the same members.
+func assign(members []member) map[string]string {
+	candidates := map[string][]string{}
+	for _, m := range members {
+		for _, name := range m.names {
+			candidates[name] = append(candidates[name], m.id)
+		}
+	}
+	owners, load := map[string]string{}, map[string]int{}
+	scarcest := func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(candidates[a]), len(candidates[b])), cmp.Compare(a, b))
+	}
+	idlest := func(a, b string) int { return cmp.Or(cmp.Compare(load[a], load[b]), cmp.Compare(a, b)) }
+	for _, name := range slices.SortedFunc(maps.Keys(candidates), scarcest) {
+		owners[name] = slices.MinFunc(candidates[name], idlest)
+		load[owners[name]]++
+	}
+	return owners
+}
