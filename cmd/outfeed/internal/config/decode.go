@@ -46,6 +46,10 @@ func (d *decoder) decode(at place, v reflect.Value) {
 		d.decodeStruct(at, v)
 	case kind == reflect.Slice && !textual:
 		d.decodeList(at, v)
+	case v.Type() == reflect.TypeFor[Mapping]():
+		if d.expect(at, mapping) && at.shape == mapping {
+			v.Set(reflect.ValueOf(d.decodeFree(at)))
+		}
 	case kind == reflect.Map:
 		d.decodeMap(at, v)
 	default:

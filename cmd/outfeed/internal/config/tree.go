@@ -30,6 +30,7 @@ type node struct {
 	origin   string // set if it is an override
 	key      string // set in a mapping
 	text     string
+	literal  bool // a number or a boolean, without quotes
 	children []*node
 }
 
@@ -147,7 +148,7 @@ func (d *decoder) convert(in ast.Node, anchors map[string]*node) *node {
 		n.shape = mapping
 		d.convertPairs(n, in.Values, anchors)
 	default: // numbers and booleans
-		n.text = in.GetToken().Value
+		n.text, n.literal = in.GetToken().Value, true
 	}
 	return n
 }

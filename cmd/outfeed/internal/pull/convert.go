@@ -1,0 +1,113 @@
+package pull
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/outfeed/outfeed/connector/grpcpull"
+	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/intake"
+)
+
+// scope is what the paths of one event can see.
+type scope struct {
+	partition         string
+	response, element protoreflect.Message
+}
+
+func (p *Plan) convert(ctx context.Context, at grpcpull.Position, response *message) (grpcpull.Page, error) {
+	page, s := grpcpull.Page{Offset: at.Offset}, scope{partition: at.Partition, response: response}
+	advance := func(ofResponse bool) error {
+		if p.offset == nil || p.offset.ofResponse != ofResponse {
+			return nil
+		}
+		offset, err := p.read(ctx, p.offset, s)
+		// proto3 cannot tell 0 from a heartbeat that has no offset, and no stream goes back to 0.
+		if offset != "" && (offset != "0" || page.Offset == "") {
+			page.Offset = offset
+		}
+		return under("offset.from", err)
+	}
+	for _, s.element = range p.elements(response) {
+		item := p.item(ctx, s)
+		if errors.As(item.Err, new(lookupError)) {
+			return page, item.Err
+		}
+		if err := advance(false); err != nil {
+			return page, err
+		}
+		page.Items = append(page.Items, item)
+	}
+	err := advance(true)
+	page.More = p.unpack != nil && len(page.Items) > 0 && page.Offset != at.Offset
+	return page, err
+}
+
+// elements returns the messages of a response that become events.
+func (p *Plan) elements(response protoreflect.Message) []protoreflect.Message {
+	switch found := p.unpack.get(response).Interface().(type) {
+	case protoreflect.Message:
+		return []protoreflect.Message{found}
+	case protoreflect.List:
+		elements := make([]protoreflect.Message, found.Len())
+		for i := range elements {
+			elements[i] = found.Get(i).Message()
+		}
+		return elements
+	}
+	return nil
+}
+
+func (p *Plan) item(ctx context.Context, s scope) grpcpull.Item {
+	event := feed.Event{EntityType: p.id, Type: "received", Metadata: map[string]string{
+		"grpc.method":    p.fullName[1:],
+		"grpc.partition": s.partition,
+	}}
+	if p.config.Fields.EntityID == "" {
+		event.EntityID = intake.EntityID()
+	}
+	var names Names
+	var failure error
+	for i, name := range names.all() {
+		var err error
+		*name, err = p.read(ctx, p.names[i], s)
+		failure = cmp.Or(failure, err)
+	}
+	p.config.Defaults.apply(&event)
+	names.apply(&event)
+	key, keyErr := p.read(ctx, p.dedupKey, s)
+
+	var jsonErr, binaryErr error
+	if p.config.Format != "protobuf" {
+		event.ContentType = "application/json"
+		if event.Payload, jsonErr = p.codec.marshal(ctx, s.element); jsonErr != nil {
+			jsonErr = fmt.Errorf("the message has no JSON form, so it is kept as protobuf: %w", jsonErr)
+		}
+	}
+	if p.config.Format == "protobuf" || jsonErr != nil {
+		event.ContentType = "application/protobuf"
+		event.Metadata["grpc.message_type"] = string(s.element.Descriptor().FullName())
+		event.Payload, binaryErr = proto.MarshalOptions{Deterministic: true, AllowPartial: true}.Marshal(s.element.Interface())
+	}
+	return grpcpull.Item{Event: event, Key: key, Err: cmp.Or(jsonErr, binaryErr, failure, keyErr)}
+}
+
+// read returns "" for no pick, and for a value that is absent.
+func (p *Plan) read(ctx context.Context, from *pick, s scope) (string, error) {
+	switch {
+	case from == nil:
+		return "", nil
+	case from.partition:
+		return s.partition, nil
+	case len(from.path) == 0:
+		return p.codec.text(ctx, nil, protoreflect.ValueOfMessage(s.response))
+	case from.ofResponse:
+		return p.codec.text(ctx, from.last().target(), from.get(s.response))
+	}
+	return p.codec.text(ctx, from.last().target(), from.get(s.element))
+}
