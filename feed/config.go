@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+
+	"gorm.io/gorm"
 )
 
 // Config configures a feed. Its zero value works.
@@ -20,6 +22,10 @@ type Config struct {
 	// ReplayConnections bounds how many of the pool's connections all readers of history and state
 	// take together. Default: a quarter of the pool's limit and at least 1, or 4 if it has no limit.
 	ReplayConnections int
+
+	// Standby is a streaming standby of the PostgreSQL database, from which replays read as much history
+	// as it has. It may lag or fail: the rest comes from the primary. State always does.
+	Standby *gorm.DB
 
 	// Retention is applied by Run, about once a minute. Default: every event is kept.
 	Retention []Retention

@@ -33,6 +33,8 @@ type Feed struct {
 	log    *slog.Logger
 	tail   *tail
 
+	standby standby
+
 	reads      *semaphore.Weighted // the readers' share of the pool
 	prefetches *semaphore.Weighted
 
@@ -73,7 +75,12 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 		prefetches: semaphore.NewWeighted(int64(config.ReplayConnections)),
 		resolvers:  map[string]state.Resolver{},
 	}
-	f.tail = newTail(s, f.log)
+	if config.Standby != nil {
+		if f.standby.store, err = s.Standby(config.Standby); err != nil {
+			return nil, fmt.Errorf("feed.Config.Standby: %w", err)
+		}
+	}
+	f.tail = newTail(s, d.Pool, f.log)
 	f.life, f.stop = context.WithCancelCause(context.Background())
 	return f, nil
 }

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"log/slog"
 	"sync/atomic"
@@ -19,7 +20,8 @@ const (
 	sweepEvery = time.Minute
 	// A step's first deadline. It only gets the feed off a dead connection: it doubles whenever it
 	// expires, so that a backlog of any size is numbered in the end.
-	stepTimeout = 15 * time.Second
+	stepTimeout = 10 * time.Second
+	pingTimeout = 5 * time.Second
 )
 
 // view is what this process knows of the feed after a pass. It never changes.
@@ -35,6 +37,7 @@ type view struct {
 // tail runs the passes of one process and shares what they find with all of its subscribers.
 type tail struct {
 	store       *store.Store
+	pool        *sql.DB
 	log         *slog.Logger
 	view        atomic.Pointer[view]
 	subscribers atomic.Int64
@@ -47,8 +50,8 @@ type tail struct {
 	swept    time.Time
 }
 
-func newTail(s *store.Store, log *slog.Logger) *tail {
-	t := &tail{store: s, log: log, turn: make(chan struct{}, 1), timeout: stepTimeout}
+func newTail(s *store.Store, pool *sql.DB, log *slog.Logger) *tail {
+	t := &tail{store: s, pool: pool, log: log, turn: make(chan struct{}, 1), timeout: stepTimeout}
 	t.view.Store(&view{changed: make(chan struct{})})
 	return t
 }
@@ -116,8 +119,20 @@ func (t *tail) logChange(err error) {
 	}
 }
 
+func (t *tail) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	return t.pool.PingContext(ctx)
+}
+
 // step runs one pass and publishes its view.
 func (t *tail) step(ctx context.Context) (err error) {
+	// Where one connection was dead, the pool's others may be too. Each must not cost a longer deadline.
+	if t.err != nil {
+		if err := t.ping(ctx); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()
 	defer func() {

@@ -41,7 +41,11 @@ func (s *Store) eraseEvents(ctx context.Context, events []Event) (n int64, err e
 	erase := s.db.Q(`update outfeed.events set payload = null, content_type = null, metadata = null
 		where (payload is not null or content_type is not null or metadata is not null) and id in ` + sqldb.List(&args, ids))
 	err = s.db.Write(ctx, func(tx sqldb.Querier) error {
-		// First, because pruning also locks this row before any event.
+		if s.db.Postgres { // first, because pruning also locks this row before any event
+			if _, err := tx.ExecContext(ctx, s.db.Q(lockFeedRow)); err != nil {
+				return err
+			}
+		}
 		if _, err := tx.ExecContext(ctx, s.db.Q(`update outfeed.feed set erasures = erasures + 1`)); err != nil {
 			return err
 		}

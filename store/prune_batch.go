@@ -70,12 +70,15 @@ func (p pruner) window(ctx context.Context, step string, after int64, cutoff tim
 	return through, len(page.Events) == pruneBatch, nil
 }
 
+// The timeout frees the row if this process freezes or is cut off while it holds it.
+const lockFeedRow = `set local idle_in_transaction_session_timeout = '30s'; select from outfeed.feed for update`
+
 // remove deletes one batch, and records in the same transaction what readers must know of it.
 func (p pruner) remove(ctx context.Context, tx sqldb.Querier, step, condition string, cutoff any, after, through int64) (int, error) {
 	if p.db.Postgres {
 		// The row lock lets one pruner work at a time. Passes only read that row.
 		const prepare = `set local enable_seqscan = off; set local enable_hashjoin = off; set local enable_mergejoin = off;
-			set local enable_material = off; set local jit = off; select from outfeed.feed for update`
+			set local enable_material = off; set local jit = off; ` + lockFeedRow
 		if _, err := tx.ExecContext(ctx, p.db.Q(prepare)); err != nil {
 			return 0, err
 		}

@@ -49,11 +49,13 @@ func (s *Store) Read(ctx context.Context, q Query) (Page, error) {
 	if q.MaxEvents < 1 {
 		return Page{}, fmt.Errorf("MaxEvents is %d; it must be at least 1", q.MaxEvents)
 	}
-	read := s.readSQLite
+	var page Page
+	var err error
 	if s.db.Postgres {
-		read = s.readPostgres
+		page, err = s.readPostgres(ctx, q, "select * from outfeed.tip()")
+	} else {
+		page, err = s.readSQLite(ctx, q)
 	}
-	page, err := read(ctx, q)
 	if err != nil {
 		return Page{}, fmt.Errorf("reading events: %w", err)
 	}

@@ -19,8 +19,8 @@ const readSettings = `select set_config('enable_seqscan', 'off', true), set_conf
 
 var binaryResults = []int16{1}
 
-// readPostgres makes one round trip, and decodes the rows straight from the wire.
-func (s *Store) readPostgres(ctx context.Context, q Query) (Page, error) {
+// readPostgres makes one round trip, and decodes the rows straight from the wire. tip is the query for the page's tip.
+func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, error) {
 	columns := thinColumns
 	if q.MaxBodyBytes > 0 {
 		// A running total costs the server more than the rest of the query. Instead each event has an
@@ -50,7 +50,7 @@ func (s *Store) readPostgres(ctx context.Context, q Query) (Page, error) {
 			return nil
 		}},
 		// Last, because the lock on events then keeps the table from being replaced in between.
-		{query: s.db.Q("select * from outfeed.tip()"), row: page.Tip.parse},
+		{query: s.db.Q(tip), row: page.Tip.parse},
 		{query: "commit"},
 	}
 	var batch pgconn.Batch
@@ -81,7 +81,7 @@ func (s *Store) readPostgres(ctx context.Context, q Query) (Page, error) {
 	}
 	if rows.cut && len(rows.events) == 0 {
 		q.MaxEvents = max(1, min(q.MaxEvents/2, q.MaxBodyBytes/rows.largest))
-		return s.readPostgres(ctx, q)
+		return s.readPostgres(ctx, q, tip)
 	}
 	page.Events = rows.events
 	page.finish(q, rows.cut, rows.largest)

@@ -19,8 +19,17 @@ import (
 
 // openFeed waits for the database, and migrates it.
 func (s *server) openFeed(ctx context.Context) error {
+	settings := feedConfig(s.config, s.log)
+	if s.config.Standby != "" {
+		standby, err := dburl.Open(s.config.Standby)
+		if err != nil {
+			return err
+		}
+		s.onClose(func() { _ = dburl.Close(standby) })
+		settings.Standby = standby
+	}
 	err := s.untilDatabaseAnswers(ctx, func() (err error) {
-		s.feed, err = feed.Open(ctx, s.db, feedConfig(s.config, s.log))
+		s.feed, err = feed.Open(ctx, s.db, settings)
 		return err
 	})
 	if err != nil {

@@ -31,6 +31,7 @@ const (
 type File struct {
 	Name                 string      `json:"name,omitempty" jsonschema:"The feed's name, as consumers and operators see it."`
 	Database             string      `json:"database,omitempty" jsonschema:"A postgres:// URL, or the path of a SQLite file. Default: outfeed.db."`
+	Standby              string      `json:"standby,omitempty" jsonschema:"The postgres:// URL of a streaming standby, from which replays read old history."`
 	Schema               string      `json:"schema,omitempty" jsonschema:"The schema of Outfeed's tables; on SQLite, their prefix. Default: outfeed."`
 	GRPC                 GRPC        `json:"grpc,omitzero" jsonschema:"The gRPC listener."`
 	HTTP                 Listener    `json:"http,omitzero" jsonschema:"The HTTP listener."`

@@ -23,6 +23,7 @@ func (f *File) Validate() error {
 	_, schemaErr := sqldb.NewDialect("postgres", f.Schema)
 	errs := []error{
 		under("database", dburl.Check(f.Database)),
+		under("standby", f.checkStandby()),
 		under("schema", schemaErr),
 		under("grpc.bind", f.exposure(f.GRPC.Listener)),
 		under("http.bind", f.exposure(f.HTTP)),
@@ -188,4 +189,14 @@ func under(key string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", key, err)
+}
+
+func (f *File) checkStandby() error {
+	switch {
+	case f.Standby == "":
+		return nil
+	case !dburl.IsPostgres(f.Standby) || !dburl.IsPostgres(f.Database):
+		return errors.New("both it and the database must be postgres:// URLs")
+	}
+	return dburl.Check(f.Standby)
 }

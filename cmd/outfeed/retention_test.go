@@ -1,0 +1,41 @@
+package main
+
+import (
+	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/outfeed/outfeed/internal/dbtest"
+	"github.com/outfeed/outfeed/internal/feedkit"
+)
+
+func TestEraseAndPruneBesideAServer(t *testing.T) {
+	dbtest.EachURL(t, func(t *testing.T, database string) {
+		s := startServe(t, "--db", database)
+		appendEvents(t, database, paidOrder, paidOrder, paidOrder)
+		runOutfeed(t, "get", "1", "--addr", s.grpc).expect(t, 0, "total")
+
+		runOutfeed(t, "erase", "--db", database).expect(t, exitUsage, "entity tenant")
+		runOutfeed(t, "erase", "--db", database, "--entity", "42").expect(t, exitUsage, "needs --type")
+		runOutfeed(t, "erase", "--db", database, "--tenant", "").expect(t, exitUsage, "is empty")
+		runOutfeed(t, "erase", "--db", database, "--tenant", "other").expect(t, 0, "erased: 0")
+		runOutfeed(t, "erase", "--db", database, "--type", "order", "--entity", "42").expect(t, 0, "erased: 3")
+		runOutfeed(t, "get", "1", "--addr", s.grpc).expect(t, exitNoState, "NO_STATE")
+
+		file := configFile(t, "retention: [{ type: order, compact_after: 1ms }]")
+		runOutfeed(t, "prune", "--db", database).expect(t, exitUsage, "no retention")
+		runOutfeed(t, "prune", "--db", database, "--config", file, "--dry-run").expect(t, 0, "order  2              0")
+		runOutfeed(t, "prune", "--db", database, "--config", file).expect(t, 0, "order  2          0")
+		runOutfeed(t, "get", "1", "--addr", s.grpc).expect(t, exitNoState, "EVENT_NOT_FOUND")
+
+		stream := subscribeAll(t, feedkit.Dial(t, s.grpc))
+		if e, err := stream.Recv(); err != nil || e.GetId() != 3 {
+			t.Fatalf("got %v, %v", e, err)
+		}
+		runOutfeed(t, "new-epoch", "--db", database).expect(t, 0)
+		if _, err := stream.Recv(); status.Code(err) != codes.Unavailable {
+			t.Errorf("after a new epoch: %v", err)
+		}
+	})
+}
