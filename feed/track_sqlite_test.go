@@ -60,7 +60,7 @@ func TestSQLiteWritesFromAnotherProgram(t *testing.T) {
 	r, path := captureOnSQLite(t)
 	r.exec(`create table notes (id text primary key, org int, at datetime, f real, tags text[], doc json, old text)`)
 	r.track("notes", feed.Table{Type: "note", Columns: []string{"at", "f", "tags", "doc", "old"}, Tenant: "org", History: true})
-	shell := testkit.Start(t, exec.Command(testkit.Program(t, "sqlite3"), path, `pragma trusted_schema = on;
+	shell := testkit.Start(t, exec.Command(testkit.Program(t, "sqlite3"), path, `
 		insert into notes (id, org) values ('é', 1);
 		replace into notes values ('é', 2, '2024-01-02T03:04:05.60Z', 0.1 + 0.2, '{1}', '{ }', null);
 		alter table notes drop column old;

@@ -237,6 +237,10 @@ func TestTrackRefusals(t *testing.T) {
 			refusals = append(refusals,
 				refusal{"lax", feed.Table{Type: "t", Columns: id}, "deferrable"},
 				refusal{"base", feed.Table{Type: "t", Columns: id}, "inheritance"})
+			// PostgreSQL has had virtual columns since version 18.
+			if r.db.Exec(`create table sums (id int primary key, twice int generated always as (2 * id) virtual)`).Error == nil {
+				refusals = append(refusals, refusal{"sums", feed.Table{Type: "t", Columns: []string{"twice"}}, "virtual"})
+			}
 		}
 		for _, c := range refusals {
 			if err := r.feed.Track(r.Context(), c.model, c.table); !errors.Is(err, feed.ErrInvalidTable) || !strings.Contains(err.Error(), c.want) {

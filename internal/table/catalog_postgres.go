@@ -40,9 +40,9 @@ with recursive types (attnum, oid, is_array, depth) as (
   where t.typtype <> 'd'
 )
 select a.attname, (array_agg(s.name order by s.depth))[1], (array_agg(s.name order by s.depth desc))[1], bool_or(s.is_array),
-  coalesce(pg_catalog.has_column_privilege($1::bigint::oid, a.attnum, 'select'), false)
+  coalesce(pg_catalog.has_column_privilege($1::bigint::oid, a.attnum, 'select'), false), a.attgenerated = 'v'
 from named s join pg_catalog.pg_attribute a on a.attrelid = $1::bigint::oid and a.attnum = s.attnum
-group by a.attnum, a.attname order by a.attnum`
+group by a.attnum, a.attname, a.attgenerated order by a.attnum`
 
 	findKey = `
 select a.attname from pg_catalog.pg_index i
@@ -83,10 +83,12 @@ func (c *catalog) loadPostgres(ctx context.Context, q sqldb.Querier) error {
 
 	type attribute struct {
 		Column
-		element  string
-		readable bool
+		element           string
+		readable, virtual bool
 	}
-	fields := func(a *attribute) []any { return []any{&a.Name, &a.Type, &a.element, &a.Array, &a.readable} }
+	fields := func(a *attribute) []any {
+		return []any{&a.Name, &a.Type, &a.element, &a.Array, &a.readable, &a.virtual}
+	}
 	attributes, err := sqldb.All(ctx, q, fields, findColumns, oid)
 	if err != nil {
 		return err
@@ -95,7 +97,9 @@ func (c *catalog) loadPostgres(ctx context.Context, q sqldb.Querier) error {
 		a.Kind = postgresKinds[a.element]
 		c.Columns = append(c.Columns, a.Column)
 		if !a.readable {
-			c.unreadable = append(c.unreadable, a.Name)
+			c.unfit[a.Name] = "cannot be read: this role lacks SELECT on it"
+		} else if a.virtual {
+			c.unfit[a.Name] = "is virtual, and triggers cannot see its changes"
 		}
 	}
 	c.key, err = sqldb.Column[string](ctx, q, findKey, oid)

@@ -32,7 +32,7 @@ func (c *catalog) loadSQLite(ctx context.Context, q sqldb.Querier) error {
 		return err
 	case !isTable:
 		return Problemf("%q is not a table: views and virtual tables cannot be tracked", c)
-	case slices.Contains([]string{"events", "tracks", "collisions"}, strings.TrimPrefix(c.Name, c.Dialect.Schema+"_")) && strings.HasPrefix(c.Name, c.Dialect.Schema+"_"):
+	case c.Name == c.Dialect.Q("outfeed.events"), c.Name == c.Dialect.Q("outfeed.tracks"):
 		return Problemf("table %q is the feed's own", c)
 	case encoding != "UTF-8":
 		return Problemf("the database's encoding is %s; tracking needs UTF-8", encoding)

@@ -91,12 +91,13 @@ type Table struct {
 // catalog is a table before any columns are chosen.
 type catalog struct {
 	Table
-	key        []string
-	unreadable []string
+	key []string
+	// unfit says why a column cannot be used.
+	unfit map[string]string
 }
 
 func load(ctx context.Context, q sqldb.Querier, d sqldb.Dialect, schema, name string) (*catalog, error) {
-	c := &catalog{Table: Table{Dialect: d, Schema: schema, Name: name}}
+	c := &catalog{Table: Table{Dialect: d, Schema: schema, Name: name}, unfit: map[string]string{}}
 	if strings.ContainsRune(name, 0) || strings.ToValidUTF8(name, "") != name {
 		return nil, Problemf("there is no table %q", name)
 	}
@@ -150,8 +151,8 @@ func (c *catalog) choose(def Definition) (*Table, error) {
 		case i < 0:
 			problem = Problemf("table %q has no column %q; it has %q", c, name, Names(c.Columns))
 			return Column{}
-		case slices.Contains(c.unreadable, name):
-			problem = Problemf("this role lacks SELECT on column %q of table %q", name, c)
+		case c.unfit[name] != "":
+			problem = Problemf("column %q of table %q %s", name, c, c.unfit[name])
 		}
 		column := c.Columns[i]
 		if !c.Dialect.Postgres && slices.Contains(def.Booleans, name) {
