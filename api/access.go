@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -125,4 +127,31 @@ func (a access) entities(ctx context.Context, q feed.EntityQuery) (feed.EntityPa
 	}
 	q.Tenants = f.Tenants
 	return a.feed.Entities(ctx, q)
+}
+
+// owner names the caller among the feed's consumers. Scopes without a name are told apart by what they allow.
+func (a access) owner() string {
+	if a.scope.Name != "" || a.seesAll() {
+		return a.scope.Name
+	}
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q", a.scope.Types, a.scope.Tenants))
+	return fmt.Sprintf("scope-%x", digest[:12])
+}
+
+func (a access) seesAll() bool { return a.scope.Types == nil && a.scope.Tenants == nil }
+
+// covers says that the caller may see every event that f selects, and so counts and errors about them.
+func (a access) covers(f feed.Filter) bool {
+	within := func(asked, allowed []string) bool {
+		return allowed == nil || len(asked) > 0 && !slices.ContainsFunc(asked, func(v string) bool { return !slices.Contains(allowed, v) })
+	}
+	return within(f.Types, a.scope.Types) && within(f.Tenants, a.scope.Tenants)
+}
+
+func (a access) attend(ctx context.Context, who feed.Identity) (_ *feed.Attendance, err error) {
+	if who.Filter, err = a.filter(who.Filter); err != nil {
+		return nil, err
+	}
+	who.Owner = a.owner()
+	return a.feed.Attend(ctx, who)
 }

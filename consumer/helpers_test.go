@@ -281,6 +281,9 @@ type tap struct {
 }
 
 func (c *tap) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	if desc.ClientStreams { // the reports
+		return c.ClientConnInterface.NewStream(ctx, desc, method, opts...)
+	}
 	c.streams.Add(1)
 	stream, err := c.ClientConnInterface.NewStream(ctx, desc, method, opts...)
 	return tappedStream{stream, c}, err

@@ -17,10 +17,17 @@ import (
 // bad Config, a checkpoint or a token that the producer refuses ([ErrRewound] and the like), or a
 // [Permanent] error from the sink.
 //
+// Run also reports its checkpoint and last error to the producer, for its operators. That is best
+// effort, and never holds up an event.
+//
 // conn stays the caller's. Make it with [Dial]: any other connection works, but only its own keepalive
 // can take it off a TCP connection that has gone silent.
 func Run(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, sink Sink) error {
-	l, err := open(ctx, conn, cfg, sink)
+	l, err := newLoop(conn, cfg, sink)
+	if err == nil {
+		defer l.announce(ctx, conn)()
+		err = l.open(ctx)
+	}
 	if err == nil {
 		err = l.follow(ctx)
 	}
@@ -37,7 +44,10 @@ func Replay(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, boun
 	if err := bounds.check(); err != nil {
 		return err
 	}
-	l, err := open(ctx, conn, cfg, sink)
+	l, err := newLoop(conn, cfg, sink)
+	if err == nil {
+		err = l.open(ctx)
+	}
 	if err == nil {
 		s := &session{loop: l, replay: true, stored: Checkpoint{ID: bounds.After, Valid: bounds.After > 0}}
 		err = s.run(ctx, newReader(l.reporter, conn, s.stored, bounds))
@@ -58,7 +68,7 @@ type loop struct {
 
 const maxPartitions = 1024
 
-func open(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, sink Sink) (*loop, error) {
+func newLoop(conn grpc.ClientConnInterface, cfg Config, sink Sink) (*loop, error) {
 	cfg, err := cfg.withDefaults()
 	l := &loop{reporter: &reporter{cfg: &cfg, blocked: map[*retrier]failure{}}, conn: conn, sink: sink}
 	if err != nil {
@@ -67,25 +77,30 @@ func open(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, sink S
 	if conn == nil || sink == nil {
 		return l, errors.New("the connection or the sink is nil")
 	}
-	err = l.retry(ctx, func() (err error) {
-		l.traits, err = sink.Open(ctx, cfg.Name)
+	return l, nil
+}
+
+func (l *loop) open(ctx context.Context) error {
+	cfg := l.cfg
+	err := l.retry(ctx, func() (err error) {
+		l.traits, err = l.sink.Open(ctx, cfg.Name)
 		return err
 	})
 	cfg.State = cfg.State || l.traits.State
 	cfg.DeadLetters = cmp.Or(cfg.DeadLetters, l.traits.Store)
 	switch t := l.traits; {
 	case err != nil:
-		return l, err
+		return err
 	case t.Partitions < 0 || t.Partitions > maxPartitions:
-		return l, fmt.Errorf("the sink has %d partitions; the limit is %d", t.Partitions, maxPartitions)
+		return fmt.Errorf("the sink has %d partitions; the limit is %d", t.Partitions, maxPartitions)
 	case t.MaxBatch < 0:
-		return l, fmt.Errorf("the sink's MaxBatch is %d; it cannot be negative", t.MaxBatch)
+		return fmt.Errorf("the sink's MaxBatch is %d; it cannot be negative", t.MaxBatch)
 	case t.Resync && t.Partitions > 0:
-		return l, errors.New("a sink with partitions cannot resync")
+		return errors.New("a sink with partitions cannot resync")
 	case cfg.DeadLetterAfter > 0 && cfg.DeadLetters == nil:
-		return l, errors.New("dead letters are on, but this sink has no store for them: set Config.DeadLetters")
+		return errors.New("dead letters are on, but this sink has no store for them: set Config.DeadLetters")
 	}
-	return l, nil
+	return nil
 }
 
 // follow runs one session after another, each from the stored checkpoint.
@@ -99,7 +114,7 @@ func (l *loop) follow(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		l.update(func(status *Status) { status.Checkpoint = s.stored.ID })
+		l.update(func(status *Status) { status.Checkpoint, l.loaded = s.stored.ID, true })
 		r := newReader(l.reporter, l.conn, s.stored, Range{Follow: true})
 		err = s.run(ctx, r)
 

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -35,6 +36,10 @@ type reporter struct {
 	mu      sync.Mutex
 	status  Status
 	blocked map[*retrier]failure
+	// loaded says that status has the checkpoint. unannounced is a failure that the producer has not been
+	// told of, which may be over by the next report.
+	loaded      bool
+	unannounced error
 }
 
 type failure struct {
@@ -58,6 +63,7 @@ func (r *reporter) block(who *retrier, f failure) {
 		if r.blocked[who] = f; f.err == nil {
 			delete(r.blocked, who)
 		}
+		r.unannounced = cmp.Or(f.err, r.unannounced)
 		var oldest failure
 		for _, f := range r.blocked {
 			if oldest.err == nil || f.since.Before(oldest.since) {

@@ -12,6 +12,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/roster"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/state"
 	"github.com/outfeed/outfeed/store"
@@ -37,6 +38,8 @@ type Feed struct {
 
 	reads      *semaphore.Weighted // the readers' share of the pool
 	prefetches *semaphore.Weighted
+
+	consumers, connections *roster.Roster[report]
 
 	running atomic.Bool
 	life    context.Context // ends when Run does
@@ -81,6 +84,8 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 		}
 	}
 	f.tail = newTail(s, d.Pool, f.log)
+	f.consumers = &roster.Roster[report]{DB: d, Role: "consumer", Logger: f.log}
+	f.connections = &roster.Roster[report]{DB: d, Role: "connection", Transient: true, Logger: f.log}
 	f.life, f.stop = context.WithCancelCause(context.Background())
 	return f, nil
 }
@@ -97,6 +102,8 @@ func (f *Feed) Run(ctx context.Context) error {
 	defer f.stop(fault.ErrUnavailable.New("the server is shutting down"))
 	background.Go(func() { f.keepPruning(ctx) })
 	background.Go(func() { f.watchTracks(ctx) })
+	background.Go(func() { f.consumers.Run(ctx) })
+	background.Go(func() { f.connections.Run(ctx) })
 	f.tail.run(ctx)
 	return nil
 }

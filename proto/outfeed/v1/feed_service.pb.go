@@ -1260,6 +1260,132 @@ func (x *Backfill) GetFinishedAtId() int64 {
 	return 0
 }
 
+type ReportConsumerRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 255 bytes. Each token has names of its own. Read from the first report only.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The filter of its subscription, by which its lag is counted. Read from the first report only.
+	Filter *Filter `protobuf:"bytes,2,opt,name=filter,proto3" json:"filter,omitempty"`
+	// The id up to which every event is handled. Unset keeps the last one reported.
+	Checkpoint *int64 `protobuf:"varint,3,opt,name=checkpoint,proto3,oneof" json:"checkpoint,omitempty"`
+	// Its subscription is open.
+	Subscribed bool `protobuf:"varint,4,opt,name=subscribed,proto3" json:"subscribed,omitempty"`
+	// Its present failure, if any. The feed keeps the first 2 KiB of the last one.
+	Error string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	// How often in a row it has failed to handle what follows the checkpoint.
+	Attempts      int32 `protobuf:"varint,6,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportConsumerRequest) Reset() {
+	*x = ReportConsumerRequest{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportConsumerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportConsumerRequest) ProtoMessage() {}
+
+func (x *ReportConsumerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportConsumerRequest.ProtoReflect.Descriptor instead.
+func (*ReportConsumerRequest) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ReportConsumerRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ReportConsumerRequest) GetFilter() *Filter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *ReportConsumerRequest) GetCheckpoint() int64 {
+	if x != nil && x.Checkpoint != nil {
+		return *x.Checkpoint
+	}
+	return 0
+}
+
+func (x *ReportConsumerRequest) GetSubscribed() bool {
+	if x != nil {
+		return x.Subscribed
+	}
+	return false
+}
+
+func (x *ReportConsumerRequest) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *ReportConsumerRequest) GetAttempts() int32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+type ReportConsumerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportConsumerResponse) Reset() {
+	*x = ReportConsumerResponse{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportConsumerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportConsumerResponse) ProtoMessage() {}
+
+func (x *ReportConsumerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportConsumerResponse.ProtoReflect.Descriptor instead.
+func (*ReportConsumerResponse) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{17}
+}
+
 var File_outfeed_v1_feed_service_proto protoreflect.FileDescriptor
 
 const file_outfeed_v1_feed_service_proto_rawDesc = "" +
@@ -1358,7 +1484,20 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\bBackfill\x122\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x1a.outfeed.v1.BackfillStatusR\x06status\x12\x1b\n" +
 	"\trows_done\x18\x02 \x01(\x03R\browsDone\x12$\n" +
-	"\x0efinished_at_id\x18\x03 \x01(\x03R\ffinishedAtId*\xba\x01\n" +
+	"\x0efinished_at_id\x18\x03 \x01(\x03R\ffinishedAtId\"\xdd\x01\n" +
+	"\x15ReportConsumerRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
+	"\x06filter\x18\x02 \x01(\v2\x12.outfeed.v1.FilterR\x06filter\x12#\n" +
+	"\n" +
+	"checkpoint\x18\x03 \x01(\x03H\x00R\n" +
+	"checkpoint\x88\x01\x01\x12\x1e\n" +
+	"\n" +
+	"subscribed\x18\x04 \x01(\bR\n" +
+	"subscribed\x12\x14\n" +
+	"\x05error\x18\x05 \x01(\tR\x05error\x12\x1a\n" +
+	"\battempts\x18\x06 \x01(\x05R\battemptsB\r\n" +
+	"\v_checkpoint\"\x18\n" +
+	"\x16ReportConsumerResponse*\xba\x01\n" +
 	"\vStateStatus\x12\x1c\n" +
 	"\x18STATE_STATUS_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STATE_STATUS_FOUND\x10\x01\x12\x1c\n" +
@@ -1370,12 +1509,13 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\x1bBACKFILL_STATUS_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13BACKFILL_STATUS_OFF\x10\x01\x12\x1b\n" +
 	"\x17BACKFILL_STATUS_RUNNING\x10\x02\x12\x1c\n" +
-	"\x18BACKFILL_STATUS_FINISHED\x10\x032\xbd\x02\n" +
+	"\x18BACKFILL_STATUS_FINISHED\x10\x032\x98\x03\n" +
 	"\vFeedService\x12J\n" +
 	"\tSubscribe\x12\x1c.outfeed.v1.SubscribeRequest\x1a\x1d.outfeed.v1.SubscribeResponse0\x01\x12H\n" +
 	"\tGetStates\x12\x1c.outfeed.v1.GetStatesRequest\x1a\x1d.outfeed.v1.GetStatesResponse\x12Q\n" +
 	"\fListEntities\x12\x1f.outfeed.v1.ListEntitiesRequest\x1a .outfeed.v1.ListEntitiesResponse\x12E\n" +
-	"\bDescribe\x12\x1b.outfeed.v1.DescribeRequest\x1a\x1c.outfeed.v1.DescribeResponseBH\n" +
+	"\bDescribe\x12\x1b.outfeed.v1.DescribeRequest\x1a\x1c.outfeed.v1.DescribeResponse\x12Y\n" +
+	"\x0eReportConsumer\x12!.outfeed.v1.ReportConsumerRequest\x1a\".outfeed.v1.ReportConsumerResponse(\x01BH\n" +
 	"\rio.outfeed.v1P\x01Z5github.com/outfeed/outfeed/proto/outfeed/v1;outfeedv1b\x06proto3"
 
 var (
@@ -1391,35 +1531,37 @@ func file_outfeed_v1_feed_service_proto_rawDescGZIP() []byte {
 }
 
 var file_outfeed_v1_feed_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_outfeed_v1_feed_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_outfeed_v1_feed_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_outfeed_v1_feed_service_proto_goTypes = []any{
-	(StateStatus)(0),              // 0: outfeed.v1.StateStatus
-	(BackfillStatus)(0),           // 1: outfeed.v1.BackfillStatus
-	(*Filter)(nil),                // 2: outfeed.v1.Filter
-	(*SubscribeRequest)(nil),      // 3: outfeed.v1.SubscribeRequest
-	(*SubscribeResponse)(nil),     // 4: outfeed.v1.SubscribeResponse
-	(*Event)(nil),                 // 5: outfeed.v1.Event
-	(*State)(nil),                 // 6: outfeed.v1.State
-	(*GetStatesRequest)(nil),      // 7: outfeed.v1.GetStatesRequest
-	(*GetStatesResponse)(nil),     // 8: outfeed.v1.GetStatesResponse
-	(*EventState)(nil),            // 9: outfeed.v1.EventState
-	(*ListEntitiesRequest)(nil),   // 10: outfeed.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),  // 11: outfeed.v1.ListEntitiesResponse
-	(*Entity)(nil),                // 12: outfeed.v1.Entity
-	(*DescribeRequest)(nil),       // 13: outfeed.v1.DescribeRequest
-	(*DescribeResponse)(nil),      // 14: outfeed.v1.DescribeResponse
-	(*EntityType)(nil),            // 15: outfeed.v1.EntityType
-	(*Tracking)(nil),              // 16: outfeed.v1.Tracking
-	(*Backfill)(nil),              // 17: outfeed.v1.Backfill
-	nil,                           // 18: outfeed.v1.Event.MetadataEntry
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(StateStatus)(0),               // 0: outfeed.v1.StateStatus
+	(BackfillStatus)(0),            // 1: outfeed.v1.BackfillStatus
+	(*Filter)(nil),                 // 2: outfeed.v1.Filter
+	(*SubscribeRequest)(nil),       // 3: outfeed.v1.SubscribeRequest
+	(*SubscribeResponse)(nil),      // 4: outfeed.v1.SubscribeResponse
+	(*Event)(nil),                  // 5: outfeed.v1.Event
+	(*State)(nil),                  // 6: outfeed.v1.State
+	(*GetStatesRequest)(nil),       // 7: outfeed.v1.GetStatesRequest
+	(*GetStatesResponse)(nil),      // 8: outfeed.v1.GetStatesResponse
+	(*EventState)(nil),             // 9: outfeed.v1.EventState
+	(*ListEntitiesRequest)(nil),    // 10: outfeed.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),   // 11: outfeed.v1.ListEntitiesResponse
+	(*Entity)(nil),                 // 12: outfeed.v1.Entity
+	(*DescribeRequest)(nil),        // 13: outfeed.v1.DescribeRequest
+	(*DescribeResponse)(nil),       // 14: outfeed.v1.DescribeResponse
+	(*EntityType)(nil),             // 15: outfeed.v1.EntityType
+	(*Tracking)(nil),               // 16: outfeed.v1.Tracking
+	(*Backfill)(nil),               // 17: outfeed.v1.Backfill
+	(*ReportConsumerRequest)(nil),  // 18: outfeed.v1.ReportConsumerRequest
+	(*ReportConsumerResponse)(nil), // 19: outfeed.v1.ReportConsumerResponse
+	nil,                            // 20: outfeed.v1.Event.MetadataEntry
+	(*timestamppb.Timestamp)(nil),  // 21: google.protobuf.Timestamp
 }
 var file_outfeed_v1_feed_service_proto_depIdxs = []int32{
 	2,  // 0: outfeed.v1.SubscribeRequest.filter:type_name -> outfeed.v1.Filter
-	19, // 1: outfeed.v1.SubscribeRequest.since:type_name -> google.protobuf.Timestamp
+	21, // 1: outfeed.v1.SubscribeRequest.since:type_name -> google.protobuf.Timestamp
 	5,  // 2: outfeed.v1.SubscribeResponse.events:type_name -> outfeed.v1.Event
-	19, // 3: outfeed.v1.Event.time:type_name -> google.protobuf.Timestamp
-	18, // 4: outfeed.v1.Event.metadata:type_name -> outfeed.v1.Event.MetadataEntry
+	21, // 3: outfeed.v1.Event.time:type_name -> google.protobuf.Timestamp
+	20, // 4: outfeed.v1.Event.metadata:type_name -> outfeed.v1.Event.MetadataEntry
 	6,  // 5: outfeed.v1.Event.state:type_name -> outfeed.v1.State
 	0,  // 6: outfeed.v1.State.status:type_name -> outfeed.v1.StateStatus
 	9,  // 7: outfeed.v1.GetStatesResponse.states:type_name -> outfeed.v1.EventState
@@ -1430,19 +1572,22 @@ var file_outfeed_v1_feed_service_proto_depIdxs = []int32{
 	16, // 12: outfeed.v1.EntityType.tracking:type_name -> outfeed.v1.Tracking
 	17, // 13: outfeed.v1.Tracking.backfill:type_name -> outfeed.v1.Backfill
 	1,  // 14: outfeed.v1.Backfill.status:type_name -> outfeed.v1.BackfillStatus
-	3,  // 15: outfeed.v1.FeedService.Subscribe:input_type -> outfeed.v1.SubscribeRequest
-	7,  // 16: outfeed.v1.FeedService.GetStates:input_type -> outfeed.v1.GetStatesRequest
-	10, // 17: outfeed.v1.FeedService.ListEntities:input_type -> outfeed.v1.ListEntitiesRequest
-	13, // 18: outfeed.v1.FeedService.Describe:input_type -> outfeed.v1.DescribeRequest
-	4,  // 19: outfeed.v1.FeedService.Subscribe:output_type -> outfeed.v1.SubscribeResponse
-	8,  // 20: outfeed.v1.FeedService.GetStates:output_type -> outfeed.v1.GetStatesResponse
-	11, // 21: outfeed.v1.FeedService.ListEntities:output_type -> outfeed.v1.ListEntitiesResponse
-	14, // 22: outfeed.v1.FeedService.Describe:output_type -> outfeed.v1.DescribeResponse
-	19, // [19:23] is the sub-list for method output_type
-	15, // [15:19] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	2,  // 15: outfeed.v1.ReportConsumerRequest.filter:type_name -> outfeed.v1.Filter
+	3,  // 16: outfeed.v1.FeedService.Subscribe:input_type -> outfeed.v1.SubscribeRequest
+	7,  // 17: outfeed.v1.FeedService.GetStates:input_type -> outfeed.v1.GetStatesRequest
+	10, // 18: outfeed.v1.FeedService.ListEntities:input_type -> outfeed.v1.ListEntitiesRequest
+	13, // 19: outfeed.v1.FeedService.Describe:input_type -> outfeed.v1.DescribeRequest
+	18, // 20: outfeed.v1.FeedService.ReportConsumer:input_type -> outfeed.v1.ReportConsumerRequest
+	4,  // 21: outfeed.v1.FeedService.Subscribe:output_type -> outfeed.v1.SubscribeResponse
+	8,  // 22: outfeed.v1.FeedService.GetStates:output_type -> outfeed.v1.GetStatesResponse
+	11, // 23: outfeed.v1.FeedService.ListEntities:output_type -> outfeed.v1.ListEntitiesResponse
+	14, // 24: outfeed.v1.FeedService.Describe:output_type -> outfeed.v1.DescribeResponse
+	19, // 25: outfeed.v1.FeedService.ReportConsumer:output_type -> outfeed.v1.ReportConsumerResponse
+	21, // [21:26] is the sub-list for method output_type
+	16, // [16:21] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_outfeed_v1_feed_service_proto_init() }
@@ -1455,13 +1600,14 @@ func file_outfeed_v1_feed_service_proto_init() {
 		(*SubscribeRequest_AfterId)(nil),
 		(*SubscribeRequest_FromNow)(nil),
 	}
+	file_outfeed_v1_feed_service_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_outfeed_v1_feed_service_proto_rawDesc), len(file_outfeed_v1_feed_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,10 +19,11 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	FeedService_Subscribe_FullMethodName    = "/outfeed.v1.FeedService/Subscribe"
-	FeedService_GetStates_FullMethodName    = "/outfeed.v1.FeedService/GetStates"
-	FeedService_ListEntities_FullMethodName = "/outfeed.v1.FeedService/ListEntities"
-	FeedService_Describe_FullMethodName     = "/outfeed.v1.FeedService/Describe"
+	FeedService_Subscribe_FullMethodName      = "/outfeed.v1.FeedService/Subscribe"
+	FeedService_GetStates_FullMethodName      = "/outfeed.v1.FeedService/GetStates"
+	FeedService_ListEntities_FullMethodName   = "/outfeed.v1.FeedService/ListEntities"
+	FeedService_Describe_FullMethodName       = "/outfeed.v1.FeedService/Describe"
+	FeedService_ReportConsumer_FullMethodName = "/outfeed.v1.FeedService/ReportConsumer"
 )
 
 // FeedServiceClient is the client API for FeedService service.
@@ -44,6 +45,11 @@ type FeedServiceClient interface {
 	ListEntities(ctx context.Context, in *ListEntitiesRequest, opts ...grpc.CallOption) (*ListEntitiesResponse, error)
 	// Describe tells what the feed holds, as far as the caller may see it.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
+	// ReportConsumer lists a named consumer for the feed's operators, as present
+	// for as long as the stream is open. Send a report when something changes,
+	// about once a second at most, and at least every 10 s. It is optional, and
+	// has no effect on delivery.
+	ReportConsumer(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ReportConsumerRequest, ReportConsumerResponse], error)
 }
 
 type feedServiceClient struct {
@@ -103,6 +109,19 @@ func (c *feedServiceClient) Describe(ctx context.Context, in *DescribeRequest, o
 	return out, nil
 }
 
+func (c *feedServiceClient) ReportConsumer(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ReportConsumerRequest, ReportConsumerResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &FeedService_ServiceDesc.Streams[1], FeedService_ReportConsumer_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ReportConsumerRequest, ReportConsumerResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FeedService_ReportConsumerClient = grpc.ClientStreamingClient[ReportConsumerRequest, ReportConsumerResponse]
+
 // FeedServiceServer is the server API for FeedService service.
 // All implementations must embed UnimplementedFeedServiceServer
 // for forward compatibility.
@@ -122,6 +141,11 @@ type FeedServiceServer interface {
 	ListEntities(context.Context, *ListEntitiesRequest) (*ListEntitiesResponse, error)
 	// Describe tells what the feed holds, as far as the caller may see it.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
+	// ReportConsumer lists a named consumer for the feed's operators, as present
+	// for as long as the stream is open. Send a report when something changes,
+	// about once a second at most, and at least every 10 s. It is optional, and
+	// has no effect on delivery.
+	ReportConsumer(grpc.ClientStreamingServer[ReportConsumerRequest, ReportConsumerResponse]) error
 	mustEmbedUnimplementedFeedServiceServer()
 }
 
@@ -143,6 +167,9 @@ func (UnimplementedFeedServiceServer) ListEntities(context.Context, *ListEntitie
 }
 func (UnimplementedFeedServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
+}
+func (UnimplementedFeedServiceServer) ReportConsumer(grpc.ClientStreamingServer[ReportConsumerRequest, ReportConsumerResponse]) error {
+	return status.Error(codes.Unimplemented, "method ReportConsumer not implemented")
 }
 func (UnimplementedFeedServiceServer) mustEmbedUnimplementedFeedServiceServer() {}
 func (UnimplementedFeedServiceServer) testEmbeddedByValue()                     {}
@@ -230,6 +257,13 @@ func _FeedService_Describe_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FeedService_ReportConsumer_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(FeedServiceServer).ReportConsumer(&grpc.GenericServerStream[ReportConsumerRequest, ReportConsumerResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FeedService_ReportConsumerServer = grpc.ClientStreamingServer[ReportConsumerRequest, ReportConsumerResponse]
+
 // FeedService_ServiceDesc is the grpc.ServiceDesc for FeedService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -255,6 +289,11 @@ var FeedService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Subscribe",
 			Handler:       _FeedService_Subscribe_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "ReportConsumer",
+			Handler:       _FeedService_ReportConsumer_Handler,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "outfeed/v1/feed_service.proto",

@@ -1,0 +1,122 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/peer"
+
+	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/fault"
+	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
+)
+
+// reportSilence is how long a consumer may say nothing before it counts as gone.
+const reportSilence = 35 * time.Second
+
+type reportStream = grpc.ClientStreamingServer[outfeedv1.ReportConsumerRequest, outfeedv1.ReportConsumerResponse]
+
+func (s feedService) ReportConsumer(stream reportStream) error {
+	ctx := stream.Context()
+	return s.gate.serveRPC(ctx, func(a access) error {
+		reports, failed := receiveReports(stream)
+		var attendance *feed.Attendance
+		var ended <-chan struct{}
+		for {
+			select {
+			case err := <-failed:
+				if errors.Is(err, io.EOF) {
+					return stream.SendAndClose(&outfeedv1.ReportConsumerResponse{})
+				}
+				return err
+			case <-ended:
+				return fault.ErrUnavailable.New("the server is shutting down")
+			case <-time.After(reportSilence):
+				return fault.ErrUnavailable.New("no report came for %s", reportSilence)
+			case req := <-reports:
+				if req.GetCheckpoint() < 0 {
+					return fault.ErrInvalid.New("the checkpoint is %d; it must not be negative", req.GetCheckpoint())
+				}
+				if attendance == nil {
+					var err error
+					if attendance, err = a.attend(ctx, reportedIdentity(req)); err != nil {
+						return err
+					}
+					defer attendance.Leave()
+					ended = attendance.Ended()
+				}
+				attendance.Report(reportedProgress(req))
+			}
+		}
+	})
+}
+
+// receiveReports lets the handler wait for other things too. Only the handler's return ends a receive,
+// so the goroutine ends just after it.
+func receiveReports(stream reportStream) (<-chan *outfeedv1.ReportConsumerRequest, <-chan error) {
+	reports, failed := make(chan *outfeedv1.ReportConsumerRequest), make(chan error, 1)
+	go func() {
+		for {
+			req, err := stream.Recv()
+			if err != nil {
+				failed <- err
+				return
+			}
+			select {
+			case reports <- req:
+			case <-stream.Context().Done():
+				failed <- stream.Context().Err()
+				return
+			}
+		}
+	}()
+	return reports, failed
+}
+
+func reportedIdentity(req *outfeedv1.ReportConsumerRequest) feed.Identity {
+	f := req.GetFilter()
+	return feed.Identity{
+		Name:   req.GetName(),
+		Filter: feed.Filter{Types: f.GetEntityTypes(), EventTypes: f.GetEventTypes(), Tenants: f.GetTenantIds(), Entities: f.GetEntityIds()},
+	}
+}
+
+func reportedProgress(req *outfeedv1.ReportConsumerRequest) feed.Progress {
+	p := feed.Progress{Checkpoint: -1, Subscribed: req.GetSubscribed(), Error: req.GetError(), Attempts: int(req.GetAttempts())}
+	if req.Checkpoint != nil {
+		p.Checkpoint = req.GetCheckpoint()
+	}
+	return p
+}
+
+// subscribeListed is subscribe for a client that cannot report: it is listed as a connection, with what
+// it has been sent. A full list does not keep it from reading.
+func (a access) subscribeListed(ctx context.Context, address string, s feed.Subscription, handle func(feed.Batch) error) error {
+	attendance, err := a.attend(ctx, feed.Identity{Name: cmp.Or(address, "unknown"), Connection: true, Filter: s.Filter})
+	if err != nil {
+		return a.subscribe(ctx, s, handle)
+	}
+	defer attendance.Leave()
+	progress := feed.Progress{Subscribed: true}
+	return a.subscribe(ctx, s, func(b feed.Batch) error {
+		if err := handle(b); err != nil {
+			return err
+		}
+		if progress.Checkpoint = b.Position; len(b.Events) > 0 {
+			progress.LastSent = b.Events[len(b.Events)-1].ID
+		}
+		attendance.Report(progress)
+		return nil
+	})
+}
+
+func peerAddress(ctx context.Context) string {
+	if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
+		return p.Addr.String()
+	}
+	return ""
+}

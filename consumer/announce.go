@@ -1,0 +1,118 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/outfeed/outfeed/internal/roster"
+	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
+)
+
+const (
+	// A change is announced within announceEvery, and no change every announceAtLeast.
+	announceEvery   = 500 * time.Millisecond
+	announceAtLeast = 10 * time.Second
+	// announceRest follows a refusal, as from a server that lacks the call.
+	announceRest = 5 * time.Minute
+	// announceGrace is all that the last report can add to the end of Run.
+	announceGrace = 250 * time.Millisecond
+)
+
+// announce tells the producer how the consumer is doing, for its operators, until stop is called. It
+// works beside the consumer, which neither waits for it nor learns of its failures.
+func (r *reporter) announce(ctx context.Context, conn grpc.ClientConnInterface) (stop func()) {
+	if r.cfg.Service != "" {
+		return func() {}
+	}
+	calls, abort := context.WithCancel(context.WithoutCancel(ctx))
+	running, finish := context.WithCancel(calls)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for {
+			err := r.announceOnce(calls, running.Done(), conn)
+			pause := max(r.cfg.Heartbeat, time.Second)
+			if refusal(err) {
+				pause = announceRest
+			}
+			if code := status.Code(err); code == codes.InvalidArgument {
+				r.cfg.Logger.WarnContext(ctx, "the producer will not list this consumer", "error", err)
+			}
+			if sleep(running, pause) != nil {
+				return
+			}
+		}
+	}()
+	return func() {
+		finish()
+		timer := time.AfterFunc(announceGrace, abort)
+		<-done
+		timer.Stop()
+		abort()
+	}
+}
+
+// announceOnce is one stream of reports.
+func (r *reporter) announceOnce(ctx context.Context, finish <-chan struct{}, conn grpc.ClientConnInterface) error {
+	if own, ok := conn.(*Conn); ok {
+		conn, _ = own.pin() // only the subscription decides when to change replicas
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := pb.NewFeedServiceClient(conn).ReportConsumer(ctx)
+	if err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- stream.RecvMsg(new(pb.ReportConsumerResponse)) }()
+
+	ticker := time.NewTicker(announceEvery)
+	defer ticker.Stop()
+	var last *pb.ReportConsumerRequest
+	var sent time.Time
+	for finished := false; ; {
+		if next := r.report(); !proto.Equal(next, last) || time.Since(sent) >= announceAtLeast {
+			message := proto.CloneOf(next)
+			if last == nil {
+				message.Name = r.cfg.Name
+				message.Filter = &pb.Filter{EntityTypes: r.cfg.Types, EventTypes: r.cfg.EventTypes, TenantIds: r.cfg.Tenants, EntityIds: r.cfg.Entities}
+			}
+			if stream.Send(message) != nil {
+				return <-ended
+			}
+			last, sent = next, time.Now()
+		}
+		if finished {
+			_ = stream.CloseSend()
+			return <-ended
+		}
+		select {
+		case err := <-ended:
+			return err
+		case <-finish:
+			finished = true
+		case <-ticker.C:
+		}
+	}
+}
+
+func (r *reporter) report() *pb.ReportConsumerRequest {
+	r.mu.Lock()
+	s, loaded, failed := r.status, r.loaded, r.unannounced
+	r.unannounced = nil
+	r.mu.Unlock()
+	report := &pb.ReportConsumerRequest{Subscribed: s.Connected, Attempts: int32(min(s.Attempts, 1<<30))}
+	if loaded {
+		report.Checkpoint = &s.Checkpoint
+	}
+	if err := cmp.Or(s.Err, failed, s.ConnErr); err != nil {
+		report.Error = roster.Clip(err.Error())
+	}
+	return report
+}

@@ -1,0 +1,161 @@
+package feed
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/roster"
+)
+
+// Limits on what the feed remembers of its consumers.
+const (
+	maxConsumers         = 2000
+	maxConsumersPerOwner = 500
+	maxReportedFilter    = 16 << 10
+)
+
+// Identity says who reads the feed, and what.
+type Identity struct {
+	// Name is a consumer's own, or a connection's remote address.
+	Name string
+	// Owner is the name of the reader's token. Consumers of different owners never share a record.
+	Owner string
+	// Connection marks a reader that has no name and does not report. It is listed only while it lasts.
+	Connection bool
+	Filter     Filter
+}
+
+// Progress is what a reader says of itself.
+type Progress struct {
+	// Checkpoint is the id up to which it has handled everything, or -1 if it cannot tell.
+	Checkpoint int64
+	// LastSent is the id of the last event sent to a connection.
+	LastSent int64
+	// Subscribed says that its subscription is open.
+	Subscribed bool
+	// Error is its present failure, if any. Attempts counts its sink's failures in a row.
+	Error    string
+	Attempts int
+}
+
+// report is the stored form of a reader.
+type report struct {
+	Types      []string  `json:"types,omitempty"`
+	EventTypes []string  `json:"event_types,omitempty"`
+	Tenants    []string  `json:"tenants,omitempty"`
+	Entities   []string  `json:"entities,omitempty"`
+	Checkpoint int64     `json:"checkpoint"`
+	LastSent   int64     `json:"last_sent,omitempty"`
+	Moved      time.Time `json:"moved"`
+	Subscribed bool      `json:"subscribed"`
+	Attempts   int       `json:"attempts,omitempty"`
+	Error      string    `json:"error,omitempty"`
+	ErrorAt    time.Time `json:"error_at,omitzero"`
+}
+
+func (r *report) filter() Filter {
+	return Filter{Types: r.Types, EventTypes: r.EventTypes, Tenants: r.Tenants, Entities: r.Entities}
+}
+
+// Attendance keeps a reader in the list of [Feed.Consumers]. Package api makes one for each client.
+type Attendance struct {
+	member *roster.Member[report]
+	life   context.Context
+}
+
+// Attend lists a reader as present until Leave. Run stores what it reports. The error is ErrLimit if the
+// feed knows too many consumers already.
+func (f *Feed) Attend(ctx context.Context, who Identity) (*Attendance, error) {
+	r := report{
+		Types: who.Filter.Types, EventTypes: who.Filter.EventTypes, Tenants: who.Filter.Tenants, Entities: who.Filter.Entities,
+		Moved: time.Now().UTC(),
+	}
+	if err := who.check(); err != nil {
+		return nil, err
+	}
+	key, list := roster.Key{Owner: who.Owner, Name: who.Name}, f.connections
+	if !who.Connection {
+		list = f.consumers
+		known, err := shared(ctx, f, func() ([]roster.Row[report], error) { return list.Read(ctx, &key) })
+		if err != nil {
+			return nil, err
+		}
+		if len(known) > 0 {
+			last := known[0].Report
+			if r.Checkpoint = last.Checkpoint; sameFilter(last.filter(), who.Filter) { // else the error may be about events that are not this filter's
+				r.Error, r.ErrorAt = last.Error, last.ErrorAt
+			}
+		} else if err := f.roomFor(ctx, key); err != nil {
+			return nil, err
+		}
+	}
+	member := list.Join(key, r)
+	if member == nil {
+		return nil, fault.ErrLimit.New("this server lists %d readers already", roster.MaxMembers)
+	}
+	return &Attendance{member: member, life: f.life}, nil
+}
+
+func filterJSON(f Filter) string {
+	text, _ := json.Marshal(report{Types: f.Types, EventTypes: f.EventTypes, Tenants: f.Tenants, Entities: f.Entities})
+	return string(text)
+}
+
+func sameFilter(a, b Filter) bool { return filterJSON(a) == filterJSON(b) }
+
+func (who Identity) check() error {
+	for _, text := range []string{who.Name, who.Owner} {
+		if len(text) > 255 || !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+			return fault.ErrInvalid.New("the name %.40q must be up to 255 bytes of UTF-8 without NUL", text)
+		}
+	}
+	if who.Name == "" {
+		return fault.ErrInvalid.New("the consumer's name is empty")
+	}
+	if size := len(filterJSON(who.Filter)); size > maxReportedFilter {
+		return fault.ErrLimit.New("the filter takes %d bytes; the limit for a report is %d", size, maxReportedFilter)
+	}
+	return checkFilter(who.Filter)
+}
+
+func (f *Feed) roomFor(ctx context.Context, key roster.Key) error {
+	stored, err := shared(ctx, f, func() ([]roster.Key, error) { return f.consumers.Keys(ctx) })
+	if err != nil {
+		return err
+	}
+	others, owned := map[roster.Key]bool{}, 0
+	for _, k := range append(stored, f.consumers.Local()...) {
+		if k != key && !others[k] {
+			if others[k] = true; k.Owner == key.Owner {
+				owned++
+			}
+		}
+	}
+	if len(others) >= maxConsumers || owned >= maxConsumersPerOwner {
+		return fault.ErrLimit.New("the feed lists at most %d consumers, and %d of one token; forget those that are gone", maxConsumers, maxConsumersPerOwner)
+	}
+	return nil
+}
+
+// Report replaces the reader's progress, but keeps its last error. It never waits for the database.
+func (a *Attendance) Report(p Progress) {
+	a.member.Update(func(r *report) {
+		if p.Checkpoint >= 0 && p.Checkpoint != r.Checkpoint {
+			r.Checkpoint, r.Moved = p.Checkpoint, time.Now().UTC()
+		}
+		if text := roster.Clip(p.Error); text != "" && (text != r.Error || p.Attempts != r.Attempts) {
+			r.Error, r.ErrorAt = text, time.Now().UTC()
+		}
+		r.LastSent, r.Subscribed, r.Attempts = p.LastSent, p.Subscribed, max(0, p.Attempts)
+	})
+}
+
+// Ended is closed when the feed's Run ends, after which nothing is stored.
+func (a *Attendance) Ended() <-chan struct{} { return a.life.Done() }
+
+// Leave lists a consumer as disconnected, and removes a connection.
+func (a *Attendance) Leave() { a.member.Leave() }

@@ -1,0 +1,126 @@
+package feed
+
+import (
+	"context"
+	"time"
+
+	"github.com/outfeed/outfeed/internal/roster"
+)
+
+// ConsumerState says how a consumer is doing.
+type ConsumerState string
+
+// The states.
+const (
+	// ConsumerIdle is connected, and has handled all of its events.
+	ConsumerIdle ConsumerState = "idle"
+	// ConsumerActive keeps up: none of its events has waited for 10 s.
+	ConsumerActive ConsumerState = "active"
+	// ConsumerBehind makes progress, but has older events to handle.
+	ConsumerBehind ConsumerState = "behind"
+	// ConsumerStuck has failed three times in a row, or has not moved for a minute while events waited.
+	ConsumerStuck ConsumerState = "stuck"
+	// ConsumerDisconnected has stopped, or has no subscription.
+	ConsumerDisconnected ConsumerState = "disconnected"
+)
+
+const (
+	behindAfter   = 10 * time.Second
+	stuckAfter    = time.Minute
+	stuckAttempts = 3
+)
+
+// Consumer is a reader as the feed last heard of it, which for a running one is up to 2 s ago.
+type Consumer struct {
+	Identity
+	State ConsumerState
+	// Checkpoint is the id up to which it has handled everything or, for a connection, been sent everything.
+	Checkpoint int64
+	// LastSent is the id of the last event sent to a connection.
+	LastSent int64
+	// Lag counts the events after Checkpoint that its filter selects.
+	Lag Backlog
+	// Copies counts the running copies. The other fields are of the one that is furthest.
+	Copies int
+	// Seen is when it was last known to run.
+	Seen time.Time
+	// LastError stays after the consumer has recovered. Attempts counts its present failures in a row.
+	LastError   string
+	LastErrorAt time.Time
+	Attempts    int
+}
+
+// Consumers returns the named consumers of every replica by name, and then the connections. It writes
+// nothing, needs no Run, and its cost does not grow with the feed.
+func (f *Feed) Consumers(ctx context.Context) ([]Consumer, error) {
+	head, err := shared(ctx, f, func() (int64, error) { return f.storedHead(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	type place struct {
+		filter string
+		after  int64
+	}
+	var all []Consumer
+	lags := map[place]Backlog{}
+	for _, list := range []*roster.Roster[report]{f.consumers, f.connections} {
+		rows, err := shared(ctx, f, func() ([]roster.Row[report], error) { return list.Read(ctx, nil) })
+		if err != nil {
+			return nil, err
+		}
+		for len(rows) > 0 {
+			row, copies := rows[0], 0
+			// One address can have several streams, which are not copies of each other.
+			for first := true; len(rows) > 0 && rows[0].Key == row.Key && (first || !list.Transient); first, rows = false, rows[1:] {
+				if rows[0].Present {
+					if copies++; rows[0].Report.Checkpoint > row.Report.Checkpoint {
+						row = rows[0]
+					}
+				}
+			}
+			r := row.Report
+			at := place{filterJSON(r.filter()), r.Checkpoint}
+			if _, counted := lags[at]; !counted && r.Checkpoint < head {
+				if lags[at], err = shared(ctx, f, func() (Backlog, error) { return f.store.Lag(ctx, r.filter(), r.Checkpoint) }); err != nil {
+					return nil, err
+				}
+			}
+			all = append(all, Consumer{
+				Identity: Identity{Name: row.Name, Owner: row.Owner, Connection: list.Transient, Filter: r.filter()},
+				State:    judge(row, lags[at]), Checkpoint: r.Checkpoint, LastSent: r.LastSent, Lag: lags[at], Copies: copies, Seen: row.Seen,
+				LastError: r.Error, LastErrorAt: r.ErrorAt, Attempts: r.Attempts,
+			})
+		}
+	}
+	return all, nil
+}
+
+func judge(row roster.Row[report], lag Backlog) ConsumerState {
+	switch r := row.Report; {
+	case !row.Present:
+		return ConsumerDisconnected
+	case r.Attempts >= stuckAttempts:
+		return ConsumerStuck
+	case !r.Subscribed:
+		return ConsumerDisconnected
+	case lag.Age >= stuckAfter && time.Since(r.Moved) >= stuckAfter:
+		return ConsumerStuck
+	case lag.Age >= behindAfter || lag.More && lag.Count == 0:
+		return ConsumerBehind
+	case lag.Count > 0:
+		return ConsumerActive
+	}
+	return ConsumerIdle
+}
+
+// ForgetConsumer removes a consumer from the list. It does not touch its checkpoint, which is the
+// consumer's own, and one that is running is back within 20 s.
+func (f *Feed) ForgetConsumer(ctx context.Context, owner, name string) error {
+	if err := (Identity{Name: name, Owner: owner}).check(); err != nil {
+		return err
+	}
+	_, err := shared(ctx, f, func() (struct{}, error) {
+		return struct{}{}, f.consumers.Forget(ctx, roster.Key{Owner: owner, Name: name})
+	})
+	return err
+}

@@ -1,0 +1,174 @@
+// Package roster shares, through the feed's database, what running parts say of themselves.
+//
+// A member's report lives in memory and may change at any rate. A process writes the changed reports of
+// all its members together, at most once a second, and the unchanged ones every 20 s. With no members it
+// sends no query at all.
+package roster
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+const (
+	flushEvery   = time.Second
+	refreshEvery = 20 * time.Second
+	// lifetime is how long the members of a process that died still count as present.
+	lifetime = 3 * refreshEvery
+	// MaxMembers bounds the members of one roster in one process.
+	MaxMembers = 2000
+)
+
+// Key names a member. Copies of one thing share a key.
+type Key struct{ Owner, Name string }
+
+// Roster holds the members of one role, whose reports are Ts. Set the exported fields before use.
+type Roster[T any] struct {
+	DB   sqldb.DB
+	Role string
+	// Transient removes a member that has gone, whose last report would otherwise stay.
+	Transient bool
+	Logger    *slog.Logger
+
+	mu        sync.Mutex
+	members   map[*Member[T]]struct{}
+	refreshed time.Time
+}
+
+// Member is one running copy.
+type Member[T any] struct {
+	key     Key
+	session string
+	written string // only the flush uses it
+
+	mu          sync.Mutex
+	report      T
+	dirty, left bool
+}
+
+// Join adds a member, or returns nil if the roster is full.
+func (r *Roster[T]) Join(key Key, report T) *Member[T] {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.members) >= MaxMembers {
+		return nil
+	}
+	if len(r.members) == 0 {
+		r.members, r.refreshed = map[*Member[T]]struct{}{}, time.Now()
+	}
+	m := &Member[T]{key: key, session: rand.Text(), report: report, dirty: true}
+	r.members[m] = struct{}{}
+	return m
+}
+
+// Local returns the keys of this process's members, which the table may not hold yet.
+func (r *Roster[T]) Local() []Key {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	keys := make([]Key, 0, len(r.members))
+	for m := range r.members {
+		keys = append(keys, m.key)
+	}
+	return keys
+}
+
+// Update changes the report. It never waits for the database.
+func (m *Member[T]) Update(change func(*T)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change(&m.report)
+	m.dirty = true
+}
+
+// Leave says that the member has gone.
+func (m *Member[T]) Leave() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.left = true
+}
+
+// Run writes the reports until ctx ends, and then that every member has gone.
+func (r *Roster[T]) Run(ctx context.Context) {
+	ticker := time.NewTicker(flushEvery)
+	defer ticker.Stop()
+	for failing := false; ; {
+		select {
+		case <-ctx.Done():
+			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+			defer cancel()
+			_ = r.flush(last, true) // if it fails, the rows expire
+			return
+		case <-ticker.C:
+		}
+		limited, cancel := context.WithTimeout(ctx, refreshEvery)
+		err := r.flush(limited, false)
+		cancel()
+		if err != nil && !failing && ctx.Err() == nil {
+			r.Logger.Warn("cannot store reports; retrying", "role", r.Role, "error", err)
+		}
+		failing = err != nil
+	}
+}
+
+// change is a row to write.
+type change[T any] struct {
+	member *Member[T]
+	report string
+	left   bool
+}
+
+func (r *Roster[T]) flush(ctx context.Context, closing bool) error {
+	changes, err := r.changes(closing)
+	if err != nil || len(changes) == 0 {
+		return err
+	}
+	err = r.write(ctx, changes)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err != nil {
+		r.refreshed = time.Time{} // the next flush writes everything
+		return err
+	}
+	for _, c := range changes {
+		if c.member.written = c.report; c.left {
+			delete(r.members, c.member)
+		}
+	}
+	return nil
+}
+
+func (r *Roster[T]) changes(closing bool) (changes []change[T], err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	all := time.Since(r.refreshed) >= refreshEvery
+	if all {
+		r.refreshed = time.Now()
+	}
+	for m := range r.members {
+		m.mu.Lock()
+		report, dirty, left := m.report, m.dirty, m.left || closing
+		m.dirty = false
+		m.mu.Unlock()
+		if left && r.Transient && m.written == "" && !all {
+			delete(r.members, m)
+			continue
+		}
+		if !all && !dirty && !left {
+			continue
+		}
+		text, err := json.Marshal(report)
+		if err != nil {
+			return nil, err
+		}
+		if all || left || string(text) != m.written {
+			changes = append(changes, change[T]{m, string(text), left})
+		}
+	}
+	return changes, nil
+}
