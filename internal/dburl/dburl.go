@@ -24,11 +24,19 @@ import (
 // PoolSize is the most connections that an opened database holds.
 const PoolSize = 16
 
-const connectTimeout = 5 * time.Second
+const (
+	connectTimeout = 5 * time.Second
+	host           = `(?:\[[^\]@/?#\s]+\]|[^:,@/?#\s]*)(?::\d*)?`
+)
 
 var (
 	scheme     = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.:-]+)://`)
 	keywordDSN = regexp.MustCompile(`(^|\s)(host|user|dbname|password)\s*=`)
+	// postgresURL is libpq's form, which net/url does not read: it may have several
+	// hosts, or a socket's folder. An unescaped character that would move part of a
+	// password into the host or the name, and so into messages, does not match.
+	postgresURL = regexp.MustCompile(`^(?P<scheme>\w+://)(?:(?P<user>[^:@/?#\s]*)(?P<password>:[^@/?#\s]*)?@)?` +
+		`(?P<place>` + host + `(?:,` + host + `)*(?:/[^@?#\s]*)?)(?:\?[^@#]*)?$`)
 )
 
 // IsPostgres reports whether target is a PostgreSQL URL.
@@ -50,8 +58,10 @@ func Check(target string) error {
 	case strings.TrimSpace(target) != target:
 		return errors.New("the database begins or ends with white space")
 	case IsPostgres(target):
-		_, err := parseURL(target)
-		return err
+		if _, err := url.PathUnescape(target); err != nil || !postgresURL.MatchString(target) {
+			return errors.New("the database URL is malformed: want postgres://USER:PASSWORD@HOST:PORT/NAME, " +
+				"with any of / ? # % @ and spaces in its parts percent-encoded")
+		}
 	case strings.HasPrefix(trimmed, "postgres:"), strings.HasPrefix(trimmed, "postgresql:"):
 		return errors.New("a PostgreSQL URL begins with postgres://, in lower case and without quotes")
 	case scheme.MatchString(target):
@@ -69,18 +79,6 @@ func Check(target string) error {
 func hasCredentials(target string) bool {
 	user, _, found := strings.Cut(target, "@")
 	return found && strings.Contains(user, ":") && !filepath.IsAbs(target)
-}
-
-// parseURL withholds the parser's errors, which quote the password.
-func parseURL(target string) (*url.URL, error) {
-	u, err := url.Parse(target)
-	// An @ beyond the host means that a / ? or # in the password ended the host early.
-	if err != nil || strings.Contains(target, "#") || strings.Contains(u.EscapedPath(), "@") ||
-		u.User == nil && u.Path == "" && u.Host != "" && strings.Contains(u.RawQuery, "@") {
-		return nil, errors.New("the database URL is malformed: want postgres://USER:PASSWORD@HOST:PORT/NAME, " +
-			"with any of / ? # % @ and spaces in the password percent-encoded")
-	}
-	return u, nil
 }
 
 // Open returns a pool for target, which the caller closes with [Close].
@@ -127,10 +125,6 @@ func bound(pool *sql.DB) {
 }
 
 func postgresDialector(target string) (gorm.Dialector, error) {
-	u, err := parseURL(target)
-	if err != nil {
-		return nil, err
-	}
 	config, err := pgx.ParseConfig(target)
 	if err != nil {
 		// pgx quotes the URL between backticks, hiding only some forms of password.
@@ -144,7 +138,7 @@ func postgresDialector(target string) (gorm.Dialector, error) {
 		config.ConnectTimeout = connectTimeout
 	}
 	// Named prepared statements do not survive PgBouncer's transaction mode.
-	if !u.Query().Has("default_query_exec_mode") {
+	if !strings.Contains(target, "default_query_exec_mode=") {
 		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}
 	if config.RuntimeParams["application_name"] == "" {
@@ -183,7 +177,11 @@ func Redact(target string) string {
 	if !IsPostgres(target) {
 		return target
 	}
-	u, _ := parseURL(target) // Check has parsed it
-	u.RawQuery = ""
-	return u.Redacted()
+	shown := "${scheme}${place}"
+	if parts := postgresURL.FindStringSubmatch(target); parts[postgresURL.SubexpIndex("password")] != "" {
+		shown = "${scheme}${user}:xxxxx@${place}"
+	} else if parts[postgresURL.SubexpIndex("user")] != "" {
+		shown = "${scheme}${user}@${place}"
+	}
+	return postgresURL.ReplaceAllString(target, shown)
 }

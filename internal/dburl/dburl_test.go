@@ -28,9 +28,11 @@ func TestBadTargetsAreRefusedWithoutShowingThePassword(t *testing.T) {
 		"postgres://u:12?hunter2@127.0.0.1/db":                "percent-encoded",
 		"postgres://u:hunter2%@127.0.0.1/db":                  "percent-encoded",
 		"postgres://127.0.0.1/db?password=hunter2&sslmode=no": "sslmode",
-		":memory:":     "plain path",
-		"sqlite:a.db":  "plain path",
-		"missing/a.db": "no such file or directory",
+		"postgres://u:a@hunter2@127.0.0.1/db":                 "percent-encoded",
+		"postgres://u:hunter2/db":                             "malformed",
+		":memory:":                                            "plain path",
+		"sqlite:a.db":                                         "plain path",
+		"missing/a.db":                                        "no such file or directory",
 	} {
 		_, err := dburl.Open(target)
 		if err == nil || !strings.Contains(err.Error(), want) {
@@ -75,5 +77,25 @@ func TestSQLiteIsDurableAndKeepsItsName(t *testing.T) {
 	}
 	if _, err := os.Stat(path); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestEveryFormOfLibpqURLIsAccepted(t *testing.T) {
+	for target, want := range map[string]string{
+		"postgres://":                                     "postgres://",
+		"postgres:///db?host=/run/postgresql":             "postgres:///db",
+		"postgres://%2Frun%2Fpostgresql/db":               "postgres://%2Frun%2Fpostgresql/db",
+		"postgres://u@127.0.0.1,[::1]:2/db":               "postgres://u@127.0.0.1,[::1]:2/db",
+		"postgres://u:a%40b:c$1@127.0.0.1:1,localhost/db": "postgres://u:xxxxx@127.0.0.1:1,localhost/db",
+	} {
+		db, err := dburl.Open(target)
+		if err != nil {
+			t.Errorf("%s: %v", target, err)
+			continue
+		}
+		dburl.Close(db)
+		if got := dburl.Redact(target); got != want {
+			t.Errorf("Redact(%q) = %q, want %q", target, got, want)
+		}
 	}
 }
