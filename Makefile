@@ -12,6 +12,9 @@ TEST_PROGRAMS += grpcurl
 TOOLS := $(shell scripts/need)
 export PATH := $(TOOLS):$(PATH)
 
+# A binary built with -race otherwise sleeps for a second before each exit.
+export GORACE ?= atexit_sleep_ms=0
+
 PKG ?= ./...
 race := $(if $(filter 1,$(RACE)),-race)
 # With PKG, only the main module; without, bench/ and any other too.
