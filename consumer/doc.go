@@ -5,6 +5,7 @@
 //
 //   - To write to your own database, each event once, use gormsink.
 //   - To send mail, call an API or cause any other effect, at least once, use effectsink.
+//   - To keep a table equal to the producer's, with no handler, use mirror.
 //   - For another target, implement [Sink].
 //
 // [Dial] connects to one or several replicas of a producer. [Replay] sends a range of history to a sink

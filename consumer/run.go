@@ -86,6 +86,9 @@ func (l *loop) open(ctx context.Context) error {
 		l.traits, err = l.sink.Open(ctx, cfg.Name)
 		return err
 	})
+	if err == nil && l.traits.Configure != nil {
+		err = l.traits.Configure(cfg)
+	}
 	cfg.State = cfg.State || l.traits.State
 	cfg.DeadLetters = cmp.Or(cfg.DeadLetters, l.traits.Store)
 	switch t := l.traits; {

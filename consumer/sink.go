@@ -54,6 +54,9 @@ type Traits struct {
 	// Store is the store that holds the sink's checkpoint, if one does. The sink passes every batch, with
 	// or without events, to [Store.Commit] or [Store.Save]. Dead letters then commit with the checkpoint.
 	Store *Store
+
+	// Configure, if set, may complete the consumer's Config, or refuse one that does not suit the sink.
+	Configure func(*Config) error
 }
 
 // Checkpoint is how far a consumer has come. A sink stores ID and Cursor and gives them back unchanged.

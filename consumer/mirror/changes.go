@@ -1,0 +1,95 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// changes has at most one row for each entity.
+type changes struct{ found, gone []row }
+
+// changes reduces events to the last word on each entity.
+func (s *Sink) changes(ctx context.Context, events []consumer.Event) (c changes, err error) {
+	homes, err := s.homes(ctx, events)
+	if err != nil {
+		return c, err
+	}
+	t, decided := s.target, make(map[string]bool, len(events))
+	for i := range slices.Backward(events) {
+		e := &events[i]
+		if decided[e.EntityID] {
+			continue
+		}
+		if e.State.Status != consumer.StateGone {
+			r, unfit := t.row(e.EntityID, e.State)
+			if unfit != nil {
+				err = consumer.Blame(*e, unfit) // ends as the earliest
+			}
+			c.found, decided[e.EntityID] = append(c.found, r), true
+			continue
+		}
+		if home, exists := homes[e.EntityID]; t.precedesDeletion(e) || exists && home != e.TenantID {
+			continue
+		}
+		// An id that is no key has no row.
+		if r, err := t.keyRow(e.EntityID); err == nil {
+			c.gone = append(c.gone, r)
+		}
+		decided[e.EntityID] = true
+	}
+	slices.Reverse(c.found) // rising keys, as a backfill has them, are what an index takes fastest
+	return c, err
+}
+
+// precedesDeletion says that, if e's entity is gone, a trigger has said so in a later event.
+func (t *target) precedesDeletion(e *consumer.Event) bool {
+	return t.tracking != nil && (e.Type == "created" || e.Type == "updated" || e.Type == "snapshot")
+}
+
+// homes finds the entities that an event calls gone only because it names another tenant than theirs.
+// Triggers announce a row's new tenant last, but events that a program appends promise no such order,
+// and may leave the tenant out.
+func (s *Sink) homes(ctx context.Context, events []consumer.Event) (map[string]string, error) {
+	doubtful := map[string]bool{}
+	for i := range events {
+		e := &events[i]
+		if e.State.Status == consumer.StateGone && !s.target.precedesDeletion(e) && (s.target.tracking == nil || e.Type != "deleted") {
+			doubtful[e.EntityID] = true
+		}
+	}
+	return s.producer.homes(ctx, slices.Collect(maps.Keys(doubtful)), s.tenants)
+}
+
+var errTrial = errors.New("only a trial")
+
+// blocked returns the answer to an event that the table cannot take.
+func (s *Sink) blocked(ctx context.Context, b consumer.Batch, blamed *consumer.EventError) error {
+	t, e := s.target, blamed.Event
+	// The event may become a dead letter, and a resync must not take its row for one that has vanished.
+	if r, err := t.keyRow(e.EntityID); err == nil {
+		err := write(ctx, s.db, func(tx sqldb.Querier) error { return unseen{t, b.Consumer}.forget(ctx, tx, []row{r}) })
+		if err != nil && !rejected(err) {
+			return err
+		}
+	}
+	if !b.To.Valid || e.State.Status == consumer.StateGone {
+		return blamed
+	}
+	// A retry brings the same state again. If the producer has mended it, ErrMoved has it read anew.
+	now := s.producer.state(ctx, e.ID)
+	if now.Status == consumer.StateGone || now.Status == consumer.StateEventNotFound {
+		return consumer.ErrMoved
+	}
+	if r, err := t.row(e.EntityID, now); err == nil && string(now.JSON) != string(e.State.JSON) {
+		err := write(ctx, s.db, func(tx sqldb.Querier) error { return errors.Join(t.write(ctx, tx, changes{found: []row{r}}), errTrial) })
+		if errors.Is(err, errTrial) && !rejected(err) {
+			return consumer.ErrMoved
+		}
+	}
+	return blamed
+}

@@ -1,0 +1,176 @@
+package mirror
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// judge tells differences from lag, and repairs them. It does so under the checkpoint's lock: whatever
+// the mirror has written is then among the recent events, and whatever it writes later wins.
+func (v *verifier) judge(ctx context.Context) error {
+	suspects := v.suspects
+	if v.suspects, v.bytes = nil, 0; len(suspects) == 0 {
+		return nil
+	}
+	all := len(suspects)
+	// Most of the reading is done before the lock is taken.
+	if err := v.recent.catchUp(ctx); err != nil {
+		return err
+	}
+	err := write(ctx, v.db, func(tx sqldb.Querier) error {
+		_, err := tx.ExecContext(ctx, v.db.Q(`update outfeed.checkpoints set event_id = event_id where consumer = $1`), v.recent.cfg.Name)
+		if err == nil {
+			err = v.recent.catchUp(ctx)
+		}
+		switch {
+		case err != nil:
+			return err
+		case suspects[0].Kind == Extra:
+			suspects, err = v.judgeExtra(ctx, tx, suspects)
+			return err
+		}
+		suspects = slices.DeleteFunc(suspects, func(s suspect) bool { return v.recent.ids[s.EntityID] })
+		if !v.opts.Repair {
+			return nil
+		}
+		return v.repair(ctx, tx, suspects)
+	})
+	if err != nil {
+		return err
+	}
+	v.report.Behind += all - len(suspects)
+	for _, s := range suspects {
+		v.report.Differences++
+		if s.Repaired = v.opts.Repair && s.Kind != Unfit; s.Repaired {
+			v.report.Repaired++
+		}
+		if v.opts.Each != nil {
+			v.opts.Each(s.Difference)
+		}
+	}
+	return nil
+}
+
+// repair writes the producer's rows. One that the table rejects becomes Unfit.
+func (v *verifier) repair(ctx context.Context, tx sqldb.Querier, suspects []suspect) error {
+	var rows []row
+	for _, s := range suspects {
+		if s.Kind != Unfit {
+			rows = append(rows, s.row)
+		}
+	}
+	if _, err := tx.ExecContext(ctx, "savepoint repair"); err != nil {
+		return err
+	}
+	failure := v.write(ctx, tx, changes{found: rows})
+	end := "release savepoint repair"
+	switch {
+	case failure == nil:
+		failure = unseen{v.target, v.recent.cfg.Name}.forget(ctx, tx, rows)
+	case rejected(failure):
+		end = "rollback to savepoint repair; " + end
+	}
+	if failure != nil && !rejected(failure) {
+		return failure
+	}
+	if _, err := tx.ExecContext(ctx, end); err != nil || failure == nil {
+		return err
+	}
+	if len(suspects) == 1 {
+		suspects[0].Difference = Difference{Kind: Unfit, EntityID: suspects[0].EntityID, Reason: failure.Error()}
+		return nil
+	}
+	if err := v.repair(ctx, tx, suspects[:len(suspects)/2]); err != nil {
+		return err
+	}
+	return v.repair(ctx, tx, suspects[len(suspects)/2:])
+}
+
+// judgeExtra returns the suspects that are still there and have no recent event. It goes by the table's
+// keys, since the producer may spell an id otherwise than this database does.
+func (v *verifier) judgeExtra(ctx context.Context, tx sqldb.Querier, suspects []suspect) ([]suspect, error) {
+	recent, err := v.rowKeys(ctx, tx, slices.Collect(maps.Keys(v.recent.ids)))
+	if err != nil {
+		return nil, err
+	}
+	keys := []string{}
+	for _, s := range suspects {
+		if !recent[s.rowKey] {
+			keys = append(keys, s.rowKey)
+		}
+	}
+	list, _ := json.Marshal(keys) // strings cannot fail
+	among := v.rowKey() + " in " + v.db.Pick("(select json_array_elements_text($1::text::json))", "(select value from json_each(?1))")
+	rows := " from " + v.Quoted() + " as t where " + among
+	if keys, err = sqldb.Column[string](ctx, tx, "select "+v.rowKey()+rows, string(list)); err == nil && v.opts.Repair {
+		_, err = tx.ExecContext(ctx, "delete"+rows, string(list))
+	}
+	slices.Sort(keys)
+	return slices.DeleteFunc(suspects, func(s suspect) bool { _, there := slices.BinarySearch(keys, s.rowKey); return !there }), err
+}
+
+// recent is a sink that collects the ids of the entities with events after a checkpoint.
+type recent struct {
+	producer producer
+	cfg      consumer.Config
+	at       consumer.Checkpoint
+	ids      map[string]bool
+
+	head int64
+	stop context.CancelCauseFunc
+}
+
+var errCaughtUp = errors.New("caught up")
+
+// catchUp reads every event that has committed by now.
+func (r *recent) catchUp(ctx context.Context) (err error) {
+	if _, r.head, err = r.producer.describe(ctx); err != nil {
+		return err
+	}
+	ctx, r.stop = context.WithCancelCause(ctx)
+	defer r.stop(nil)
+	cfg := r.cfg
+	cfg.Observe = func(s consumer.Status) {
+		if s.ConnErr != nil {
+			r.stop(s.ConnErr)
+		}
+	}
+	if err = consumer.Run(ctx, r.producer.conn, cfg, r); err == nil {
+		err = context.Cause(ctx)
+	}
+	switch {
+	case errors.Is(err, errCaughtUp):
+		return nil
+	case errors.Is(err, consumer.ErrRewound), errors.Is(err, consumer.ErrExpired):
+		return fmt.Errorf("it must resync first, which it does when it runs: %w", err)
+	}
+	return err
+}
+
+// Open asks for heartbeats, which tell that the head is reached. A refused checkpoint stops the reading
+// before any Restart.
+func (r *recent) Open(context.Context, string) (consumer.Traits, error) {
+	return consumer.Traits{Resync: true}, nil
+}
+
+func (r *recent) Load(context.Context, string) (consumer.Checkpoint, error) { return r.at, nil }
+
+func (r *recent) Apply(_ context.Context, b consumer.Batch) error {
+	if b.Restart {
+		return consumer.Permanent(consumer.ErrRewound)
+	}
+	for i := range b.Events {
+		r.ids[b.Events[i].EntityID] = true
+	}
+	if r.at = b.To; r.at.ID >= r.head {
+		r.stop(errCaughtUp)
+	}
+	return nil
+}

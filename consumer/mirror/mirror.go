@@ -1,0 +1,197 @@
+// Package mirror keeps a PostgreSQL or SQLite table equal to one entity type of a producer.
+//
+// [New] returns a sink for [consumer.Run]. It fills an existing table by column name, and commits its
+// checkpoint with the rows. After the producer was restored, or retention overtook it, it resyncs by
+// itself. [Sink.Verify] compares the table with the producer's rows, and can repair it.
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"gorm.io/gorm"
+
+	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// Config says what to mirror, and where.
+type Config struct {
+	// Type is the entity type. Required.
+	Type string
+	// Table is the exact, unquoted name of an existing table, such as users or billing.users. Required.
+	// Its rows are the mirror's: one that the producer does not show to this consumer is removed.
+	Table string
+	// Schema holds Outfeed's own tables: "outfeed" by default.
+	Schema string
+}
+
+// Sink is a [consumer.Sink] that writes a table. It serves one Run at a time, and any number of
+// processes may run the same mirror.
+type Sink struct {
+	config   Config
+	gorm     *gorm.DB
+	producer producer
+
+	db    sqldb.DB
+	store *consumer.Store
+	log   *slog.Logger
+	// tenants is consumer.Config.Tenants.
+	tenants []string
+	// target is nil until it is needed, and again after a failure, which a changed table may be the cause of.
+	target *target
+	// askAfter is when to ask again about a backfill that was off.
+	askAfter time.Time
+}
+
+// New returns a mirror in db of the producer behind conn, which is the connection to give to Run.
+// Both stay the caller's.
+//
+// Run refuses a [consumer.Config] that would hide changes from the mirror: EventTypes, Entities,
+// FromNow, Service, or other Types. Tenants is allowed.
+func New(db *gorm.DB, conn grpc.ClientConnInterface, config Config) *Sink {
+	return &Sink{config: config, gorm: db, producer: producer{conn, config.Type}}
+}
+
+// Open checks the table, and creates Outfeed's own if they are missing. It does not need the producer.
+func (s *Sink) Open(ctx context.Context, _ string) (_ consumer.Traits, err error) {
+	if s.db, s.store, err = s.open(ctx); err != nil {
+		return consumer.Traits{}, err
+	}
+	s.target = nil
+	configure := func(cfg *consumer.Config) error {
+		s.log, s.tenants = cfg.Logger.With("table", s.config.Table), cfg.Tenants
+		return s.configure(cfg)
+	}
+	return consumer.Traits{State: true, Resync: true, Store: s.store, Configure: configure}, nil
+}
+
+func (s *Sink) open(ctx context.Context) (sqldb.DB, *consumer.Store, error) {
+	db, err := sqldb.New(s.gorm, s.config.Schema)
+	switch {
+	case err != nil:
+		return db, nil, consumer.Permanent(err)
+	case s.config.Type == "" || s.config.Type == "*" || s.config.Table == "":
+		return db, nil, consumer.Permanent(errors.New("mirror.Config needs one entity type in Type, and a Table"))
+	case s.producer.conn == nil:
+		return db, nil, consumer.Permanent(errors.New("the mirror's connection is nil"))
+	}
+	if _, err := describeTable(ctx, db, s.config.Table); err != nil {
+		return db, nil, err
+	}
+	store, err := consumer.OpenStore(ctx, s.gorm, s.config.Schema)
+	return db, store, err
+}
+
+func (s *Sink) configure(cfg *consumer.Config) error {
+	types := []string{s.config.Type}
+	switch {
+	case len(cfg.Types) > 0 && !slices.Equal(cfg.Types, types):
+		return fmt.Errorf("Config.Types is %q, but this is a mirror of %q alone", cfg.Types, s.config.Type)
+	case len(cfg.EventTypes)+len(cfg.Entities) > 0 || cfg.FromNow:
+		return errors.New("a mirror needs every event of its type: leave out Config.EventTypes, Entities and FromNow")
+	case cfg.Service != "":
+		return errors.New("a mirror needs outfeed.v1.FeedService: leave out Config.Service")
+	}
+	cfg.Types = types
+	return nil
+}
+
+// Load returns the stored checkpoint.
+func (s *Sink) Load(ctx context.Context, name string) (consumer.Checkpoint, error) {
+	return s.store.Load(ctx, name)
+}
+
+// Apply writes each entity of the batch once, and moves the checkpoint, in one transaction. An event
+// whose state is too large, unknown or rejected by the table is blamed, and its row is kept as it is.
+func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
+	known := s.target != nil
+	err := s.apply(ctx, b)
+	if err != nil && known && !errors.Is(err, consumer.ErrMoved) {
+		s.target = nil
+		err = s.apply(ctx, b)
+	}
+	if len(b.Events) == 1 && rejected(err) {
+		err = consumer.Blame(b.Events[0], err)
+	}
+	if blamed, ok := errors.AsType[*consumer.EventError](err); ok {
+		return s.blocked(ctx, b, blamed)
+	}
+	return err
+}
+
+func (s *Sink) apply(ctx context.Context, b consumer.Batch) (err error) {
+	// A type that the producer did not know may have been tracked since.
+	if s.target == nil || !s.target.listed && len(b.Events) > 0 {
+		if s.target, err = s.match(ctx, s.db); err != nil {
+			return err
+		}
+	}
+	c, err := s.changes(ctx, b.Events)
+	if err != nil {
+		return err
+	}
+	r, err := s.planResync(ctx, b)
+	if err != nil || len(b.Events) == 0 && b.To == b.From && b.To.Valid && !r.finish {
+		return err
+	}
+	err = write(ctx, s.db, func(tx sqldb.Querier) error {
+		// First, because this lock is what keeps copies of the mirror, and a repair, apart.
+		if err := s.store.Commit(ctx, tx, b); err != nil {
+			return err
+		}
+		if err := s.target.write(ctx, tx, c); err != nil {
+			return err
+		}
+		return r.step(ctx, tx, c.found)
+	})
+	if err == nil {
+		r.report(ctx, s.log)
+	}
+	return err
+}
+
+// match describes the table, and checks it against what the producer publishes.
+func (s *Sink) match(ctx context.Context, db sqldb.DB) (*target, error) {
+	t, err := describeTable(ctx, db, s.config.Table)
+	if err != nil {
+		return nil, err
+	}
+	described, _, err := s.producer.describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.adopt(described); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// postgresSettings make keys print alike in every session, and free the checkpoint from a frozen process.
+const postgresSettings = `set local timezone = 'UTC'; set local datestyle = 'ISO, YMD'; set local intervalstyle = 'iso_8601';
+set local extra_float_digits = 3; set local bytea_output = 'hex'; set local lc_monetary = 'C'; set local jit = off;
+set local idle_in_transaction_session_timeout = '60s'`
+
+func write(ctx context.Context, db sqldb.DB, fn func(tx sqldb.Querier) error) error {
+	return db.Write(ctx, settled(ctx, db, fn))
+}
+
+func read(ctx context.Context, db sqldb.DB, fn func(tx sqldb.Querier) error) error {
+	return db.Snapshot(ctx, settled(ctx, db, fn))
+}
+
+func settled(ctx context.Context, db sqldb.DB, fn func(tx sqldb.Querier) error) func(sqldb.Querier) error {
+	return func(tx sqldb.Querier) error {
+		if db.Postgres {
+			if _, err := tx.ExecContext(ctx, postgresSettings); err != nil {
+				return err
+			}
+		}
+		return fn(tx)
+	}
+}

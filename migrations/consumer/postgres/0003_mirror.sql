@@ -1,0 +1,6 @@
+-- The rows that a mirror's table held when a resync began, and that the replay has not met since.
+create table outfeed.mirror_unseen (
+  consumer text not null,
+  row_key  text collate "C" not null,
+  primary key (consumer, row_key)
+);
