@@ -13,9 +13,10 @@ import (
 // changes has at most one row for each entity.
 type changes struct{ found, gone []row }
 
-// changes reduces events to the last word on each entity.
-func (s *Sink) changes(ctx context.Context, events []consumer.Event) (c changes, err error) {
-	homes, err := s.homes(ctx, events)
+// changes reduces events to the last word on each entity. ordered says that a "deleted" event of an
+// entity that still exists will be followed by another.
+func (s *Sink) changes(ctx context.Context, events []consumer.Event, ordered bool) (c changes, err error) {
+	homes, err := s.homes(ctx, events, ordered)
 	if err != nil {
 		return c, err
 	}
@@ -54,11 +55,11 @@ func (t *target) precedesDeletion(e *consumer.Event) bool {
 // homes finds the entities that an event calls gone only because it names another tenant than theirs.
 // Triggers announce a row's new tenant last, but events that a program appends promise no such order,
 // and may leave the tenant out.
-func (s *Sink) homes(ctx context.Context, events []consumer.Event) (map[string]string, error) {
+func (s *Sink) homes(ctx context.Context, events []consumer.Event, ordered bool) (map[string]string, error) {
 	doubtful := map[string]bool{}
 	for i := range events {
 		e := &events[i]
-		if e.State.Status == consumer.StateGone && !s.target.precedesDeletion(e) && (s.target.tracking == nil || e.Type != "deleted") {
+		if e.State.Status == consumer.StateGone && !s.target.precedesDeletion(e) && (!ordered || e.Type != "deleted") {
 			doubtful[e.EntityID] = true
 		}
 	}
@@ -81,10 +82,14 @@ func (s *Sink) blocked(ctx context.Context, b consumer.Batch, blamed *consumer.E
 		return blamed
 	}
 	// A retry brings the same state again. If the producer has mended it, ErrMoved has it read anew.
-	now := s.producer.state(ctx, e.ID)
-	if now.Status == consumer.StateGone || now.Status == consumer.StateEventNotFound {
+	fresh, err := s.producer.refresh(ctx, []consumer.Event{e})
+	switch {
+	case err != nil:
+		return blamed
+	case len(fresh) == 0 || fresh[0].State.Status == consumer.StateGone:
 		return consumer.ErrMoved
 	}
+	now := fresh[0].State
 	if r, err := t.row(e.EntityID, now); err == nil && string(now.JSON) != string(e.State.JSON) {
 		err := write(ctx, s.db, func(tx sqldb.Querier) error { return errors.Join(t.write(ctx, tx, changes{found: []row{r}}), errTrial) })
 		if errors.Is(err, errTrial) && !rejected(err) {

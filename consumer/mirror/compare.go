@@ -33,15 +33,17 @@ func (v *verifier) comparePage(ctx context.Context, entities []*pb.Entity) error
 // unfit notes an entity that cannot be compared, and keeps its row from counting as extra.
 func (v *verifier) unfit(ctx context.Context, id string, reason error) error {
 	v.suspects = append(v.suspects, suspect{Difference: Difference{Kind: Unfit, EntityID: id, Reason: reason.Error()}})
-	err := read(ctx, v.db, func(tx sqldb.Querier) error {
-		keys, err := v.rowKeys(ctx, tx, []string{id})
-		for key := range keys {
-			v.matched = append(v.matched, maphash.String(v.seed, key))
-		}
+	if err := read(ctx, v.db, func(tx sqldb.Querier) error { return v.match(ctx, tx, []string{id}) }); !rejected(err) {
 		return err
-	})
-	if rejected(err) {
-		return nil
+	}
+	return nil
+}
+
+// match notes that the producer has these entities.
+func (v *verifier) match(ctx context.Context, tx sqldb.Querier, ids []string) error {
+	keys, err := v.rowKeys(ctx, tx, ids)
+	for key := range keys {
+		v.matched = append(v.matched, maphash.String(v.seed, key))
 	}
 	return err
 }

@@ -25,7 +25,7 @@ func (v *verifier) judge(ctx context.Context) error {
 		return err
 	}
 	err := write(ctx, v.db, func(tx sqldb.Querier) error {
-		_, err := tx.ExecContext(ctx, v.db.Q(`update outfeed.checkpoints set event_id = event_id where consumer = $1`), v.recent.cfg.Name)
+		err := lockCheckpoint(ctx, v.db, tx, v.recent.cfg.Name)
 		if err == nil {
 			err = v.recent.catchUp(ctx)
 		}
@@ -61,26 +61,27 @@ func (v *verifier) judge(ctx context.Context) error {
 // repair writes the producer's rows. One that the table rejects becomes Unfit.
 func (v *verifier) repair(ctx context.Context, tx sqldb.Querier, suspects []suspect) error {
 	var rows []row
+	var ids []string
 	for _, s := range suspects {
 		if s.Kind != Unfit {
-			rows = append(rows, s.row)
+			rows, ids = append(rows, s.row), append(ids, s.EntityID)
 		}
 	}
 	if _, err := tx.ExecContext(ctx, "savepoint repair"); err != nil {
 		return err
 	}
 	failure := v.write(ctx, tx, changes{found: rows})
-	end := "release savepoint repair"
-	switch {
-	case failure == nil:
-		failure = unseen{v.target, v.recent.cfg.Name}.forget(ctx, tx, rows)
-	case rejected(failure):
-		end = "rollback to savepoint repair; " + end
+	if failure == nil {
+		// The rows must look neither extra to this comparison, nor vanished to a resync.
+		if err := v.match(ctx, tx, ids); err != nil {
+			return err
+		}
+		return unseen{v.target, v.recent.cfg.Name}.forget(ctx, tx, rows)
 	}
-	if failure != nil && !rejected(failure) {
+	if !rejected(failure) {
 		return failure
 	}
-	if _, err := tx.ExecContext(ctx, end); err != nil || failure == nil {
+	if _, err := tx.ExecContext(ctx, "rollback to savepoint repair"); err != nil {
 		return err
 	}
 	if len(suspects) == 1 {

@@ -132,12 +132,15 @@ func (s *Sink) apply(ctx context.Context, b consumer.Batch) (err error) {
 			return err
 		}
 	}
-	c, err := s.changes(ctx, b.Events)
+	if !b.To.Valid {
+		return s.applyAside(ctx, b)
+	}
+	c, err := s.changes(ctx, b.Events, s.target.tracking != nil)
 	if err != nil {
 		return err
 	}
 	r, err := s.planResync(ctx, b)
-	if err != nil || len(b.Events) == 0 && b.To == b.From && b.To.Valid && !r.finish {
+	if err != nil || len(b.Events) == 0 && b.To == b.From && !r.finish {
 		return err
 	}
 	err = write(ctx, s.db, func(tx sqldb.Querier) error {
@@ -153,6 +156,33 @@ func (s *Sink) apply(ctx context.Context, b consumer.Batch) (err error) {
 	if err == nil {
 		r.report(ctx, s.log)
 	}
+	return err
+}
+
+// applyAside is for events out of their turn: a Replay, or a dead letter. The running mirror may have
+// written newer states than theirs, so they are read again while it is held up.
+func (s *Sink) applyAside(ctx context.Context, b consumer.Batch) error {
+	return write(ctx, s.db, func(tx sqldb.Querier) error {
+		if err := lockCheckpoint(ctx, s.db, tx, b.Consumer); err != nil {
+			return err
+		}
+		events, err := s.producer.refresh(ctx, b.Events)
+		if err != nil {
+			return err
+		}
+		c, err := s.changes(ctx, events, false)
+		if err == nil {
+			err = s.target.write(ctx, tx, c)
+		}
+		if err == nil {
+			err = s.store.Commit(ctx, tx, b)
+		}
+		return err
+	})
+}
+
+func lockCheckpoint(ctx context.Context, db sqldb.DB, tx sqldb.Querier, name string) error {
+	_, err := tx.ExecContext(ctx, db.Q(`update outfeed.checkpoints set event_id = event_id where consumer = $1`), name)
 	return err
 }
 

@@ -237,3 +237,20 @@ func TestStopsAtAForeignOrGarbledCursor(t *testing.T) {
 		p.expect("1 org1 name1")
 	}, "sqlite-sqlite")
 }
+
+func TestAReplayOfPartOfHistoryUndoesNothing(t *testing.T) {
+	crossed(t, func(p *pair) {
+		p.items()
+		p.produce(`insert into items values (1, 'a', 'x'), (2, 'a', 'x')`, `update items set org = 'b' where id = 1`)
+		p.start()
+		p.converges()
+		// The range ends with the move's "deleted", and the running mirror overtakes the states that it has read.
+		overtaken := intercepted{p.sink(), func(consumer.Batch) error {
+			p.produce(`update items set name = 'newer' where id = 2`)
+			p.converges()
+			return nil
+		}}
+		must(p, consumer.Replay(p.Context(), p.conn, p.config, consumer.Range{Until: 3}, overtaken))
+		p.expect("1 b x", "2 a newer")
+	})
+}

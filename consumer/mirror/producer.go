@@ -60,15 +60,31 @@ func (p producer) list(ctx context.Context, tenants []string, token string) (*pb
 	return page, nil
 }
 
-// state returns the zero value if it cannot be read.
-func (p producer) state(ctx context.Context, eventID int64) consumer.State {
+// refresh returns the events with their present states. It leaves out those that the feed no longer has.
+func (p producer) refresh(ctx context.Context, events []consumer.Event) (fresh []consumer.Event, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	resp, err := p.client().GetStates(ctx, &pb.GetStatesRequest{EventIds: []int64{eventID}})
-	if err != nil || len(resp.GetStates()) == 0 {
-		return consumer.State{}
+	for len(events) > 0 {
+		ids := make([]int64, min(len(events), idsPerCall))
+		for i := range ids {
+			ids[i] = events[i].ID
+		}
+		resp, err := p.client().GetStates(ctx, &pb.GetStatesRequest{EventIds: ids})
+		if err != nil {
+			return nil, fmt.Errorf("reading states again: %w", err)
+		}
+		states := resp.GetStates()
+		if len(states) == 0 || len(states) > len(ids) {
+			return nil, fmt.Errorf("the producer answered %d ids with %d states", len(ids), len(states))
+		}
+		for i, e := range events[:len(states)] {
+			if e.State = stateOf(states[i].GetState()); e.State.Status != consumer.StateEventNotFound {
+				fresh = append(fresh, e)
+			}
+		}
+		events = events[len(states):]
 	}
-	return stateOf(resp.GetStates()[0].GetState())
+	return fresh, nil
 }
 
 func stateOf(s *pb.State) consumer.State {

@@ -96,8 +96,10 @@ func (w *world) read(most int) {
 		w.must(err)
 	}
 	ids := feedkit.IDs(got)
-	if want := slices.DeleteFunc(feedkit.IDs(kept), func(id int64) bool { return id > w.position }); !slices.Equal(ids, want) {
-		w.rapid.Fatalf("from %d to %d the reader got %v, want %v", from, w.position, ids, want)
+	// The feed's memory may still serve an event that compaction has removed, so there can be more.
+	missed := slices.DeleteFunc(feedkit.IDs(kept), func(id int64) bool { return id > w.position || slices.Contains(ids, id) })
+	if len(missed) > 0 || !slices.IsSorted(ids) || len(slices.Compact(append([]int64{from}, ids...))) != len(ids)+1 {
+		w.rapid.Fatalf("from %d to %d the reader got %v, and missed %v", from, w.position, ids, missed)
 	}
 	for _, e := range w.all[from:w.position] {
 		superseded := slices.ContainsFunc(w.all[e.ID:], func(n feed.Event) bool { return n.EntityID == e.EntityID && n.TenantID == e.TenantID })

@@ -92,7 +92,7 @@ func (s *Sink) planResync(ctx context.Context, b consumer.Batch) (r *resync, err
 	r = &resync{unseen: unseen{s.target, b.Consumer}}
 	// Only a first start, a Restart and an operator's reset leave a checkpoint without a cursor.
 	// A reset to any id but 0 skips events, so that a row's absence from the replay proves nothing.
-	if r.reset = b.To.Valid && b.From.Cursor == ""; r.reset {
+	if r.reset = b.From.Cursor == ""; r.reset {
 		r.begin = b.From.ID == 0
 		return r, nil
 	}

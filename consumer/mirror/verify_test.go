@@ -42,7 +42,7 @@ func TestVerifyBesideLiveWritesFindsNothing(t *testing.T) {
 		p.start()
 		p.converges()
 		stop := p.churn(101)
-		for runs, lagging := 0, 0; runs < 20 || lagging < 5 && runs < 500; runs++ {
+		for runs, lagging := 0, 0; lagging < 8 && runs < 200; runs++ {
 			if p.expectDifferences(true).Behind > 0 {
 				lagging++
 			}
