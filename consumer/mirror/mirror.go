@@ -116,11 +116,11 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 		s.target = nil
 		err = s.apply(ctx, b)
 	}
-	if len(b.Events) == 1 && rejected(err) {
-		err = consumer.Blame(b.Events[0], err)
-	}
 	if blamed, ok := errors.AsType[*consumer.EventError](err); ok {
 		return s.blocked(ctx, b, blamed)
+	}
+	if len(b.Events) == 1 && s.target != nil && rejected(err) {
+		return s.blocked(ctx, b, &consumer.EventError{Event: b.Events[0], Err: err})
 	}
 	return err
 }

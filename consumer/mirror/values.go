@@ -3,6 +3,7 @@ package mirror
 import (
 	"encoding/hex"
 	"math"
+	"math/big"
 	"strconv"
 	"strings"
 
@@ -107,17 +108,23 @@ func sqliteNumber(c *column, text string) (any, error) {
 		return n, nil
 	}
 	f, err := strconv.ParseFloat(text, 64)
-	fraction = strings.TrimRight(fraction, "0")
 	switch {
 	// Only a float is written with an exponent.
-	case err == nil && strings.ContainsAny(text, "eE"),
-		err == nil && strconv.FormatFloat(f, 'f', len(fraction), 64) == strings.TrimSuffix(whole+"."+fraction, "."),
-		err == nil && strconv.FormatFloat(f, 'f', -1, 64) == text:
+	case err == nil && (strings.ContainsAny(text, "eE") || strconv.FormatFloat(f, 'f', -1, 64) == text || spells(text, f)):
 		return f, nil
 	case c.Type != sqliteNumeric:
 		return text, nil
 	}
 	return nil, unfitf("SQLite would round %.60s in column %q; declare the column as text", text, c.Name)
+}
+
+// spells says that a decimal is f to its last digit. The tolerance is above half a unit of that digit,
+// because SQLite rounds twice when it prints.
+func spells(decimal string, f float64) bool {
+	_, fraction, _ := strings.Cut(decimal, ".")
+	gap, ok := new(big.Rat).SetString(decimal)
+	tolerance, _ := new(big.Rat).SetString("0.55e-" + strconv.Itoa(len(strings.TrimRight(fraction, "0"))))
+	return ok && tolerance != nil && gap.Abs(gap.Sub(gap, new(big.Rat).SetFloat64(f))).Cmp(tolerance) <= 0
 }
 
 func (c *column) holdsFloats() bool {
