@@ -25,6 +25,7 @@ func Handler(f *feed.Feed, opts ...Option) http.Handler {
 	// Every route is also in openapi.yaml, and in the table of cmd/outfeed's access test.
 	r.Get("/v1/events", g.route(listEvents))
 	r.Get("/v1/events/{id}/state", g.route(getState))
+	r.Get("/v1/openapi.yaml", g.route(getOpenAPI))
 	return r
 }
 

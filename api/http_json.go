@@ -9,21 +9,22 @@ import (
 	"github.com/outfeed/outfeed/state"
 )
 
-// eventJSON is an event in a page or in a stream. Encoding it leaves no line break and no markup.
+// eventJSON is an event in a page or in a stream, with the names that `outfeed tail --json` uses. Encoding
+// it leaves no line break and no markup.
 type eventJSON struct {
 	ID          int64           `json:"id"`
 	Time        time.Time       `json:"time"`
-	EntityType  string          `json:"entityType"`
-	EntityID    string          `json:"entityId"`
-	EventType   string          `json:"eventType"`
-	TenantID    string          `json:"tenantId"`
-	ContentType string          `json:"contentType,omitempty"`
+	EntityType  string          `json:"entity_type"`
+	EntityID    string          `json:"entity_id"`
+	EventType   string          `json:"event_type"`
+	TenantID    string          `json:"tenant_id"`
+	ContentType string          `json:"content_type,omitempty"`
 	Payload     json.RawMessage `json:"payload,omitempty"`
 	// PayloadBase64 holds a payload that is not JSON.
-	PayloadBase64 []byte            `json:"payloadBase64,omitempty"`
+	PayloadBase64 []byte            `json:"payload_base64,omitempty"`
 	Metadata      map[string]string `json:"metadata,omitempty"`
 	State         json.RawMessage   `json:"state,omitempty"`
-	StateError    string            `json:"stateError,omitempty"`
+	StateStatus   string            `json:"state_status,omitempty"`
 	// Cursor is set in streams, on the last event of each batch.
 	Cursor string `json:"cursor,omitempty"`
 }
@@ -46,13 +47,11 @@ func batchJSON(b feed.Batch, withPayloads bool) []eventJSON {
 	events := make([]eventJSON, len(b.Events))
 	for i, e := range b.Events {
 		events[i] = newEventJSON(e, withPayloads)
-		switch {
-		case b.States == nil:
-		case b.States[i].Status == state.Found:
-			events[i].State = b.States[i].JSON
-		default:
-			events[i].StateError, _ = eventState{event: e, state: b.States[i]}.whyNone(e.ID)
+		if b.States != nil {
+			events[i].State, events[i].StateStatus = b.States[i].JSON, stateNames[b.States[i].Status]
 		}
 	}
 	return events
 }
+
+var stateNames = map[state.Status]string{state.Found: "found", state.Gone: "gone", state.None: "none", state.TooLarge: "too_large"}

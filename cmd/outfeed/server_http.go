@@ -14,13 +14,18 @@ import (
 	"github.com/outfeed/outfeed/internal/problem"
 )
 
-func (s *server) serveHTTP() (err error) {
+// probes are the routes that answer from the first moment, and to anyone.
+func (s *server) probes() chi.Router {
 	root := chi.NewRouter()
 	for path, probe := range map[string]http.HandlerFunc{"/healthz": healthz, "/readyz": s.readyz} {
 		root.Get(path, probe)
 		root.Head(path, probe)
 	}
-	routes := s.guardHost(s.router)
+	return root
+}
+
+func (s *server) serveHTTP() (err error) {
+	root, routes := s.probes(), s.guardHost(s.router)
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch {
