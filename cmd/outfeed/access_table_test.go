@@ -38,6 +38,7 @@ var accessRules = []accessRule{
 	{endpoint: "/outfeed.v1.FeedService/GetStates", request: `{"eventIds": [1, 2, 3]}`, shows: "hidden"},
 	{endpoint: "/outfeed.v1.FeedService/ListEntities", request: `{"entityType": "salary"}`, otherType: 403, shows: "hidden"},
 	{endpoint: "/outfeed.v1.FeedService/ListEntities", request: `{"entityType": "salary", "tenantIds": ["acme"]}`, otherType: 403, otherTenant: 403, shows: "hidden"},
+	{endpoint: "/outfeed.v1.FeedService/ReportConsumer", request: `{"name": "payroll", "filter": {"entityTypes": ["salary"], "tenantIds": ["acme"]}}`, otherType: 403, otherTenant: 403},
 	{endpoint: "/outfeed.v1.FeedService/Describe", request: `{}`, shows: secretCount},
 
 	{endpoint: "/grpc.health.v1.Health/Check", request: `{}`, open: true, shows: "SERVING"},
