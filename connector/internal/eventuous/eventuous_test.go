@@ -1,0 +1,56 @@
+package eventuous_test
+
+import (
+	"errors"
+	"regexp"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/outfeed/outfeed/connector/internal/eventuous"
+	"github.com/outfeed/outfeed/consumer"
+)
+
+func TestAnEventKeepsItsIDAndNoOtherHasIt(t *testing.T) {
+	e := consumer.Event{ID: 42, Time: time.UnixMicro(1e15), EntityType: "room", EntityID: "1", Type: "created"}
+	id := eventuous.ID(e)
+	if !regexp.MustCompile(`^00000000-002a-8[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$`).MatchString(id) {
+		t.Errorf("%s is not a version 8 UUID that begins with 42", id)
+	}
+	retried, restored, foreign := e, e, e
+	retried.Type, retried.State = "V1.Renamed", consumer.State{Status: consumer.StateGone}
+	restored.Time, foreign.EntityType = e.Time.Add(time.Microsecond), "guest"
+	if eventuous.ID(retried) != id || eventuous.ID(restored) == id || eventuous.ID(foreign) == id {
+		t.Errorf("%s: retried %s, restored %s, foreign %s", id, eventuous.ID(retried), eventuous.ID(restored), eventuous.ID(foreign))
+	}
+}
+
+func TestAStateThatIsTooLargeIsNotSentAsEmpty(t *testing.T) {
+	_, err := eventuous.Map(consumer.Event{ID: 7, State: consumer.State{Status: consumer.StateTooLarge}})
+	if blamed, ok := errors.AsType[*consumer.EventError](err); !ok || blamed.Event.ID != 7 {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnOutageIsNoRejection(t *testing.T) {
+	for err, want := range map[error]bool{
+		status.Error(codes.Unknown, "Exception was thrown by handler."):                      true,
+		status.Error(codes.InvalidArgument, "no such room"):                                  true,
+		status.Error(codes.ResourceExhausted, "grpc: received message larger than max"):      true,
+		status.Error(codes.ResourceExhausted, "slow down"):                                   false,
+		status.Error(codes.Internal, "stream terminated by RST_STREAM with error code: 2"):   false,
+		status.Error(codes.Unknown, "unexpected HTTP status code received from server: 500"): false,
+		status.Error(codes.Unavailable, ""):                                                  false,
+		status.Error(codes.DeadlineExceeded, ""):                                             false,
+		status.Error(codes.Unauthenticated, ""):                                              false,
+		status.Error(codes.Unimplemented, ""):                                                false,
+		errors.New("not a status"):                                                           false,
+		nil:                                                                                  false,
+	} {
+		if eventuous.Rejected(err) != want {
+			t.Errorf("%v: want %v", err, want)
+		}
+	}
+}
