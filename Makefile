@@ -33,6 +33,14 @@ test: ## Run the tests, installing what they need (PKG=./store/... narrows, RACE
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres go test $(race) -count=1 -timeout 15m $(PKG)
 
+.PHONY: test-services
+test-services: ## Run the tests that need MongoDB, NATS or Node, installing them (RACE=1 detects races)
+	@scripts/need initdb mongod nats-server node npm
+	npm ci --prefix examples/sidecar-node --ignore-scripts --no-audit --no-fund
+	go build $(race) -o bin/test/outfeed ./cmd/outfeed
+	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres \
+	go test $(race) -count=1 -timeout 10m -tags services -run 'Mongo|NATS|Node' ./connector/suite ./connector/natssink ./connector/projector/mongotarget
+
 BENCH ?= .
 SCALE ?= 1
 bench: build ## Run the benchmarks (BENCH=Replay narrows, SCALE=0.02 shrinks)
@@ -58,4 +66,4 @@ check-proto: ## Lint proto/, and check that its generated code is current
 	cp -R proto "$$fresh"; find "$$fresh" -name '*.pb.go' -delete; buf generate --output "$$fresh"; \
 	diff -r proto "$$fresh/proto" || { echo "the generated code is stale: run make generate"; exit 1; }
 
-check: check-proto vet lint test ## Run everything that CI runs
+check: check-proto vet lint test ## Run everything that CI runs, except test-services
