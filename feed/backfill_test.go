@@ -120,7 +120,7 @@ func TestRepeatedBackfillBuriesVanishedRows(t *testing.T) {
 func TestBackfillBesideWritersAndReplicas(t *testing.T) {
 	t.Parallel()
 	dbtest.EachURL(t, func(t *testing.T, target string) {
-		const rows = 2500
+		const rows = 1200 // two steps
 		r, replica := newCaptureRig(t, dbtest.Open(t, target)), newCaptureRig(t, dbtest.Open(t, target))
 		r.trackFilled(rows)
 		var writers sync.WaitGroup

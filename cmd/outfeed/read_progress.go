@@ -2,11 +2,8 @@ package main
 
 import (
 	"io"
-	"os"
-	"time"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 
 	"github.com/outfeed/outfeed/consumer"
 )
@@ -20,11 +17,7 @@ type replayBar struct {
 
 // newReplayBar draws on a terminal, unless the events go there too and show the progress themselves.
 func newReplayBar(a *app, bounds consumer.Range) *replayBar {
-	terminal := func(w io.Writer) bool {
-		file, ok := w.(*os.File)
-		return ok && term.IsTerminal(int(file.Fd()))
-	}
-	if !terminal(a.stderr) || terminal(a.stdout) {
+	if !isTerminal(a.stderr) || isTerminal(a.stdout) {
 		return &replayBar{}
 	}
 	return &replayBar{out: a.stderr, bounds: bounds}
@@ -38,9 +31,7 @@ func (r *replayBar) observe(s consumer.Status) {
 		if r.bounds.Until == 0 || r.bounds.Until > s.Head {
 			r.bounds.Until = s.Head
 		}
-		r.bar = progressbar.NewOptions64(max(1, r.bounds.Until-r.bounds.After),
-			progressbar.OptionSetWriter(r.out), progressbar.OptionSetDescription("replaying"), progressbar.OptionShowCount(),
-			progressbar.OptionSetRenderBlankState(true), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+		r.bar = newProgressBar(r.out, "replaying", r.bounds.Until-r.bounds.After)
 	}
 	_ = r.bar.Set64(max(0, s.Checkpoint-r.bounds.After))
 }
