@@ -37,12 +37,15 @@ func migrateCommand(a *app) *cobra.Command {
 				return err
 			}
 			sets := []migrations.Set{migrations.Set(tables)}
-			if sets[0] != migrations.Feed && sets[0] != migrations.Consumer {
-				return usageError("--tables: want feed or consumer")
+			if sets[0] != migrations.Feed && sets[0] != migrations.Consumer && sets[0] != migrations.Sources {
+				return usageError("--tables: want feed, consumer or sources")
 			}
 			// Each set counts its own versions, so --from can mean only one.
 			if len(file.Sinks) > 0 && !cmd.Flags().Changed("tables") && from == 0 {
 				sets = append(sets, migrations.Consumer)
+			}
+			if len(file.Sources) > 0 && !cmd.Flags().Changed("tables") && from == 0 {
+				sets = append(sets, migrations.Sources)
 			}
 			if !printSQL {
 				return a.migrate(cmd.Context(), file, sets, dryRun)
@@ -71,7 +74,7 @@ func migrateCommand(a *app) *cobra.Command {
 	flags.BoolVar(&printSQL, "print", false, "print the SQL without opening a database")
 	flags.StringVar(&dialect, "dialect", "", "with --print, the `NAME` of the dialect: postgres or sqlite (default that of --db or --config, else postgres)")
 	flags.IntVar(&from, "from", 0, "with --print, the `VERSION` that the tables are at (default none)")
-	flags.StringVar(&tables, "tables", string(migrations.Feed), "the `SET` of tables: feed, or consumer, which a configuration with sinks gets too")
+	flags.StringVar(&tables, "tables", string(migrations.Feed), "the `SET` of tables: feed, consumer or sources; a configuration with sinks or sources gets theirs too")
 	cmd.MarkFlagsMutuallyExclusive("print", "dry-run")
 	return cmd
 }

@@ -8,7 +8,8 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/publish"
 	ingestv1 "github.com/outfeed/outfeed/proto/thadam/ingest/v1"
@@ -52,7 +53,7 @@ func publishCommand(a *app) *cobra.Command {
 					size = info.Size()
 				}
 				input = file
-			} else if len(args) == 0 && onTerminal(input) {
+			} else if file, ok := input.(*os.File); ok && len(args) == 0 && isTerminal(file) {
 				return usageError("name a file, pipe lines in, or give - to type them")
 			}
 			conn, err := client.dial(a.log)
@@ -69,6 +70,8 @@ func publishCommand(a *app) *cobra.Command {
 			switch {
 			case cmd.Context().Err() != nil:
 				return exitError{exitInterrupted, fmt.Errorf("interrupted%s", resumeHint(done))}
+			case status.Code(err) == codes.Unimplemented:
+				return fmt.Errorf("%s has no ingest service; --addr must be the bind of a source of kind grpc, not the feed's address", client.address())
 			case err != nil:
 				return fmt.Errorf("%w%s", client.explain(err), resumeHint(done))
 			case done.Refused > 0:
@@ -110,11 +113,6 @@ func resumeHint(p publish.Progress) string {
 	return hint
 }
 
-func onTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
-
 // publishMeter shows progress: a bar on a terminal, and otherwise a log line now and then.
 type publishMeter struct {
 	app    *app
@@ -123,13 +121,13 @@ type publishMeter struct {
 }
 
 func newPublishMeter(a *app, size int64) *publishMeter {
-	bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetVisibility(onTerminal(a.stderr)),
+	bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetVisibility(isTerminal(a.stderr)),
 		progressbar.OptionShowBytes(true), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0))
 	return &publishMeter{app: a, bar: bar, logged: time.Now()}
 }
 
 func (m *publishMeter) show(p publish.Progress) {
-	if onTerminal(m.app.stderr) {
+	if isTerminal(m.app.stderr) {
 		m.bar.Describe(fmt.Sprintf("%d published", p.Published))
 		_ = m.bar.Set64(p.Bytes)
 	} else if time.Since(m.logged) > 2*time.Second {
@@ -144,7 +142,7 @@ func (m *publishMeter) refused(line int, cause string) {
 }
 
 func (m *publishMeter) clear() {
-	if onTerminal(m.app.stderr) {
+	if isTerminal(m.app.stderr) {
 		_ = m.bar.Clear()
 	}
 }

@@ -92,6 +92,7 @@ func TestPublishWaitsForASmallQueueAndCanBeRepeated(t *testing.T) {
 
 func TestPublishFollowsAPipeAndSaysWhereToContinue(t *testing.T) {
 	s := startIngest(t, dbtest.SQLitePath(t), "")
+	runOutfeed(t, "publish", "--addr", s.grpc, testkit.WriteFile(t, "a.jsonl", "{}")).expect(t, 1, "not the feed's address")
 	command := testkit.Command(t, "publish", "--addr", s.addr)
 	pipe, err := command.StdinPipe()
 	feedkit.Must(t, err)

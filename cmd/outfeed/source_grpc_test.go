@@ -116,3 +116,7 @@ func TestAcknowledgedMessagesSurviveSIGKILLAndStreamsLeavePrefixes(t *testing.T)
 		}
 	})
 }
+
+func TestMigrateIncludesTheTablesOfSources(t *testing.T) {
+	runOutfeed(t, "migrate", "--print", "--config", configFile(t, `sources: [{id: in, kind: grpc}]`)).expect(t, 0, "outfeed_events", "outfeed_source_keys")
+}
