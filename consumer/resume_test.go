@@ -12,7 +12,9 @@ import (
 
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
+	"github.com/outfeed/outfeed/internal/feedkit"
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
@@ -220,5 +222,32 @@ func TestBadConfiguration(t *testing.T) {
 	}
 	if _, err := consumer.Dial(slices.Repeat([]string{p.addr}, 2)); err == nil || !strings.Contains(err.Error(), "credentials") {
 		t.Errorf("without credentials: %v", err)
+	}
+}
+
+func TestExpiredCheckpoint(t *testing.T) {
+	t.Parallel()
+	p := newProducer(t, sqlite(t))
+	p.add("order", 2)
+	stored := checkpointAt(t, p, 2)
+	p.add("order", 3)
+	pruner := feedkit.Open(t, p.db, feed.Config{Attach: true, Retention: []feed.Retention{{Type: "order", DeleteAfter: time.Millisecond}}})
+	testkit.Eventually(t, "the events to be dropped", func() bool {
+		_, err := pruner.Prune(t.Context())
+		must(t, err)
+		kept, _, err := feedkit.Replay(t.Context(), p.feed, feed.Subscription{})
+		return err == nil && len(kept) == 0
+	})
+	p.add("order", 2)
+
+	sink := &memory{stored: stored}
+	if err := start(t, p.conn, consumer.Config{}, sink).wait(); !errors.Is(err, consumer.ErrExpired) || len(sink.seen()) > 0 {
+		t.Errorf("Run returned %v after %+v", err, sink.seen())
+	}
+	sink = &memory{stored: stored, traits: consumer.Traits{Resync: true}}
+	start(t, p.conn, consumer.Config{}, sink).reach(7)
+	expectIDs(t, sink.ids(), ids(6, 7))
+	if b := sink.seen()[0]; !b.Restart {
+		t.Errorf("the resync began with %+v", b)
 	}
 }

@@ -104,8 +104,7 @@ func TestSeveralAddresses(t *testing.T) {
 	}
 }
 
-// The handler outlasts the watchdog while the stream is full. Pings would draw too_many_pings from this
-// default server, so heartbeats must do without them, and the stream must never be opened again.
+// The handler outlasts the watchdog while the stream is full.
 func TestSlowHandlerKeepsItsStreamAndReadsBoundedly(t *testing.T) {
 	t.Parallel()
 	p := newProducer(t, sqlite(t))
@@ -213,4 +212,21 @@ func TestClosedClientConnStopsRun(t *testing.T) {
 	if err := r.wait(); err == nil || !strings.Contains(err.Error(), "closed") {
 		t.Errorf("Run returned %v", err)
 	}
+}
+
+func TestIdleStreamOnADefaultServerStaysOpen(t *testing.T) {
+	eachService(t, func(t *testing.T, cfg consumer.Config) {
+		p := newProducer(t, sqlite(t))
+		proxy := testkit.NewProxy(t, p.addr)
+		conn := &tap{ClientConnInterface: dial(t, proxy.Addr)}
+		cfg.Heartbeat = 500 * time.Millisecond
+		r := start(t, conn, cfg, &memory{})
+		r.until("a connection", func(s consumer.Status) bool { return s.Connected })
+		time.Sleep(5 * time.Second) // three of the watchdog's periods
+		p.add("order", 1)
+		r.reach(1)
+		if conn.streams.Load() != 1 || proxy.Accepted() != 1 {
+			t.Errorf("an idle feed took %d streams on %d connections", conn.streams.Load(), proxy.Accepted())
+		}
+	})
 }
