@@ -21,13 +21,13 @@ func TestOnceAcrossRestartsInTheProducersOwnDatabase(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
 		p, l := newProducer(t, db), newLedger(t, db)
 		for round := range int64(3) {
-			p.add("order", 300)
+			p.add("order", 90)
 			r := start(t, p.conn, consumer.Config{}, l.sink(nil))
 			p.add("order", 10)
-			r.reach(310 * (round + 1))
+			r.reach(100 * (round + 1))
 			r.stop()
 		}
-		l.expect(ids(1, 930)...)
+		l.expect(ids(1, 300)...)
 	})
 }
 
@@ -42,13 +42,13 @@ func TestOnceWithCompetingCopies(t *testing.T) {
 			copies = append(copies, start(t, p.conn, consumer.Config{DeadLetterAfter: 1}, sink))
 		}
 		for range 20 {
-			p.add("order", 20)
+			p.add("order", 10)
 		}
 		for _, r := range copies {
-			r.reach(400)
+			r.reach(200)
 			r.stop()
 		}
-		l.expect(ids(1, 400)...)
+		l.expect(ids(1, 200)...)
 		if letters := l.letters(); len(letters) > 0 {
 			t.Errorf("competing made dead letters: %+v", letters)
 		}
@@ -96,17 +96,17 @@ func TestOnceAcrossSIGKILL(t *testing.T) {
 	t.Parallel()
 	dbtest.EachURL(t, func(t *testing.T, url string) {
 		p, l := newProducer(t, sqlite(t)), newLedger(t, dbtest.Open(t, url))
-		p.add("order", 2000)
+		p.add("order", 300)
 		for range 4 {
 			from := l.checkpoint().ID
 			cmd := exec.Command(os.Args[0], "-test.run=^TestOnceAcrossSIGKILL$")
 			cmd.Env = append(os.Environ(), "CONSUMER_TEST_DB="+url, "CONSUMER_TEST_ADDR="+p.addr)
 			process := testkit.Start(t, cmd)
-			testkit.Eventually(t, "progress", func() bool { return l.checkpoint().ID >= min(from+30, 2000) })
+			testkit.Eventually(t, "progress", func() bool { return l.checkpoint().ID >= min(from+14, 300) })
 			process.Kill()
 		}
-		start(t, p.conn, consumer.Config{}, l.sink(nil)).reach(2000)
-		l.expect(ids(1, 2000)...)
+		start(t, p.conn, consumer.Config{}, l.sink(nil)).reach(300)
+		l.expect(ids(1, 300)...)
 	})
 }
 

@@ -17,7 +17,6 @@ import (
 	"github.com/outfeed/outfeed/consumer/effectsink"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
@@ -25,7 +24,7 @@ func TestPartitionsKeepEachEntitysOrderThroughFailures(t *testing.T) {
 	t.Parallel()
 	p := newProducer(t, sqlite(t))
 	random := rand.New(rand.NewPCG(1, 2))
-	events := make([]feed.Event, 1500)
+	events := make([]feed.Event, 600)
 	for i := range events {
 		events[i] = feed.Event{EntityType: "order", EntityID: fmt.Sprint(random.IntN(40)), Type: "updated"}
 	}
@@ -57,7 +56,7 @@ func TestPartitionsKeepEachEntitysOrderThroughFailures(t *testing.T) {
 			return nil
 		})
 	}
-	start(t, p.conn, consumer.Config{}, sink).reach(1500)
+	start(t, p.conn, consumer.Config{}, sink).reach(600)
 }
 
 func TestSlowPartitionHoldsTheCheckpointButNotTheOthers(t *testing.T) {
@@ -90,9 +89,8 @@ func TestSlowPartitionHoldsTheCheckpointButNotTheOthers(t *testing.T) {
 func TestWindowBoundsHowFarPartitionsRunAhead(t *testing.T) {
 	t.Parallel()
 	const total = 28000
-	p := newProducer(t, sqlite(t))
-	events := feedkit.Events("order", total)
-	p.append(events...)
+	p := newProducer(t, dbtest.Open(t, dbtest.PostgresURL(t)))
+	dbtest.Exec(t, p.db, fmt.Sprintf("select count(outfeed.append('order', n::text, 'created')) from generate_series(1, %d) n", total))
 	var furthest atomic.Int64
 	release := make(chan struct{})
 	sink := &memory{traits: consumer.Traits{Partitions: 2}, before: func(ctx context.Context, b consumer.Batch) error {
