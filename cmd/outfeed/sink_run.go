@@ -21,9 +21,15 @@ func (k *configuredSink) run(ctx context.Context) error {
 		err = migrations.Consumer.Apply(ctx, s.db, s.config.Schema)
 	}
 	if err == nil {
+		// After a failure the sink stays blocked until it has opened, which can take a while.
+		opening := sinkRunning
+		if k.status().state == sinkBlocked {
+			opening = sinkBlocked
+		}
 		k.set(sinkStandby, nil)
 		leases := lease.Table{DB: db, Name: "outfeed.sink_leases", Logger: k.log}
 		err = leases.Hold(ctx, k.config.ID, func(ctx context.Context, _ *lease.Lease) error {
+			k.set(opening, nil)
 			defer k.set(sinkStandby, nil)
 			return k.deliver(ctx)
 		})

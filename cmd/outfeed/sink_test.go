@@ -16,6 +16,7 @@ import (
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/internal/sinkkit"
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
@@ -130,4 +131,25 @@ func TestAStandbyReplaysRewindsAndTakesOver(t *testing.T) {
 	appendEvents(t, database, feedkit.Events("room", 1)...)
 	r.expect(t, "6 created")
 	awaitSink(t, standby, sinkRunning, 6)
+}
+
+func TestReplayAndRewindWhereTheEndpointOwnsTheCheckpoint(t *testing.T) {
+	var endpoint sinkkit.Endpoint
+	database := dbtest.SQLitePath(t)
+	k, _ := serveSink(t, database, fmt.Sprintf(`{ id: s, kind: grpc, config: { uri: %q } }`, endpoint.Listen(t)))
+	appendEvents(t, database, feedkit.Events("room", 3)...)
+	awaitSink(t, k, sinkRunning, 3)
+	feedkit.Must(t, k.replay(t.Context(), consumer.Range{Until: 1}, nil))
+	if endpoint.Position() != 3 {
+		t.Errorf("the replay moved the checkpoint to %d", endpoint.Position())
+	}
+	feedkit.Must(t, k.rewind(t.Context(), 1))
+	testkit.Eventually(t, "the sink to catch up again", func() bool { return endpoint.Position() == 3 })
+	var got []int64
+	for _, e := range endpoint.Events() {
+		got = append(got, e.GetPosition())
+	}
+	if want := []int64{1, 2, 3, 1, 2, 3}; !slices.Equal(got, want) {
+		t.Errorf("delivered %v, want %v", got, want)
+	}
 }
