@@ -102,3 +102,33 @@ func BenchmarkMirror(b *testing.B) {
 	report(b, figure{name: "PostgreSQL mirror" + of, value: rates[2], reference: rates[0], unit: "events/s", atLeast: 15})
 	report(b, figure{name: "SQLite mirror" + of, value: rates[3], reference: rates[0], unit: "events/s", atLeast: 15})
 }
+
+// BenchmarkMirrorUpkeep has no targets. It shows that a resync and a verification cost about a first fill.
+func BenchmarkMirrorUpkeep(b *testing.B) {
+	n := scaled(500_000)
+	conn := feedkit.Dial(b, serve(b, trackedUsers(b, n)).grpc)
+	for i, target := range []string{dbtest.PostgresURL(b), dbtest.SQLitePath(b)} {
+		fill, db := mirrorRate(b, conn, target, n), dbtest.Open(b, target)
+		dbtest.Exec(b, db, fmt.Sprintf("insert into users (id) select -id from users where id <= %d", max(1, n/10)))
+		store, err := consumer.OpenStore(b.Context(), db, "")
+		must(b, err)
+		must(b, store.Reset(b.Context(), "bench", 0))
+		sink := mirror.New(db, conn, mirror.Config{Type: "user", Table: "users"})
+		ctx, cancel := context.WithCancel(b.Context())
+		config := consumer.Config{Name: "bench", Logger: slog.New(slog.DiscardHandler), Observe: func(s consumer.Status) {
+			if s.Checkpoint >= int64(n) || s.Err != nil {
+				cancel()
+			}
+		}}
+		resync := rate(n, func() { must(b, consumer.Run(ctx, conn, config, sink)) })
+		cancel()
+		verify := rate(n, func() {
+			if found, err := sink.Verify(b.Context(), config, mirror.VerifyOptions{}); err != nil || found.Rows != n || found.Differences > 0 {
+				b.Fatalf("after the resync, got %+v, %v", found, err)
+			}
+		})
+		of := []string{" of a PostgreSQL", " of a SQLite"}[i] + " mirror, against its first fill"
+		report(b, figure{name: "Resync" + of, value: resync, reference: fill, unit: "rows/s"})
+		report(b, figure{name: "`verify`" + of, value: verify, reference: fill, unit: "rows/s"})
+	}
+}

@@ -180,8 +180,9 @@ func (p *pair) caughtUp() {
 	testkit.Eventually(p, "the mirror to catch up", func() bool {
 		d, err := p.feed.Describe(p.Context())
 		must(p, err)
-		c := p.checkpoint()
-		return d.Tracked["item"].Backfill.Status != feed.BackfillRunning && c.Valid && c.ID >= d.Head
+		// The backfill can finish between Describe's reading of the head and of its status.
+		c, backfill := p.checkpoint(), d.Tracked["item"].Backfill
+		return backfill.Status != feed.BackfillRunning && c.Valid && c.ID >= max(d.Head, backfill.FinishedAt)
 	})
 }
 

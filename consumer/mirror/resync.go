@@ -55,6 +55,12 @@ func (u unseen) remove(ctx context.Context, tx sqldb.Querier) (int64, error) {
 	if some, err := u.any(ctx, tx); err != nil || !some {
 		return 0, err
 	}
+	if u.Dialect.Postgres {
+		// Statistics from before the resync promise one mark, and so a scan of the table for each.
+		if _, err := tx.ExecContext(ctx, "set local enable_nestloop = off"); err != nil {
+			return 0, err
+		}
+	}
 	return count(ctx, tx, fmt.Sprintf("delete from %s as t where %s in (select row_key from %s where consumer = %s)",
 		u.Quoted(), u.rowKey(), u.marks(), u.name()))
 }

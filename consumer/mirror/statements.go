@@ -3,6 +3,7 @@ package mirror
 import (
 	"bytes"
 	"context"
+	"database/sql"
 	"fmt"
 	"iter"
 	"slices"
@@ -135,12 +136,44 @@ func (t *target) write(ctx context.Context, tx sqldb.Querier, c changes) error {
 			return fmt.Errorf("deleting from table %q: %w", t, err)
 		}
 	}
+	var last repeated
+	defer last.close()
 	for in := range t.inputs(c.found, false) {
-		if _, err := tx.ExecContext(ctx, t.upsert(in), in.args...); err != nil {
+		if err := last.exec(ctx, t, tx, in); err != nil {
 			return fmt.Errorf("writing to table %q: %w", t, err)
 		}
 	}
 	return nil
+}
+
+// repeated keeps an upsert for the next input of its shape. On SQLite a batch is many of those, and
+// parsing one costs as much as running it.
+type repeated struct {
+	shape     input
+	statement *sql.Stmt
+}
+
+func (r *repeated) exec(ctx context.Context, t *target, tx sqldb.Querier, in input) (err error) {
+	conn, ok := tx.(*sql.Conn)
+	if !ok || t.Dialect.Postgres { // where a prepared statement would not pass PgBouncer
+		_, err := tx.ExecContext(ctx, t.upsert(in), in.args...)
+		return err
+	}
+	if len(in.rows) != len(r.shape.rows) || !slices.Equal(in.columns, r.shape.columns) {
+		r.close()
+		if r.statement, err = conn.PrepareContext(ctx, t.upsert(in)); err != nil {
+			return err
+		}
+		r.shape = in
+	}
+	_, err = r.statement.ExecContext(ctx, in.args...)
+	return err
+}
+
+func (r *repeated) close() {
+	if r.statement != nil {
+		_ = r.statement.Close()
+	}
 }
 
 // upsert leaves alone a row that has its values already, so a resync rewrites only what differs.
