@@ -7,6 +7,7 @@ package api
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 
 	"google.golang.org/grpc"
@@ -22,6 +23,7 @@ type Option func(*options)
 type options struct {
 	aliases   []string
 	authorize Authorizer
+	metrics   http.Handler
 }
 
 // WithAliases also serves outfeed.v1.EventService under other full names, such as "EventService", for

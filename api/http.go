@@ -26,6 +26,9 @@ func Handler(f *feed.Feed, opts ...Option) http.Handler {
 	r.Get("/v1/events", g.route(listEvents))
 	r.Get("/v1/events/{id}/state", g.route(getState))
 	r.Get("/v1/openapi.yaml", g.route(getOpenAPI))
+	if o.metrics != nil {
+		r.Get("/metrics", g.route(o.getMetrics))
+	}
 	return r
 }
 

@@ -9,6 +9,9 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 )
 
 // Config describes a consumer. Only Name is required.
@@ -52,6 +55,13 @@ type Config struct {
 
 	// Logger is slog.Default() by default.
 	Logger *slog.Logger
+
+	// MeterProvider gets the consumer's metrics. By default there are none.
+	MeterProvider metric.MeterProvider
+
+	// TracerProvider gives each batch a span. In [Batch.Each], the handler's context continues the trace
+	// that appended its event. By default there are no spans.
+	TracerProvider trace.TracerProvider
 }
 
 func (c Config) withDefaults() (Config, error) {

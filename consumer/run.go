@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -23,12 +24,15 @@ import (
 // conn stays the caller's. Make it with [Dial]: any other connection works, but only its own keepalive
 // can take it off a TCP connection that has gone silent.
 func Run(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, sink Sink) error {
+	var letters atomic.Pointer[Store]
 	l, err := newLoop(conn, cfg, sink)
 	if err == nil {
 		defer l.announce(ctx, conn)()
+		defer l.watchMetrics(ctx, letters.Load)()
 		err = l.open(ctx)
 	}
 	if err == nil {
+		letters.Store(l.cfg.DeadLetters)
 		err = l.follow(ctx)
 	}
 	if ctx.Err() != nil {
@@ -64,6 +68,8 @@ type loop struct {
 	conn   grpc.ClientConnInterface
 	sink   Sink
 	traits Traits
+
+	telemetry *telemetry
 }
 
 const maxPartitions = 1024
@@ -77,7 +83,8 @@ func newLoop(conn grpc.ClientConnInterface, cfg Config, sink Sink) (*loop, error
 	if conn == nil || sink == nil {
 		return l, errors.New("the connection or the sink is nil")
 	}
-	return l, nil
+	l.telemetry, err = newTelemetry(l.cfg)
+	return l, err
 }
 
 func (l *loop) open(ctx context.Context) error {

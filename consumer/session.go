@@ -92,7 +92,7 @@ func (s *session) checkpoint() Checkpoint {
 // apply is one call of the sink. It fills in b.From.
 func (s *session) apply(ctx context.Context, b Batch) error {
 	b.Consumer = s.cfg.Name
-	call := func() error { return s.sink.Apply(ctx, b) }
+	call := func() error { return s.telemetry.apply(ctx, s.sink, b) }
 	to := b.To
 	if to.Valid || s.traits.Partitions == 0 {
 		s.mu.Lock()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+
+	"go.opentelemetry.io/otel/trace"
 )
 
 // Sink is where events go and where a consumer's checkpoint is kept. The loop does the retrying: a
@@ -86,14 +88,15 @@ type Batch struct {
 
 	// The dead letter to add or to remove in the checkpoint's transaction.
 	bury, revive *DeadLetter
+	tracer       trace.Tracer
 }
 
 // Each calls handle for each event in turn, and stops at the first error or panic, which it blames on
 // that event. Once ctx is cancelled it returns an error, whatever handle returned.
 func (b Batch) Each(ctx context.Context, handle func(ctx context.Context, e Event) error) error {
-	for _, e := range b.Events {
-		if err := recovering(func() error { return handle(ctx, e) }); err != nil {
-			return Blame(e, err)
+	for i := range b.Events {
+		if err := b.handleOne(ctx, &b.Events[i], handle); err != nil {
+			return Blame(b.Events[i], err)
 		}
 		if err := ctx.Err(); err != nil {
 			return err

@@ -31,15 +31,15 @@ func (f *Feed) AppendSQL(ctx context.Context, tx *sql.Tx, events ...Event) error
 
 // AppendPgx is Append for a pgx transaction.
 func (f *Feed) AppendPgx(ctx context.Context, tx pgx.Tx, events ...Event) error {
-	return f.store.Append(func(query string, args ...any) error {
+	return f.insert(ctx, events, func(ctx context.Context, query string, args ...any) error {
 		_, err := tx.Exec(ctx, query, args...)
 		return err
-	}, events)
+	})
 }
 
 func (f *Feed) append(ctx context.Context, tx gorm.ConnPool, events []Event) error {
-	return f.store.Append(func(query string, args ...any) error {
+	return f.insert(ctx, events, func(ctx context.Context, query string, args ...any) error {
 		_, err := tx.ExecContext(ctx, query, args...)
 		return err
-	}, events)
+	})
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 	"gorm.io/gorm"
 )
 
@@ -16,6 +18,12 @@ type Config struct {
 	Schema string
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
+	// MeterProvider gets the feed's metrics. While Run runs, each collection queries the database.
+	// Default: no metrics.
+	MeterProvider metric.MeterProvider
+	// TracerProvider gives each Append a span, whose context is stored in the events' metadata as
+	// "traceparent" and "tracestate". Default: no spans, and metadata stays as it is.
+	TracerProvider trace.TracerProvider
 
 	// MaxSubscribers bounds the open subscriptions in this process. Default: 10,000.
 	MaxSubscribers int

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/semaphore"
 	"gorm.io/gorm"
 
@@ -40,6 +41,9 @@ type Feed struct {
 	prefetches *semaphore.Weighted
 
 	consumers, connections *roster.Roster[report]
+
+	metrics *metrics
+	tracer  trace.Tracer // nil without a provider
 
 	running atomic.Bool
 	life    context.Context // ends when Run does
@@ -83,7 +87,13 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 			return nil, fmt.Errorf("feed.Config.Standby: %w", err)
 		}
 	}
-	f.tail = newTail(s, d.Pool, f.log)
+	if f.metrics, err = newMetrics(config); err != nil {
+		return nil, fmt.Errorf("feed.Config.MeterProvider: %w", err)
+	}
+	if config.TracerProvider != nil {
+		f.tracer = config.TracerProvider.Tracer(instrumentationScope)
+	}
+	f.tail = newTail(s, d.Pool, f.log, f.metrics)
 	f.consumers = &roster.Roster[report]{DB: d, Role: "consumer", Logger: f.log}
 	f.connections = &roster.Roster[report]{DB: d, Role: "connection", Transient: true, Logger: f.log}
 	f.life, f.stop = context.WithCancelCause(context.Background())
@@ -97,6 +107,11 @@ func (f *Feed) Run(ctx context.Context) error {
 	if f.running.Swap(true) {
 		return errors.New("this feed has been run before; open another")
 	}
+	stopMetrics, err := f.metrics.set.Watch(ctx, f.observe)
+	if err != nil {
+		f.log.WarnContext(ctx, "cannot report metrics", "error", err)
+	}
+	defer stopMetrics()
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer f.stop(fault.ErrUnavailable.New("the server is shutting down"))

@@ -36,7 +36,11 @@ func checkRetention(policies []Retention) error {
 
 // Prune applies Config.Retention now, in small batches. It is safe beside any number of running feeds.
 // A type that fails does not stop the others.
-func (f *Feed) Prune(ctx context.Context) ([]Pruned, error) { return f.eachPolicy(ctx, f.store.Prune) }
+func (f *Feed) Prune(ctx context.Context) ([]Pruned, error) {
+	results, err := f.eachPolicy(ctx, f.store.Prune)
+	f.metrics.prunedAll(ctx, results, err)
+	return results, err
+}
 
 // Prunable counts what Prune would remove, and removes nothing.
 func (f *Feed) Prunable(ctx context.Context) ([]Pruned, error) {

@@ -39,6 +39,7 @@ type tail struct {
 	store       *store.Store
 	pool        *sql.DB
 	log         *slog.Logger
+	metrics     *metrics
 	view        atomic.Pointer[view]
 	subscribers atomic.Int64
 	started     atomic.Uint64 // steps begun
@@ -50,8 +51,8 @@ type tail struct {
 	swept    time.Time
 }
 
-func newTail(s *store.Store, pool *sql.DB, log *slog.Logger) *tail {
-	t := &tail{store: s, pool: pool, log: log, turn: make(chan struct{}, 1), timeout: stepTimeout}
+func newTail(s *store.Store, pool *sql.DB, log *slog.Logger, m *metrics) *tail {
+	t := &tail{store: s, pool: pool, log: log, metrics: m, turn: make(chan struct{}, 1), timeout: stepTimeout}
 	t.view.Store(&view{changed: make(chan struct{})})
 	return t
 }
@@ -91,12 +92,13 @@ func (t *tail) sync(ctx context.Context) (*view, error) {
 		return nil, ctx.Err()
 	}
 	if t.finished < want {
-		n := t.started.Add(1)
+		n, began, before := t.started.Add(1), time.Now(), t.view.Load()
 		err := t.step(ctx)
 		if err != nil && ctx.Err() != nil {
 			return nil, err // says nothing about the database
 		}
 		t.logChange(err)
+		t.metrics.passed(ctx, began, before, t.view.Load(), err)
 		t.finished, t.err = n, err
 	}
 	return t.view.Load(), t.err

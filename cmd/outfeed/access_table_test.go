@@ -52,6 +52,7 @@ var accessRules = []accessRule{
 	{endpoint: "HEAD /healthz", open: true},
 	{endpoint: "HEAD /readyz", open: true},
 
+	{endpoint: "GET /metrics", otherType: 403, otherTenant: 403, shows: `type="salary"`},
 	{endpoint: "GET /v1/openapi.yaml", shows: "openapi"},
 	{endpoint: "GET /v1/events", request: "/v1/events?state", shows: "hidden"},
 	{endpoint: "GET /v1/events", request: "/v1/events?state&until=head", headers: []string{"Accept", "text/event-stream"}, shows: "hidden"},

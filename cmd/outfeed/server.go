@@ -50,8 +50,9 @@ type server struct {
 	started func()
 
 	// These are set by the time that hooks and kinds see the server.
-	db   *gorm.DB
-	feed *feed.Feed
+	db        *gorm.DB
+	feed      *feed.Feed
+	telemetry telemetry
 	// authorizer is nil if no tokens are configured.
 	authorizer api.Authorizer
 	// sinks are the configured sinks. They are added after the hooks have run, before open is set.
@@ -110,6 +111,9 @@ func (s *server) start(ctx context.Context) (err error) {
 	}
 	// HTTP comes first, to answer probes while the database is down.
 	if err := s.serveHTTP(); err != nil {
+		return err
+	}
+	if err := errors.Join(s.startMetrics(ctx), s.startTraces(ctx)); err != nil {
 		return err
 	}
 	if s.db, err = dburl.Open(s.config.Database); err != nil {

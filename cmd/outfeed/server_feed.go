@@ -20,6 +20,7 @@ import (
 // openFeed waits for the database, and migrates it.
 func (s *server) openFeed(ctx context.Context) error {
 	settings := feedConfig(s.config, s.log)
+	settings.MeterProvider, settings.TracerProvider = s.telemetry.meters, s.telemetry.tracers
 	if s.config.Standby != "" {
 		standby, err := dburl.Open(s.config.Standby)
 		if err != nil {

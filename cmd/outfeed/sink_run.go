@@ -94,6 +94,7 @@ func (k *configuredSink) settings(sink *openSink) consumer.Config {
 	settings := consumer.Config{
 		Name: k.config.ID, Types: from.Types, EventTypes: from.EventTypes, Tenants: from.Tenants, Service: from.Service,
 		DeadLetters: sink.letters, Logger: k.log,
+		MeterProvider: k.server.telemetry.meters, TracerProvider: k.server.telemetry.tracers,
 	}
 	if k.config.DeadLetters {
 		settings.DeadLetterAfter = deadLetterAfter

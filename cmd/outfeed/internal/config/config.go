@@ -40,6 +40,7 @@ type File struct {
 	Track                []Track     `json:"track,omitempty" jsonschema:"Tables whose changes become events."`
 	Retention            []Retention `json:"retention,omitempty" jsonschema:"When events are removed. A type that is not listed keeps them all."`
 	Limits               Limits      `json:"limits,omitzero" jsonschema:"Bounds on what readers may use."`
+	Telemetry            Telemetry   `json:"telemetry,omitzero" jsonschema:"Traces. Metrics are always at /metrics."`
 	Sources              []Source    `json:"sources,omitempty" jsonschema:"Where further events come from."`
 	Sinks                []Sink      `json:"sinks,omitempty" jsonschema:"Where events are delivered."`
 }
