@@ -18,6 +18,7 @@ func migrateCommand(a *app) *cobra.Command {
 	var (
 		database         databaseFlags
 		printSQL, dryRun bool
+		triggers         bool
 		dialect, tables  string
 		from             int
 	)
@@ -47,8 +48,14 @@ func migrateCommand(a *app) *cobra.Command {
 			if len(file.Sources) > 0 && !cmd.Flags().Changed("tables") && from == 0 {
 				sets = append(sets, migrations.Sources)
 			}
+			if triggers && len(file.Track) == 0 {
+				return usageError("--triggers needs a --config that lists tables under track")
+			}
 			if !printSQL {
-				return a.migrate(cmd.Context(), file, sets, dryRun)
+				if err := a.migrate(cmd.Context(), file, sets, dryRun); err != nil || !triggers {
+					return err
+				}
+				return a.installTriggers(cmd.Context(), &database)
 			}
 			if dialect == "" {
 				dialect = "postgres"
@@ -75,8 +82,20 @@ func migrateCommand(a *app) *cobra.Command {
 	flags.StringVar(&dialect, "dialect", "", "with --print, the `NAME` of the dialect: postgres or sqlite (default that of --db or --config, else postgres)")
 	flags.IntVar(&from, "from", 0, "with --print, the `VERSION` that the tables are at (default none)")
 	flags.StringVar(&tables, "tables", string(migrations.Feed), "the `SET` of tables: feed, consumer or sources; a configuration with sinks or sources gets theirs too")
-	cmd.MarkFlagsMutuallyExclusive("print", "dry-run")
+	flags.BoolVar(&triggers, "triggers", false, "also install the triggers for the configuration's tracked tables")
+	cmd.MarkFlagsMutuallyExclusive("print", "dry-run", "triggers")
 	return cmd
+}
+
+// installTriggers does the tracking of a server whose own role may not.
+func (a *app) installTriggers(ctx context.Context, database *databaseFlags) error {
+	attached, err := database.attach(ctx, a.log)
+	if err != nil {
+		return err
+	}
+	defer attached.close()
+	s := &server{config: attached.config, log: a.log, db: attached.db, feed: attached.feed}
+	return s.trackTables(ctx)
 }
 
 func (a *app) migrate(ctx context.Context, file *config.File, sets []migrations.Set, dryRun bool) error {

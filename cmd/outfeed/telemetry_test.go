@@ -92,7 +92,8 @@ sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: copi
 	s.awaitMetrics(t, `tracked_broken{.*type="user"} 1`)
 	dbtest.Exec(t, db, `alter table outfeed.events add check (entity_type <> 'jam')`, `select outfeed.append('jam', '1', 'sent')`)
 	s.awaitMetrics(t, `waiting_events{.*} 1`, `waiting_age_seconds{.*} [0-9.]*[1-9].*`, `pass_errors_total{.*} [1-9]\d*`)
-	proxy.Close()
+	proxy.Refuse(true)
+	proxy.Cut()
 	if scrape := s.awaitMetrics(t, `database_up{.*} 0`); strings.Contains(scrape, "outfeed_waiting_events{") {
 		t.Errorf("a value that cannot be known is reported:\n%s", scrape)
 	}
