@@ -21,7 +21,7 @@ race := $(if $(filter 1,$(RACE)),-race)
 # With PKG, only the main module; without, bench/ and any other too.
 modules := $(if $(filter ./...,$(PKG)),$(dir $(wildcard go.mod */go.mod)),./)
 
-.PHONY: help build test bench lint vet generate check-proto check
+.PHONY: help build test soak bench lint vet generate check-proto check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,10 +42,19 @@ test-services: ## Run the tests that need MongoDB, NATS or Node, installing them
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres \
 	go test $(race) -count=1 -timeout 10m -tags services -run 'Mongo|NATS|Node' ./connector/suite ./connector/natssink ./connector/projector/mongotarget
 
+FAULTS ?= 200
+EVENTS ?= 1000000
+SEED ?= 1
+soak: build ## Check the guarantees under FAULTS faults and EVENTS events, from SEED
+	@scripts/need initdb pgbouncer
+	OUTFEED_TEST_BINARY="$(CURDIR)/bin/outfeed" scripts/with-postgres go test ./internal/soak -v -count=1 -timeout 0 -run UnderFaults \
+		-soak.faults $(FAULTS) -soak.events $(EVENTS) -soak.seed $(SEED) -soak.pause 60ms
+
 BENCH ?= .
 SCALE ?= 1
-bench: build ## Run the benchmarks (BENCH=Replay narrows, SCALE=0.02 shrinks)
-	OUTFEED_TEST_BINARY="$(CURDIR)/bin/outfeed" OUTFEED_TEST_PG_FSYNC=on OUTFEED_BENCH_SCALE=$(SCALE) \
+bench: build ## Run the benchmarks (BENCH=Replay narrows, SCALE=0.02 shrinks, CHART=FILE draws the peers)
+	@scripts/need nats-server
+	OUTFEED_TEST_BINARY="$(CURDIR)/bin/outfeed" OUTFEED_BENCH_CHART="$(abspath $(CHART))" OUTFEED_TEST_PG_FSYNC=on OUTFEED_BENCH_SCALE=$(SCALE) \
 	scripts/with-postgres go test -C bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0
 
 lint: ## Run golangci-lint on every module (PKG narrows)

@@ -1,0 +1,67 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"gorm.io/gorm"
+
+	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/consumer/gormsink"
+	"github.com/outfeed/outfeed/consumer/mirror"
+	"github.com/outfeed/outfeed/internal/dburl"
+)
+
+// The consumers' tables are in a database that suffers no fault.
+var consumerTables = []string{
+	"create table applied (n bigserial primary key, session int, id bigint, entity_type text, entity_id text)",
+	"create table accounts (id bigint primary key, org text not null, balance bigint not null)",
+}
+
+const roleVariable = "SOAK_CONSUMER"
+
+// TestMain makes the test binary a consumer's process when it is given a role, a database and addresses.
+func TestMain(m *testing.M) {
+	args := strings.Fields(os.Getenv(roleVariable))
+	if len(args) == 0 {
+		os.Exit(m.Run())
+	}
+	fmt.Fprintln(os.Stderr, "the consumer ended:", consume(args[0], args[1], args[2:]))
+	os.Exit(1)
+}
+
+func consume(role, database string, addrs []string) error {
+	ctx := context.Background()
+	db, err := dburl.Open(database)
+	if err != nil {
+		return err
+	}
+	conn, err := consumer.Dial(addrs, plaintext)
+	if err != nil {
+		return err
+	}
+	config := consumer.Config{Name: role, Heartbeat: 300 * time.Millisecond, MaxBackoff: 300 * time.Millisecond}
+	if role == "mirror" {
+		config.Types = []string{tracked}
+		return consumer.Run(ctx, conn, config, mirror.New(db, conn, mirror.Config{Type: tracked, Table: "accounts"}))
+	}
+	// After a rewind it starts again under the next name, as an operator might have it do.
+	var n int
+	if err := db.Raw("select coalesce(max(session), 0) from applied").Scan(&n).Error; err != nil {
+		return err
+	}
+	for config.Types = []string{paid}; ; n++ {
+		config.Name = fmt.Sprint("once-", n)
+		err := consumer.Run(ctx, conn, config, gormsink.New(db, func(tx *gorm.DB, e consumer.Event) error {
+			return tx.Exec("insert into applied (session, id, entity_type, entity_id) values (?, ?, ?, ?)", n, e.ID, e.EntityType, e.EntityID).Error
+		}))
+		if !errors.Is(err, consumer.ErrRewound) {
+			return err
+		}
+	}
+}
