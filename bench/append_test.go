@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/internal/testkit"
 )
 
 // shop is a service with a table of accounts, a feed, and the plain outbox that it is compared with.
@@ -66,7 +68,7 @@ func (s shop) pay(publish publisher, entityID string) error {
 }
 
 // throughput runs 16 writers for a while. The clock stops when settle has returned.
-func (s shop) throughput(publish publisher, settle func()) float64 {
+func (s shop) throughput(publish publisher, settle func(done int64)) float64 {
 	var done atomic.Int64
 	var writers errgroup.Group
 	began := time.Now()
@@ -82,19 +84,30 @@ func (s shop) throughput(publish publisher, settle func()) float64 {
 		})
 	}
 	must(s.b, writers.Wait())
-	settle()
+	settle(done.Load())
 	return float64(done.Load()) / time.Since(began).Seconds()
 }
 
-// The feed runs, and numbers every event, within its own measurement only.
+// Outfeed's time includes numbering every event and delivering it to a subscriber. Nobody reads the plain outbox.
 func BenchmarkAppend(b *testing.B) {
 	s := newShop(b)
 	rates := alternate(5,
 		func() float64 {
 			f := feedkit.Open(b, s.db, feed.Config{})
+			var seen atomic.Int64
+			ctx, stop := context.WithCancel(b.Context())
+			var subscriber errgroup.Group
+			defer func() { stop(); _ = subscriber.Wait() }()
+			watching := make(chan struct{})
+			subscriber.Go(func() error {
+				return watchFeed(f)(ctx, sync.OnceFunc(func() { close(watching) }), func(string) { seen.Add(1) })
+			})
+			<-watching
 			defer feedkit.Run(b, f)()
-			return s.throughput(toFeed(f), func() { _, err := f.Describe(b.Context()); must(b, err) })
+			return s.throughput(toFeed(f), func(n int64) {
+				testkit.Eventually(b, "the subscriber to have every event", func() bool { return seen.Load() == n })
+			})
 		},
-		func() float64 { return s.throughput(toPlain, func() {}) })
+		func() float64 { return s.throughput(toPlain, func(int64) {}) })
 	report(b, figure{name: "Transactions with an append, 16 writers, against a `bigserial` outbox", value: rates[0], reference: rates[1], unit: "tx/s", atLeast: 0.85})
 }

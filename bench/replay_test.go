@@ -3,6 +3,7 @@ package bench
 import (
 	"bytes"
 	"context"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -110,6 +111,29 @@ func BenchmarkReplay(b *testing.B) {
 		name:  "Replay of a type with 1 event in " + strconv.Itoa(n/rare) + ", against the full replay",
 		value: 1000 * float64(rare) / rates[4], reference: 1000 * float64(n) / rates[1], unit: "ms", atMost: 0.01,
 	})
+}
+
+func BenchmarkPeers(b *testing.B) {
+	n := scaled(6_000_000)
+	url := history(b, n)
+	s := serve(b, url)
+	batchSizes := []int{100, 1000, 10_000, 100_000} // the default comes first
+	watermill := watermillRates(b, n, batchSizes...)
+	best := slices.Index(watermill, slices.Max(watermill))
+	rates := alternate(3,
+		func() float64 { return consumerRate(b, s.grpc, n) },
+		func() float64 { return plainRate(b, s.grpc, n) },
+		jetStream(b, n),
+		func() float64 { return copyRate(b, url, n) })
+	bestBatch := "batches of " + number(float64(batchSizes[best]))
+	report(b, figure{name: "Go consumer's replay, against JetStream's ordered consumer", value: rates[0], reference: rates[2], unit: "events/s", atLeast: 3})
+	report(b, figure{name: "Go consumer's replay, against watermill-sql at its best (" + bestBatch + ")", value: rates[0], reference: watermill[best], unit: "events/s", atLeast: 30})
+	report(b, figure{name: "Go consumer's replay, against watermill-sql's default (batches of 100)", value: rates[0], reference: watermill[0], unit: "events/s"})
+	report(b, figure{name: "`subscribeEvents` replay, against JetStream's ordered consumer", value: rates[1], reference: rates[2], unit: "events/s", atLeast: 1.2})
+	drawChart(b, "Replay of "+number(float64(n))+" events, in events a second",
+		bar{"Outfeed, Go consumer", rates[0], true}, bar{"Outfeed, subscribeEvents", rates[1], true},
+		bar{"JetStream, ordered consumer", rates[2], false}, bar{"PostgreSQL COPY", rates[3], false},
+		bar{"watermill-sql, " + bestBatch, watermill[best], false}, bar{"watermill-sql, default", watermill[0], false})
 }
 
 // BenchmarkInProcess is for -cpuprofile: it has the server and the client in the profiled process.
