@@ -2,7 +2,7 @@ package api
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"time"
 
 	"google.golang.org/grpc"
@@ -60,11 +60,16 @@ func (s feedService) GetStates(ctx context.Context, req *outfeedv1.GetStatesRequ
 			return nil, fault.ErrLimit.New("%d event ids in one request; the limit is %d", n, maxStateIDs)
 		}
 		response, size := &outfeedv1.GetStatesResponse{}, 0
-		for ids := range slices.Chunk(req.GetEventIds(), stateIDsPerRead) {
+		for rest, n := req.GetEventIds(), stateIDsPerRead; len(rest) > 0; {
+			ids := rest[:min(n, len(rest))]
 			found, err := a.states(ctx, ids...)
-			if err != nil {
+			if errors.Is(err, feed.ErrLimit) && len(ids) > 1 {
+				n = max(1, len(ids)/4)
+				continue
+			} else if err != nil {
 				return nil, err
 			}
+			rest = rest[len(ids):]
 			for _, id := range ids {
 				es := found[id]
 				response.States = append(response.States, &outfeedv1.EventState{EventId: id, TenantId: es.event.TenantID, State: stateMessage(es.state)})

@@ -80,7 +80,7 @@ func (f *Feed) Attend(ctx context.Context, who Identity) (*Attendance, error) {
 	key, list := roster.Key{Owner: who.Owner, Name: who.Name}, f.connections
 	if !who.Connection {
 		list = f.consumers
-		known, err := shared(ctx, f, func() ([]roster.Row[report], error) { return list.Read(ctx, &key) })
+		known, err := shared(ctx, f.reads, func(ctx context.Context) ([]roster.Row[report], error) { return list.Read(ctx, &key) })
 		if err != nil {
 			return nil, err
 		}
@@ -123,7 +123,7 @@ func (who Identity) check() error {
 }
 
 func (f *Feed) roomFor(ctx context.Context, key roster.Key) error {
-	stored, err := shared(ctx, f, func() ([]roster.Key, error) { return f.consumers.Keys(ctx) })
+	stored, err := shared(ctx, f.reads, func(ctx context.Context) ([]roster.Key, error) { return f.consumers.Keys(ctx) })
 	if err != nil {
 		return err
 	}

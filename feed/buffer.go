@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"slices"
 
 	"github.com/outfeed/outfeed/store"
 )
@@ -18,6 +19,8 @@ type buffer struct {
 	after  int64
 	events []Event
 	bytes  int
+	// evicted counts the bytes of dropped events that the array may still hold.
+	evicted int
 }
 
 func (b *buffer) head() int64 { return b.after + int64(len(b.events)) }
@@ -48,8 +51,11 @@ func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, wanted
 		q.MaxEvents = min(int(gap), page.NextMaxEvents)
 	}
 	for b.bytes > bufferBytes {
-		b.bytes -= b.events[0].Size() + eventOverhead
-		b.after, b.events = b.after+1, b.events[1:]
+		size := b.events[0].Size() + eventOverhead
+		b.after, b.events, b.bytes, b.evicted = b.after+1, b.events[1:], b.bytes-size, b.evicted+size
+	}
+	if b.evicted > bufferBytes/2 {
+		b.events, b.evicted = slices.Clone(b.events), 0
 	}
 	return true
 }

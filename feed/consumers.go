@@ -53,7 +53,7 @@ type Consumer struct {
 // Consumers returns the named consumers of every replica by name, and then the connections. It writes
 // nothing, needs no Run, and its cost does not grow with the feed.
 func (f *Feed) Consumers(ctx context.Context) ([]Consumer, error) {
-	head, err := shared(ctx, f, func() (int64, error) { return f.storedHead(ctx) })
+	head, err := shared(ctx, f.reads, func(ctx context.Context) (int64, error) { return f.storedHead(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func (f *Feed) Consumers(ctx context.Context) ([]Consumer, error) {
 	var all []Consumer
 	lags := map[place]Backlog{}
 	for _, list := range []*roster.Roster[report]{f.consumers, f.connections} {
-		rows, err := shared(ctx, f, func() ([]roster.Row[report], error) { return list.Read(ctx, nil) })
+		rows, err := shared(ctx, f.reads, func(ctx context.Context) ([]roster.Row[report], error) { return list.Read(ctx, nil) })
 		if err != nil {
 			return nil, err
 		}
@@ -81,7 +81,7 @@ func (f *Feed) Consumers(ctx context.Context) ([]Consumer, error) {
 			r := row.Report
 			at := place{filterJSON(r.filter()), r.Checkpoint}
 			if _, counted := lags[at]; !counted && r.Checkpoint < head {
-				if lags[at], err = shared(ctx, f, func() (Backlog, error) { return f.store.Lag(ctx, r.filter(), r.Checkpoint) }); err != nil {
+				if lags[at], err = shared(ctx, f.reads, func(ctx context.Context) (Backlog, error) { return f.store.Lag(ctx, r.filter(), r.Checkpoint) }); err != nil {
 					return nil, err
 				}
 			}
@@ -119,7 +119,7 @@ func (f *Feed) ForgetConsumer(ctx context.Context, owner, name string) error {
 	if err := (Identity{Name: name, Owner: owner}).check(); err != nil {
 		return err
 	}
-	_, err := shared(ctx, f, func() (struct{}, error) {
+	_, err := shared(ctx, f.reads, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, f.consumers.Forget(ctx, roster.Key{Owner: owner, Name: name})
 	})
 	return err

@@ -19,14 +19,14 @@ const cursorVersion = 1
 type cursor struct {
 	feed     int64
 	position int64
-	// vouched is the highest id that the reader depends on. Inline state can put it above position.
+	// vouched is the highest id that the reader depends on. Inline state and pruning can put it above position.
 	vouched int64
 	// epoch is the one in which vouched was handed out.
 	epoch int64
 	// stamp is no earlier than any event up to vouched. SQLite's triggers can reuse ids before the feed
 	// has begun a new epoch; those events are later than the stamp.
 	stamp int64
-	// began is the head at which a replay from the oldest event began, and prunes the count of prunes
+	// began is the head at which a replay from the oldest event began, and prunes is Tip.Prunes
 	// then. Both are 0 for other readers.
 	began, prunes int64
 }
@@ -75,22 +75,30 @@ func (v *view) epochOf(id int64) int64 {
 	return v.epochs[max(later-1, 0)].Token
 }
 
-// checkCursor fails unless the history that the cursor depends on is part of this one.
-func (f *Feed) checkCursor(ctx context.Context, v *view, c cursor) error {
+// checkCursor fails unless the history that the cursor depends on is part of this one. It returns the
+// cursor as it holds in this history.
+func (f *Feed) checkCursor(ctx context.Context, v *view, c cursor) (cursor, error) {
 	if c.feed != v.tip.Feed {
-		return fault.ErrForeign.New("it was not handed out by %q, or that feed's tables were made anew", f.config.Name)
+		return c, fault.ErrForeign.New("it was not handed out by %q, or that feed's tables were made anew", f.config.Name)
 	}
 	if c.vouched == 0 {
-		return nil
+		return c, nil
 	}
-	rewound := fault.ErrRewound.New("the cursor has seen id %d of a history that this database does not hold; it was restored or failed over", c.vouched)
+	// kept reports whether the events up to id are still those that the cursor knew of.
+	kept := func(id int64) (bool, error) {
+		stamp, err := shared(ctx, f.reads, func(ctx context.Context) (int64, error) { return f.store.Stamp(ctx, id) })
+		return id <= v.tip.Head && stamp <= c.stamp, err
+	}
 	i := slices.IndexFunc(v.epochs, func(e store.Epoch) bool { return e.Token == c.epoch })
-	if i < 0 || c.vouched > v.tip.Head || slices.ContainsFunc(v.epochs[i+1:], func(e store.Epoch) bool { return e.FirstID <= c.vouched }) {
-		return rewound
+	reaches := i >= 0 && !slices.ContainsFunc(v.epochs[i+1:], func(e store.Epoch) bool { return e.FirstID <= c.vouched })
+	same, err := kept(c.vouched)
+	if err == nil && (!reaches || !same) {
+		err = fault.ErrRewound.New("the cursor has seen id %d of a history that this database does not hold; it was restored or failed over", c.vouched)
 	}
-	stamp, err := shared(ctx, f, func() (int64, error) { return f.store.Stamp(ctx, c.vouched) })
-	if err == nil && stamp > c.stamp {
-		return rewound
+	if err == nil && c.began > c.vouched {
+		if same, err = kept(c.began); !same {
+			c.began = c.vouched // the ids in between may now be those of tombstones that the replay is owed
+		}
 	}
-	return err
+	return c, err
 }

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 // The size of a state is not known until it is read, so a reader resolves few at first, and then as
 // many as the last ones suggest will fit stateChunkBytes.
 const (
-	firstStateChunk = 32
+	firstStateChunk = 8
 	stateChunkBytes = 1 << 20
 )
 
@@ -25,10 +26,12 @@ func (r *reader) deliver(ctx context.Context, events []Event, through, erasures 
 	if len(events) == 0 {
 		r.at.position = through
 		if through >= r.until || through >= r.tip.Head && !r.caughtUp || time.Since(r.sent) >= r.sub.Heartbeat {
-			return r.send(Batch{})
+			return r.send(Batch{Head: r.tip.Head})
 		}
 		return nil
 	}
+	// Resolving learns of later heads. Under steady writes, the reader would never be said to have caught up.
+	head := r.tip.Head
 	var states []state.State
 	for len(events) > 0 && ctx.Err() == nil && r.feed.tail.view.Load().tip.Erasures <= erasures {
 		if r.sub.State && len(states) == 0 {
@@ -38,7 +41,7 @@ func (r *reader) deliver(ctx context.Context, events []Event, through, erasures 
 			}
 		}
 		n := r.fit(events, states)
-		batch := Batch{Events: events[:n:n]}
+		batch := Batch{Events: events[:n:n], Head: head}
 		if r.sub.State {
 			batch.States, states = states[:n:n], states[n:]
 		}
@@ -72,11 +75,15 @@ func (r *reader) fit(events []Event, states []state.State) int {
 	return most
 }
 
-// resolve reads states, and makes the cursor vouch for them. A state can be newer than its event, and
-// a restore could undo it while keeping the event. A pass after the read numbers every change that the
+// resolve reads the states of the first events, and makes the cursor vouch for them. A state can be newer
+// than its event, and a restore could undo it while keeping the event. A pass after the read numbers every change that the
 // states reflect, so a history that reaches the resulting head holds them all.
 func (r *reader) resolve(ctx context.Context, events []Event) ([]state.State, error) {
 	states, err := r.feed.States(ctx, events)
+	for errors.Is(err, ErrLimit) && len(events) > 1 {
+		events = events[:max(1, len(events)/4)]
+		states, err = r.feed.States(ctx, events)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +112,7 @@ func (r *reader) send(b Batch) error {
 	if !r.origins.other.oldest {
 		c.began, c.prunes = 0, 0
 	}
-	b.Cursor, b.Position, b.Head, b.CaughtUp = c.String(), c.position, r.tip.Head, c.position >= r.tip.Head
+	b.Cursor, b.Position, b.CaughtUp = c.String(), c.position, c.position >= b.Head
 	err := r.handle(b)
 	r.sent, r.caughtUp = time.Now(), b.CaughtUp
 	return err

@@ -30,11 +30,11 @@ func (f *Feed) Describe(ctx context.Context, tenants ...string) (Description, er
 	if err != nil {
 		return Description{}, fault.Wrap(ctx, err)
 	}
-	types, err := shared(ctx, f, func() ([]store.Type, error) { return f.store.Types(ctx, tenants) })
+	types, err := shared(ctx, f.reads, func(ctx context.Context) ([]store.Type, error) { return f.store.Types(ctx, tenants) })
 	if err != nil {
 		return Description{}, err
 	}
-	tracks, err := shared(ctx, f, func() ([]store.Track, error) { return f.store.Tracks(ctx) })
+	tracks, err := shared(ctx, f.reads, func(ctx context.Context) ([]store.Track, error) { return f.store.Tracks(ctx) })
 	d := Description{Name: f.config.Name, Head: v.tip.Head, Types: types, Tracked: map[string]Tracking{}}
 	for _, t := range tracks {
 		if len(tenants) > 0 {

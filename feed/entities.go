@@ -67,7 +67,7 @@ func (f *Feed) Entities(ctx context.Context, q EntityQuery) (EntityPage, error) 
 	if !ok {
 		return EntityPage{}, errPageToken
 	}
-	return shared(ctx, f, func() (page EntityPage, err error) {
+	return shared(ctx, f.stateReads, func(ctx context.Context) (page EntityPage, err error) {
 		rows, more, err := t.Read(ctx, f.pool, table.Page{
 			After: after, Tenants: q.Tenants, MaxState: state.MaxBytes,
 			Rows: min(cmp.Or(q.PageSize, maxPageEntities), maxPageEntities), Bytes: entityPageBytes,

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/semaphore"
@@ -37,8 +38,9 @@ type Feed struct {
 
 	standby standby
 
-	reads      *semaphore.Weighted // the readers' share of the pool
-	prefetches *semaphore.Weighted
+	// The readers' shares of the pool. State has its own, so that a locked table of the host's stops no replay.
+	reads, stateReads *semaphore.Weighted
+	prefetches        *semaphore.Weighted
 
 	consumers, connections *roster.Roster[report]
 
@@ -79,6 +81,7 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 		store:      s,
 		log:        config.Logger.With("feed", config.Name),
 		reads:      semaphore.NewWeighted(int64(config.ReplayConnections)),
+		stateReads: semaphore.NewWeighted(int64(config.ReplayConnections)),
 		prefetches: semaphore.NewWeighted(int64(config.ReplayConnections)),
 		resolvers:  map[string]state.Resolver{},
 	}
@@ -137,12 +140,17 @@ func (f *Feed) Ready(ctx context.Context) error {
 // once their ids are reused. Restores, restarts and failovers need no call.
 func (f *Feed) NewEpoch(ctx context.Context) error { return f.store.NewEpoch(ctx) }
 
-// shared runs a reader's query within the readers' share of the pool.
-func shared[T any](ctx context.Context, f *Feed, query func() (T, error)) (result T, err error) {
-	if err := f.reads.Acquire(ctx, 1); err != nil {
+// readTimeout ends a read that a dead connection or a locked table would let keep its share for ever.
+const readTimeout = 30 * time.Second
+
+// shared runs a reader's query within a share of the pool.
+func shared[T any](ctx context.Context, share *semaphore.Weighted, query func(context.Context) (T, error)) (result T, err error) {
+	if err := share.Acquire(ctx, 1); err != nil {
 		return result, context.Cause(ctx)
 	}
-	defer f.reads.Release(1)
-	result, err = query()
+	defer share.Release(1)
+	limited, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	result, err = query(limited)
 	return result, fault.Wrap(ctx, err)
 }

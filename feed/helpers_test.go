@@ -14,7 +14,10 @@ import (
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// GORM never ends the goroutine of its PrepareStmt cache.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("gorm.io/gorm/internal/lru.NewLRU[...].func1"))
+}
 
 var must = feedkit.Must
 

@@ -16,8 +16,6 @@ const (
 	pageSpan = 1 << 20
 	// A page that was read ahead is dropped if the handler takes longer than this over the one before.
 	prefetchPatience = time.Second
-	// Only a dead connection takes this long over a page. It would keep its share of the pool for ever.
-	pageTimeout = 30 * time.Second
 )
 
 // pager reads a subscription's pages from the table, one ahead of the handler.
@@ -33,12 +31,10 @@ type prefetch struct {
 }
 
 func (p *pager) read(ctx context.Context, q store.Query) (store.Page, error) {
-	return shared(ctx, p.feed, func() (store.Page, error) {
+	return shared(ctx, p.feed.reads, func(ctx context.Context) (store.Page, error) {
 		if page, ok := p.feed.readStandby(ctx, q); ok {
 			return page, nil
 		}
-		ctx, cancel := context.WithTimeout(ctx, pageTimeout)
-		defer cancel()
 		return p.feed.store.Read(ctx, q)
 	})
 }

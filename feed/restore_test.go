@@ -122,3 +122,29 @@ func TestAttachBeginsNoEpoch(t *testing.T) {
 		t.Errorf("after another start: %v", err)
 	}
 }
+
+func TestReplayDependsOnThePruningThatItSaw(t *testing.T) {
+	dbtest.EachURL(t, func(t *testing.T, url string) {
+		db := dbtest.Open(t, url)
+		f := feedkit.Open(t, db, policies)
+		must(t, f.Append(db, events("user 1 created", "user 2 created")...))
+		backdate(t, f, db, 2)
+		restored := backUp(t, db, url)
+		must(t, f.Append(db, events("user 1 updated", "user 3 created")...))
+		_, beforePruning := replay(t, f, feed.Subscription{Until: 2})
+		prune(t, f, 1, 0, 0)
+		_, withoutFirstUser := replay(t, f, feed.Subscription{Until: 2})
+
+		g := feedkit.Open(t, restored, policies)
+		if _, err := resume(t, g, withoutFirstUser); !errors.Is(err, feed.ErrRewound) {
+			t.Errorf("a replay that passed a compacted event: %v", err)
+		}
+		// The other replay began at head 4, but id 3 is now a tombstone that it is owed.
+		must(t, g.Append(restored, events("user 2 deleted")...))
+		backdate(t, g, restored, 3)
+		prune(t, g, 1, 1, 0)
+		if _, err := resume(t, g, beforePruning); !errors.Is(err, feed.ErrExpired) {
+			t.Errorf("a replay that began beyond the backup: %v", err)
+		}
+	})
+}

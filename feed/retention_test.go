@@ -171,3 +171,51 @@ func TestBadRetentionIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestSinceDoesNotJumpOverAFloor(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
+		f := feedkit.Open(t, db, policies)
+		must(t, f.Append(db, feedkit.Events("log", 5)...))
+		backdate(t, f, db, 4)
+		s := feed.Subscription{Since: time.Now().Add(-100 * time.Hour), Until: 1}
+		_, s.Start.Cursor = replay(t, f, s)
+		prune(t, f, 0, 0, 4)
+		s.Until = 0
+		if _, _, err := feedkit.Replay(t.Context(), f, s); !errors.Is(err, feed.ErrExpired) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestFirstHeadIsWhereNowBegan(t *testing.T) {
+	db := dbtest.Open(t, dbtest.SQLitePath(t))
+	other := feedkit.Open(t, db, policies)
+	must(t, other.Append(db, events("log 1 x", "a 1 x", "a 2 x")...))
+	backdate(t, other, db, 1)
+	prune(t, other, 0, 0, 1)
+	f := feedkit.Open(t, db, feed.Config{ReplayConnections: 1})
+	release := feed.HoldReads(f) // stops the subscription between its pass and its check of the floors
+	go func() {
+		defer release()
+		for !feed.HasPassed(f) {
+			time.Sleep(time.Millisecond)
+		}
+		_ = f.Append(db, events("b 1 x")...)
+	}()
+	w := follow(t, f, feed.Subscription{Start: feed.Start{Now: true}, TypeStarts: map[string]feed.Start{"a": {After: 2}}})
+	if w.last.Head != 3 {
+		t.Errorf("the first batch has the head %d", w.last.Head)
+	}
+	expectIDs(t, w.through(4), 3, 4)
+}
+
+func TestExpiredEventsLeaveTheBuffer(t *testing.T) {
+	db := dbtest.Open(t, dbtest.SQLitePath(t))
+	f := feedkit.Open(t, db, policies)
+	follow(t, f, feed.Subscription{})
+	must(t, f.Append(db, events("log 1 x", "log 2 x")...))
+	backdate(t, f, db, 1)
+	prune(t, f, 0, 0, 1)
+	kept, _ := replay(t, f, feed.Subscription{})
+	expectIDs(t, kept, 2)
+}

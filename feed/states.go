@@ -2,10 +2,12 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/structjson"
+	"github.com/outfeed/outfeed/internal/table"
 	"github.com/outfeed/outfeed/state"
 )
 
@@ -32,16 +34,18 @@ func (f *Feed) resolver(ctx context.Context, entityType string, eventID int64) (
 	return state.OfTable(f.pool, t), nil
 }
 
-// Get returns those of the events that exist, in id order. It takes up to 1024 ids.
+// Get returns those of the events that exist, in id order. It takes up to 1024 ids. If several
+// events have over 4 MiB of payloads in all, the error is ErrLimit: ask for fewer.
 func (f *Feed) Get(ctx context.Context, ids ...int64) ([]Event, error) {
 	if len(ids) > maxFilterValues {
 		return nil, fault.ErrLimit.New("%d ids in one request; the limit is %d", len(ids), maxFilterValues)
 	}
-	return shared(ctx, f, func() ([]Event, error) { return f.store.Get(ctx, ids) })
+	return shared(ctx, f.reads, func(ctx context.Context) ([]Event, error) { return f.store.Get(ctx, ids) })
 }
 
 // States returns the current state of each event's entity, with one call to each type's resolver. For a
 // type without one, the state is the event's payload. A failed read is an error, never state.Gone.
+// If several rows of a tracked table have over 4 MiB of state in all, it is ErrLimit: ask for fewer.
 func (f *Feed) States(ctx context.Context, events []Event) ([]state.State, error) {
 	byType := map[string][]int{}
 	var newest int64
@@ -68,7 +72,9 @@ func (f *Feed) States(ctx context.Context, events []Event) ([]state.State, error
 				found[key], keys = state.State{Status: state.Gone}, append(keys, key)
 			}
 		}
-		if _, err := shared(ctx, f, func() (struct{}, error) { return struct{}{}, resolveInto(ctx, r, entityType, keys, found) }); err != nil {
+		if _, err := shared(ctx, f.stateReads, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, resolveInto(ctx, r, entityType, keys, found)
+		}); err != nil {
 			return nil, err
 		}
 		for _, i := range indexes {
@@ -87,7 +93,9 @@ func resolveInto(ctx context.Context, r state.Resolver, entityType string, keys 
 		return err
 	}
 	entities, err := r.Resolve(ctx, keys)
-	if err != nil {
+	if errors.Is(err, table.ErrTooMuch) {
+		return err
+	} else if err != nil {
 		return failed(err)
 	}
 	for _, entity := range entities {

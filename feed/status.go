@@ -29,7 +29,7 @@ func (f *Feed) Status(ctx context.Context, tenants ...string) (Status, error) {
 	if err := checkFilter(Filter{Tenants: tenants}); err != nil {
 		return Status{}, err
 	}
-	return shared(ctx, f, func() (s Status, err error) {
+	return shared(ctx, f.reads, func(ctx context.Context) (s Status, err error) {
 		s.Name = f.config.Name
 		if s.Head, err = f.storedHead(ctx); err != nil {
 			return s, err

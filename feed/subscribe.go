@@ -84,7 +84,7 @@ func (r *reader) start(ctx context.Context) error {
 	}
 	r.at = cursor{feed: v.tip.Feed, began: v.tip.Head, prunes: v.tip.Prunes}
 	if r.sub.Start.Cursor != "" {
-		if err := r.feed.checkCursor(ctx, v, resumed); err != nil {
+		if resumed, err = r.feed.checkCursor(ctx, v, resumed); err != nil {
 			return err
 		}
 		r.origins.other = origin{after: resumed.position, oldest: resumed.began > 0}
@@ -101,20 +101,25 @@ func (r *reader) start(ctx context.Context) error {
 	if r.sub.UntilHead {
 		r.until = min(r.until, v.tip.Head)
 	}
+	// Dropped events look older than any time, so the floors are checked after this search and before its jump.
+	var skipTo int64
 	if !r.sub.Since.IsZero() {
-		before, err := shared(ctx, r.feed, func() (int64, error) { return r.feed.store.Before(ctx, r.sub.Since, min(r.until, v.tip.Head)) })
+		skipTo, err = shared(ctx, r.feed.reads, func(ctx context.Context) (int64, error) {
+			return r.feed.store.Before(ctx, r.sub.Since, min(r.until, v.tip.Head))
+		})
 		if err != nil {
 			return err
 		}
-		r.at.position = max(r.at.position, before)
 	}
-	if v.tip.Prunes > 0 && r.at.position < min(r.until, v.tip.Head) {
+	if (v.tip.Prunes > 0 || skipTo > 0) && r.at.position < min(r.until, v.tip.Head) {
 		floors := store.Query{After: r.at.position, Until: r.at.position, Filter: r.sub.Filter, MaxEvents: 1}
 		if err := r.accept(r.pages.read(ctx, floors)); err != nil {
 			return err
 		}
 	}
-	return r.send(Batch{})
+	r.at.position = max(r.at.position, skipTo)
+	// Not a later head: a client that started from now resumes from this one.
+	return r.send(Batch{Head: v.tip.Head})
 }
 
 // step moves the position on, or waits until that is possible or a heartbeat is due.
@@ -135,6 +140,8 @@ func (r *reader) step(ctx context.Context, heartbeat *time.Timer) error {
 		if err := r.accept(page, err); err != nil {
 			return err
 		}
+		// The page lacks events that later ones have superseded. A restore could bring back only the former.
+		r.at.vouched = max(r.at.vouched, page.PrunedAt)
 		return r.deliver(ctx, page.Events, page.Through, page.Tip.Erasures)
 	}
 	heartbeat.Reset(r.sub.Heartbeat - time.Since(r.sent))
@@ -150,7 +157,7 @@ func (r *reader) step(ctx context.Context, heartbeat *time.Timer) error {
 		if err := r.observe(latest.tip); err != nil {
 			return err
 		}
-		return r.send(Batch{})
+		return r.send(Batch{Head: r.tip.Head})
 	}
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"gorm.io/gorm"
 	"pgregory.net/rapid"
 
@@ -63,17 +62,7 @@ func TestCaughtUpSubscribersNeedNoQuery(t *testing.T) {
 	for range 50 {
 		followers = append(followers, follow(t, f, feed.Subscription{}))
 	}
-	// This resolver keeps the only connection that readers may use.
-	entered := make(chan struct{})
-	f.Resolve("order", state.Func(func(ctx context.Context, _ []state.Key) ([]state.Entity, error) {
-		close(entered)
-		<-ctx.Done()
-		return nil, ctx.Err()
-	}))
-	ctx, release := context.WithCancel(t.Context())
-	var group errgroup.Group
-	group.Go(func() error { _, err := f.States(ctx, []feed.Event{paid("1")}); return err })
-	<-entered
+	defer feed.HoldReads(f)()
 	must(t, f.Append(db, paid("1")))
 	for _, w := range followers {
 		expectIDs(t, w.through(1), 1)
@@ -83,8 +72,44 @@ func TestCaughtUpSubscribersNeedNoQuery(t *testing.T) {
 	if _, err := f.Get(short, 1); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a read beyond the readers' share: %v", err)
 	}
-	release()
-	_ = group.Wait()
+}
+
+func TestStuckResolverStopsNoReplay(t *testing.T) {
+	db := dbtest.Open(t, dbtest.PostgresURL(t))
+	f := feedkit.Open(t, db, feed.Config{ReplayConnections: 1})
+	must(t, f.Append(db, paid("1")))
+	f.Resolve("order", state.Func(func(context.Context, []state.Key) ([]state.Entity, error) {
+		events, _ := replay(t, f, feed.Subscription{}) // while this call holds the only share for state
+		expectIDs(t, events, 1)
+		return nil, nil
+	}))
+	_, err := f.States(t.Context(), []feed.Event{paid("1")})
+	must(t, err)
+}
+
+func TestCaughtUpIsReachedWithStateUnderSteadyWrites(t *testing.T) {
+	db := dbtest.Open(t, dbtest.PostgresURL(t))
+	f := feedkit.Open(t, db, feed.Config{})
+	must(t, f.Append(db, paid("1")))
+	f.Resolve("order", state.Func(func(context.Context, []state.Key) ([]state.Entity, error) { return nil, f.Append(db, paid("1")) }))
+	if b := follow(t, f, feed.Subscription{State: true}).next(); !b.CaughtUp || b.Position != 1 {
+		t.Errorf("got %+v", b)
+	}
+}
+
+func TestLargeStatesAreReadInParts(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
+		f := feedkit.Open(t, db, feed.Config{})
+		dbtest.Exec(t, db, "create table docs (id bigint primary key, body text)")
+		must(t, f.Track(t.Context(), "docs", feed.Table{Type: "doc", Columns: []string{"body"}}))
+		for id := range 8 {
+			must(t, db.Exec("insert into docs values (?, ?)", id, strings.Repeat("x", 900_000)).Error)
+		}
+		all, _ := replay(t, f, feed.Subscription{State: true})
+		if _, err := f.States(t.Context(), all); len(all) != 8 || !errors.Is(err, feed.ErrLimit) {
+			t.Errorf("replayed %d events, whose states together give %v", len(all), err)
+		}
+	})
 }
 
 func TestCursorAdvancesWithoutEvents(t *testing.T) {

@@ -128,19 +128,19 @@ func (t *tail) ping(ctx context.Context) error {
 }
 
 // step runs one pass and publishes its view.
-func (t *tail) step(ctx context.Context) (err error) {
+func (t *tail) step(caller context.Context) (err error) {
 	// Where one connection was dead, the pool's others may be too. Each must not cost a longer deadline.
 	if t.err != nil {
-		if err := t.ping(ctx); err != nil {
+		if err := t.ping(caller); err != nil {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, t.timeout)
+	ctx, cancel := context.WithTimeout(caller, t.timeout)
 	defer cancel()
 	defer func() {
 		if err == nil {
 			t.timeout = stepTimeout
-		} else if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		} else if ctx.Err() != nil && caller.Err() == nil {
 			t.timeout = min(2*t.timeout, 24*time.Hour)
 		}
 	}()
@@ -168,7 +168,13 @@ func (t *tail) step(ctx context.Context) (err error) {
 		}
 	}
 	outdated := newEpoch || next.tip.Erasures != old.tip.Erasures
-	if outdated || !next.recent.fill(ctx, t.store, next.tip, t.subscribers.Load() > 0) {
+	if outdated || next.tip.Prunes != old.tip.Prunes { // what was erased or has expired must not be served from memory
+		next.recent = buffer{after: old.tip.Head}
+	}
+	if newEpoch || !next.recent.fill(ctx, t.store, next.tip, t.subscribers.Load() > 0) {
+		if caller.Err() != nil { // one subscriber's leaving must not cost the others their buffer
+			return caller.Err()
+		}
 		next.recent = buffer{after: next.tip.Head}
 	}
 	if outdated || next.tip.Head != old.tip.Head {

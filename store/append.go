@@ -9,8 +9,10 @@ import (
 )
 
 // An insert has at most this many rows and, unless it has one, about this many bytes.
+// The SQLite driver's time to bind grows with the square of the parameters.
 const (
 	insertRows  = 256
+	sqliteRows  = 16
 	insertBytes = 16 << 20
 )
 
@@ -27,8 +29,12 @@ func (s *Store) Append(exec func(query string, args ...any) error, events []Even
 			return err
 		}
 	}
+	most := insertRows
+	if !s.db.Postgres {
+		most = sqliteRows
+	}
 	for len(events) > 0 {
-		n := rowsToInsert(events)
+		n := rowsToInsert(events, most)
 		args := make([]any, 0, 7*n)
 		for i, e := range events[:n] {
 			args = append(args, e.EntityType, e.EntityID, e.Type, e.TenantID, orNull(e.ContentType), orNull(e.Payload), orNull(metadata[i]))
@@ -42,9 +48,9 @@ func (s *Store) Append(exec func(query string, args ...any) error, events []Even
 }
 
 // rowsToInsert returns a power of two, so that a connection prepares only a few distinct statements.
-func rowsToInsert(events []Event) int {
+func rowsToInsert(events []Event, most int) int {
 	n, size := 0, 0
-	for n < len(events) && n < insertRows && size < insertBytes {
+	for n < len(events) && n < most && size < insertBytes {
 		size += events[n].Size()
 		n++
 	}

@@ -2,14 +2,15 @@ package store
 
 import (
 	"context"
-	"math"
 	"slices"
 	"strings"
 
+	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
-// Get returns those of the events that exist, whole and in id order.
+// Get returns those of the events that exist, whole and in id order. It fails if several have over
+// 4 MiB of payloads and metadata in all.
 func (s *Store) Get(ctx context.Context, ids []int64) (events []Event, err error) {
 	if len(ids) == 0 {
 		return nil, nil
@@ -17,7 +18,10 @@ func (s *Store) Get(ctx context.Context, ids []int64) (events []Event, err error
 	var args sqldb.Args
 	query := s.db.Q("select " + thinColumns + bodyColumns + " from outfeed.events where id in " + sqldb.List(&args, ids) + " order by id")
 	err = sqldb.WhileBusy(ctx, func() error {
-		events, _, err = scanEvents(ctx, s.db.Pool, math.MaxInt, query, args...)
+		var cut bool
+		if events, cut, err = scanEvents(ctx, s.db.Pool, 4<<20, query, args...); cut {
+			events, err = nil, fault.ErrLimit.New("the payloads of these events take more than 4 MiB in all")
+		}
 		return err
 	})
 	return events, err

@@ -21,7 +21,7 @@ type Tip struct {
 	Head int64
 	// Stamp is the latest time of any event up to Head, in Unix microseconds.
 	Stamp int64
-	// Prunes, Erasures and Tracks count the changes that outdate what a reader holds in memory.
+	// Prunes, Erasures and Tracks rise with the changes that outdate what a reader holds in memory.
 	Prunes, Erasures, Tracks int64
 
 	snapshot string

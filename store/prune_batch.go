@@ -85,16 +85,20 @@ func (p pruner) remove(ctx context.Context, tx sqldb.Querier, step, condition st
 	}
 	removed, err := sqldb.All(ctx, tx, func(e *Event) []any { return []any{&e.ID, &e.TenantID} },
 		p.db.Q("delete from outfeed.events where "+condition+" returning id, substr(tenant_id, 1, 200)"), p.policy.Type, cutoff, after, through)
-	if err != nil || len(removed) == 0 || step == stepArrived || step == stepAged {
-		return len(removed), err // compaction keeps a newer event, so it never moves a floor or removes the head
+	if err != nil || len(removed) == 0 {
+		return 0, err
 	}
 	floors, highest := map[string]int64{}, int64(0)
 	for _, e := range removed {
-		floors[e.TenantID], highest = max(floors[e.TenantID], e.ID), max(highest, e.ID)
+		if highest = max(highest, e.ID); step == stepExpired || step == stepTombstones {
+			floors[e.TenantID] = max(floors[e.TenantID], e.ID)
+		}
 	}
+	// Following the clock keeps prunes rising across a restore, which a plain count would not.
 	greatest := p.db.Pick("greatest", "max")
-	update := "update outfeed.feed set prunes = prunes + 1" + p.db.Pick(fmt.Sprintf(", pruned_head = greatest(pruned_head, %d)", highest), "")
-	if _, err := tx.ExecContext(ctx, p.db.Q(update)); err != nil {
+	update := fmt.Sprintf(p.db.Q(`update outfeed.feed set prunes = %[1]s(prunes + 1, %[2]d),
+		pruned_head = %[1]s(pruned_head, %[3]d, coalesce((select max(id) from outfeed.events), 0))`), greatest, p.now.UnixMicro(), highest)
+	if _, err := tx.ExecContext(ctx, update); err != nil {
 		return 0, err
 	}
 	raise := p.db.Q(`insert into outfeed.floors as f (entity_type, tenant_id, compacted, id, prunes)

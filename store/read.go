@@ -32,6 +32,8 @@ type Page struct {
 	Tip Tip
 	// Floors holds the floors above After of the filter's tenants, for every type.
 	Floors []Floor
+	// PrunedAt is the head at the last pruning, or 0. Each compacted event has a successor up to there.
+	PrunedAt int64
 }
 
 // Floor is the highest id that retention has dropped by age from a type.
@@ -52,7 +54,7 @@ func (s *Store) Read(ctx context.Context, q Query) (Page, error) {
 	var page Page
 	var err error
 	if s.db.Postgres {
-		page, err = s.readPostgres(ctx, q, "select * from outfeed.tip()")
+		page, err = s.readPostgres(ctx, q, "select f.pruned_head, t.* from outfeed.feed f, outfeed.tip() t")
 	} else {
 		page, err = s.readSQLite(ctx, q)
 	}

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,7 +21,8 @@ const readSettings = `select set_config('enable_seqscan', 'off', true), set_conf
 
 var binaryResults = []int16{1}
 
-// readPostgres makes one round trip, and decodes the rows straight from the wire. tip is the query for the page's tip.
+// readPostgres makes one round trip, and decodes the rows straight from the wire. tip is the
+// query for the page's PrunedAt and Tip.
 func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, error) {
 	columns := thinColumns
 	if q.MaxBodyBytes > 0 {
@@ -50,7 +53,10 @@ func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, er
 			return nil
 		}},
 		// Last, because the lock on events then keeps the table from being replaced in between.
-		{query: s.db.Q(tip), row: page.Tip.parse},
+		{query: s.db.Q(tip), row: func(row [][]byte) (err error) {
+			page.PrunedAt, err = strconv.ParseInt(string(row[0]), 10, 64)
+			return errors.Join(err, page.Tip.parse(row[1:]))
+		}},
 		{query: "commit"},
 	}
 	var batch pgconn.Batch

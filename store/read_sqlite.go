@@ -18,6 +18,9 @@ func (s *Store) readSQLite(ctx context.Context, q Query) (page Page, err error) 
 		if page.Tip, err = s.sqliteTip(ctx, tx); err != nil {
 			return err
 		}
+		if err := tx.QueryRowContext(ctx, s.db.Q("select pruned_head from outfeed.feed")).Scan(&page.PrunedAt); err != nil {
+			return err
+		}
 		query, args := s.floorsSQL(q.After, q.Filter.Tenants)
 		floor := func(f *Floor) []any { return []any{&f.Type, &f.ID, &f.Compacted, &f.Prunes} }
 		if page.Floors, err = sqldb.All(ctx, tx, floor, query, args...); err != nil {

@@ -27,7 +27,8 @@ func (s *Store) Standby(db *gorm.DB) (*Standby, error) {
 
 // A standby cannot read the unlogged table that vouches for an epoch. It needs no such proof: replaying
 // the primary's log, it holds a prefix of the history of its last epoch. No other server is trusted.
-const standbyTip = `select f.id, case when pg_is_in_recovery() then coalesce((select token from outfeed.epochs order by n desc limit 1), 0) else -1 end,
+const standbyTip = `select f.pruned_head, f.id,
+	case when pg_is_in_recovery() then coalesce((select token from outfeed.epochs order by n desc limit 1), 0) else -1 end,
 	greatest(e.id, f.pruned_head), coalesce(extract(epoch from e.high_time) * 1000000, 0)::bigint, f.prunes, f.erasures, f.tracks
 	from outfeed.feed f left join (select id, high_time from outfeed.events order by id desc limit 1) e on true`
 

@@ -58,7 +58,7 @@ func (d DB) transact(ctx context.Context, begin string, fn func(tx Querier) erro
 func rollBack(ctx context.Context, conn *sql.Conn) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	if _, err := conn.ExecContext(ctx, "rollback"); err != nil {
+	if _, err := conn.ExecContext(ctx, "rollback"); err != nil && !strings.Contains(err.Error(), "no transaction is active") {
 		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
 	}
 }

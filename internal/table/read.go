@@ -9,6 +9,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
@@ -23,6 +24,11 @@ type Row struct {
 	Dead bool
 }
 
+const lookupBytes = 4 << 20
+
+// ErrTooMuch means that a lookup must ask for fewer ids.
+var ErrTooMuch error = fault.ErrLimit.New("the states of these entities take more than 4 MiB in all")
+
 // Lookup returns the entities that have the given ids, with one query. An id that no row could have is
 // left out like any other that none has. States over maxState bytes stay in the database.
 func (t *Table) Lookup(ctx context.Context, q sqldb.Querier, ids []string, maxState int) ([]Row, error) {
@@ -30,7 +36,10 @@ func (t *Table) Lookup(ctx context.Context, q sqldb.Querier, ids []string, maxSt
 	for _, id := range ids {
 		wanted[id] = true
 	}
-	rows, _, err := t.readCurrent(ctx, q, 0, func(t *Table) (string, error) { return t.lookupQuery(ids, maxState), nil })
+	rows, full, err := t.readCurrent(ctx, q, lookupBytes, func(t *Table) (string, error) { return t.lookupQuery(ids, maxState), nil })
+	if full && len(wanted) > 1 {
+		return nil, ErrTooMuch
+	}
 	return slices.DeleteFunc(rows, func(r Row) bool {
 		keep := wanted[r.ID]
 		delete(wanted, r.ID)

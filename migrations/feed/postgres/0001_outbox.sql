@@ -3,7 +3,7 @@
 -- One row. The counters tell every replica that something it holds in memory is out of date.
 create table outfeed.feed (
   id          bigint primary key,
-  pruned_head bigint not null default 0, -- keeps the head when pruning removes the newest event
+  pruned_head bigint not null default 0, -- the head at the last pruning, which may have removed that event
   prunes      bigint not null default 0,
   erasures    bigint not null default 0,
   tracks      bigint not null default 0

@@ -1,9 +1,10 @@
 -- One row. The counters tell every process that something it holds in memory is out of date.
 create table outfeed_feed (
-  id       integer primary key,
-  prunes   integer not null default 0,
-  erasures integer not null default 0,
-  tracks   integer not null default 0
+  id          integer primary key,
+  pruned_head integer not null default 0, -- the head at the last pruning
+  prunes      integer not null default 0,
+  erasures    integer not null default 0,
+  tracks      integer not null default 0
 );
 insert into outfeed_feed (id) values ((random() & 0xfffffffffffffff) + 1);
 

@@ -1,0 +1,12 @@
+package feed
+
+import "context"
+
+// HoldReads takes one connection of the readers' share until release is called.
+func HoldReads(f *Feed) (release func()) {
+	_ = f.reads.Acquire(context.Background(), 1)
+	return func() { f.reads.Release(1) }
+}
+
+// HasPassed reports whether the feed has run a pass that found events.
+func HasPassed(f *Feed) bool { return f.tail.view.Load().tip.Head > 0 }
