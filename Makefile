@@ -7,6 +7,7 @@ TEST_PROGRAMS := initdb
 TEST_PROGRAMS += pgbouncer
 TEST_PROGRAMS += sqlite3
 TEST_PROGRAMS += grpcurl
+TEST_PROGRAMS += chromium
 TEST_PROGRAMS += curl docker-compose
 
 # scripts/need links the programs that it installs here.

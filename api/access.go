@@ -7,9 +7,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/ops"
 	"github.com/outfeed/outfeed/state"
 	"github.com/outfeed/outfeed/store"
 )
@@ -154,4 +156,86 @@ func (a access) attend(ctx context.Context, who feed.Identity) (_ *feed.Attendan
 	}
 	who.Owner = a.owner()
 	return a.feed.Attend(ctx, who)
+}
+
+// seesConsumer lets a limited caller see its own consumers, and an admin others', within its scope.
+func (a access) seesConsumer(who feed.Identity) bool {
+	return a.covers(who.Filter) && (a.seesAll() || a.scope.Admin || who.Owner == a.owner())
+}
+
+func (a access) consumers(ctx context.Context) ([]feed.Consumer, error) {
+	all, err := a.feed.Consumers(ctx)
+	return slices.DeleteFunc(all, func(c feed.Consumer) bool { return !a.seesConsumer(c.Identity) }), err
+}
+
+// forget returns false if there is no such consumer or, alike, the caller may not see it.
+func (a access) forget(ctx context.Context, owner, name string) (bool, error) {
+	all, err := a.consumers(ctx)
+	if err != nil || !slices.ContainsFunc(all, func(c feed.Consumer) bool { return !c.Connection && c.Owner == owner && c.Name == name }) {
+		return false, err
+	}
+	return true, a.feed.ForgetConsumer(ctx, owner, name)
+}
+
+func (a access) mayChange() error {
+	if !a.scope.Admin {
+		return fault.ErrPermissionDenied.New("this needs an admin's token")
+	}
+	return nil
+}
+
+// mayOperate guards sources, sinks and dead letters, whose errors and events can be of any type and tenant.
+func (a access) mayOperate() error {
+	if !a.seesAll() {
+		return fault.ErrPermissionDenied.New("sinks and dead letters need a token that is not limited to some types or tenants")
+	}
+	return nil
+}
+
+// status takes nil for a feed without connectors.
+func (a access) status(ctx context.Context, connectors ops.Connectors) (ops.Status, error) {
+	f, err := a.feed.Status(ctx, a.scope.Tenants...)
+	if err != nil {
+		return ops.Status{}, err
+	}
+	consumers, err := a.consumers(ctx)
+	if err != nil {
+		return ops.Status{}, err
+	}
+	var around ops.ConnectorStatus
+	if a.seesAll() {
+		if connectors != nil {
+			around, err = connectors.Status(ctx)
+		}
+		return ops.NewStatus(f, consumers, around, ops.DefaultLimits), err
+	}
+	f.Waiting = feed.Backlog{}
+	f.Types = slices.DeleteFunc(f.Types, func(t store.Type) bool { return !a.seesType(t.Name) })
+	for i := 0; i < len(f.Tracked) && a.scope.Tenants != nil; i++ {
+		f.Tracked[i].Backfill.Rows = 0 // counts the rows of all tenants
+	}
+	s := ops.NewStatus(f, consumers, around, ops.DefaultLimits)
+	s.Waiting = nil
+	return s, nil
+}
+
+func (a access) history(ctx context.Context, q feed.HistoryQuery) (_ feed.HistoryPage, err error) {
+	if q.Filter, err = a.filter(q.Filter); err != nil {
+		return feed.HistoryPage{}, err
+	}
+	return a.feed.History(ctx, q)
+}
+
+func (a access) rates(ctx context.Context, window time.Duration) (feed.Rates, error) {
+	return a.feed.Rates(ctx, feed.Filter{Types: a.scope.Types, Tenants: a.scope.Tenants}, window)
+}
+
+// event returns false for one that does not exist and, alike, for one that the caller may not see.
+func (a access) event(ctx context.Context, id int64) (feed.Event, bool, error) {
+	events, err := a.feed.Get(ctx, id)
+	visible := feed.Filter{Types: a.scope.Types, Tenants: a.scope.Tenants}
+	if err != nil || len(events) == 0 || !visible.Match(&events[0]) {
+		return feed.Event{}, false, err
+	}
+	return events[0], true, nil
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/ops"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -21,9 +22,10 @@ import (
 type Option func(*options)
 
 type options struct {
-	aliases   []string
-	authorize Authorizer
-	metrics   http.Handler
+	metrics    http.Handler
+	aliases    []string
+	authorize  Authorizer
+	connectors ops.Connectors
 }
 
 // WithAliases also serves outfeed.v1.EventService under other full names, such as "EventService", for

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/outfeed/outfeed/internal/ops"
 	"github.com/outfeed/outfeed/internal/problem"
 )
 
@@ -13,6 +14,20 @@ var Bodies = map[string]reflect.Type{
 	"Page":    reflect.TypeFor[pageJSON](),
 	"Event":   reflect.TypeFor[eventJSON](),
 	"Problem": reflect.TypeFor[problem.Details](),
+
+	"History":     reflect.TypeFor[historyJSON](),
+	"Rates":       reflect.TypeFor[ratesJSON](),
+	"Status":      reflect.TypeFor[statusJSON](),
+	"DeadLetters": reflect.TypeFor[lettersJSON](),
+	"DeadLetter":  reflect.TypeFor[letterJSON](),
+	"Change":      reflect.TypeFor[changeJSON](),
+	"Alert":       reflect.TypeFor[ops.Alert](),
+	"Backlog":     reflect.TypeFor[ops.Backlog](),
+	"Type":        reflect.TypeFor[ops.Type](),
+	"Consumer":    reflect.TypeFor[ops.Consumer](),
+	"Connector":   reflect.TypeFor[ops.Connector](),
+	"Replay":      reflect.TypeFor[ops.Replay](),
+	"LetterCount": reflect.TypeFor[ops.LetterCount](),
 }
 
 // SetStallLimit is for tests that do not run in parallel.

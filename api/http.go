@@ -11,8 +11,8 @@ import (
 	"github.com/outfeed/outfeed/internal/problem"
 )
 
-// Handler serves the feed over HTTP, with the scopes of the gRPC services. Mount it under any prefix,
-// with chi's Mount or behind [http.StripPrefix].
+// Handler serves the feed over HTTP, with the scopes of the gRPC services, and the operator's dashboard
+// at its root. Mount it under any prefix, with chi's Mount or behind [http.StripPrefix].
 //
 // Event streams end when the feed's Run does, so end that before the server's Shutdown.
 func Handler(f *feed.Feed, opts ...Option) http.Handler {
@@ -29,6 +29,7 @@ func Handler(f *feed.Feed, opts ...Option) http.Handler {
 	if o.metrics != nil {
 		r.Get("/metrics", g.route(o.getMetrics))
 	}
+	operator{o.connectors}.mount(r, g)
 	return r
 }
 

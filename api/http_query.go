@@ -24,6 +24,7 @@ type query struct {
 	request *http.Request
 	values  url.Values
 	known   []string
+	missing []string
 	err     error
 }
 
@@ -50,6 +51,9 @@ func (q *query) done() error {
 		case !slices.Contains(q.known, name):
 			q.refuse(name, "is unknown; this route has %s", strings.Join(q.known, ", "))
 		}
+	}
+	for _, name := range q.missing { // last, since it may only be misspelt
+		q.refuse(name, "is missing")
 	}
 	return q.err
 }
@@ -90,6 +94,15 @@ func (q *query) text(name string) string {
 		return values[0]
 	}
 	return ""
+}
+
+// required is text for a parameter that must be given.
+func (q *query) required(name string) string {
+	text := q.text(name)
+	if text == "" {
+		q.missing = append(q.missing, name)
+	}
+	return text
 }
 
 // number reads a whole number from least to most.

@@ -54,6 +54,142 @@ paths:
         "410": { $ref: "#/components/responses/Problem", description: ENTITY_GONE. }
         "422": { $ref: "#/components/responses/Problem", description: STATE_TOO_LARGE. }
         default: { $ref: "#/components/responses/Problem" }
+  /v1/events/{id}:
+    get:
+      operationId: getEvent
+      summary: Read one event with its payload
+      parameters:
+        - { name: id, in: path, required: true, description: An event's id., schema: { type: integer, format: int64, minimum: 0 } }
+      responses:
+        "200":
+          description: The answer.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Event" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/history:
+    get:
+      operationId: listHistory
+      summary: Look through events, newest first and without payloads
+      parameters:
+        - { name: type, in: query, description: "Entity types.", schema: { type: array, items: { type: string } } }
+        - { name: event_type, in: query, description: "Event types.", schema: { type: array, items: { type: string } } }
+        - { name: tenant, in: query, description: "Tenants. An empty one means no tenant.", schema: { type: array, items: { type: string } } }
+        - { name: entity, in: query, description: "Entity ids.", schema: { type: array, items: { type: string } } }
+        - { name: since, in: query, description: "Leave out older events.", schema: { type: string, format: date-time } }
+        - { name: until, in: query, description: "End where the feed stood at this time.", schema: { type: string, format: date-time } }
+        - { name: before, in: query, description: "Leave out this id and those above it; a page's `next`.", schema: { type: integer, format: int64 } }
+        - { name: limit, in: query, description: "The most events in a page.", schema: { type: integer, minimum: 1, maximum: 1000, default: 50 } }
+      responses:
+        "200":
+          description: The answer.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/History" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/rates:
+    get:
+      operationId: getRates
+      summary: Count recent events by type, in 60 periods
+      parameters:
+        - { name: minutes, in: query, description: "The length of all periods together.", schema: { type: integer, minimum: 1, maximum: 10080, default: 5 } }
+      responses:
+        "200":
+          description: The answer.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Rates" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: Read the state of the feed and of all around it
+      responses:
+        "200":
+          description: The answer.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Status" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/consumers/forget:
+    post:
+      operationId: forgetConsumer
+      summary: Take a consumer off the status
+      parameters:
+        - { name: name, in: query, required: true, description: "The consumer's name.", schema: { type: string } }
+        - { name: owner, in: query, description: "The name of its token.", schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Changed" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/dead-letters:
+    get:
+      operationId: listDeadLetters
+      summary: Read a page of a consumer's dead letters
+      parameters:
+        - { name: consumer, in: query, required: true, description: "A consumer's name, or a sink's id.", schema: { type: string } }
+        - { name: after, in: query, description: "Begin after this event id; a page's `next`.", schema: { type: integer, format: int64 } }
+      responses:
+        "200":
+          description: The answer.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/DeadLetters" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/dead-letters/retry:
+    post:
+      operationId: retryDeadLetters
+      summary: Have a consumer try dead letters again
+      parameters:
+        - { name: consumer, in: query, required: true, description: "A consumer's name, or a sink's id.", schema: { type: string } }
+        - { name: id, in: query, description: "An event's id. Give this or `all`.", schema: { type: integer, format: int64 } }
+        - { name: all, in: query, description: "All of the consumer's dead letters.", schema: { type: boolean } }
+      responses:
+        "200": { $ref: "#/components/responses/Changed" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/dead-letters/drop:
+    post:
+      operationId: dropDeadLetters
+      summary: Remove dead letters for good
+      parameters:
+        - { name: consumer, in: query, required: true, description: "A consumer's name, or a sink's id.", schema: { type: string } }
+        - { name: id, in: query, description: "An event's id. Give this or `all`.", schema: { type: integer, format: int64 } }
+        - { name: all, in: query, description: "All of the consumer's dead letters.", schema: { type: boolean } }
+      responses:
+        "200": { $ref: "#/components/responses/Changed" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/sinks/replay:
+    post:
+      operationId: replaySink
+      summary: Begin to send a range to a sink again, without moving its checkpoint
+      parameters:
+        - { name: sink, in: query, required: true, description: "A sink's id.", schema: { type: string } }
+        - { name: after, in: query, description: "Begin after this id. Give this or `since`.", schema: { type: integer, format: int64 } }
+        - { name: since, in: query, description: "Begin at this time.", schema: { type: string, format: date-time } }
+        - { name: until, in: query, description: "End with this id. The default is the head.", schema: { type: integer, format: int64 } }
+      responses:
+        "200": { $ref: "#/components/responses/Changed" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/sinks/cancel-replay:
+    post:
+      operationId: cancelReplay
+      summary: End the replay that this replica runs for a sink
+      parameters:
+        - { name: sink, in: query, required: true, description: "A sink's id.", schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Changed" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/sinks/rewind:
+    post:
+      operationId: rewindSink
+      summary: Move a sink's checkpoint
+      parameters:
+        - { name: sink, in: query, required: true, description: "A sink's id.", schema: { type: string } }
+        - { name: after, in: query, description: "Begin after this id. Give this or `since`.", schema: { type: integer, format: int64 } }
+        - { name: since, in: query, description: "Begin at this time.", schema: { type: string, format: date-time } }
+        - { name: skip, in: query, description: "Allow a move forwards.", schema: { type: boolean } }
+      responses:
+        "200": { $ref: "#/components/responses/Changed" }
+        default: { $ref: "#/components/responses/Problem" }
   /v1/openapi.yaml:
     get:
       operationId: getOpenAPI
@@ -68,6 +204,11 @@ components:
   securitySchemes:
     token: { type: http, scheme: bearer }
   responses:
+    Changed:
+      description: The change is made. It needs an admin's token and, from a browser, a page of the same origin.
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Change" }
     Problem:
       description: An error.
       content:
@@ -109,3 +250,129 @@ components:
         reason: { type: string, description: The cause as a constant. }
         detail: { type: string, description: The cause in words. }
         parameter: { type: string, description: The parameter or header at fault. }
+    History:
+      type: object
+      required: [events]
+      properties:
+        events: { type: array, items: { $ref: "#/components/schemas/Event" } }
+        next: { type: integer, format: int64, description: "The `before` of the following page. A page can be empty and not the last." }
+    Rates:
+      type: object
+      required: [start, step_seconds, events, estimated]
+      properties:
+        start: { type: string, format: date-time }
+        step_seconds: { type: number }
+        events: { type: object, additionalProperties: { type: array, items: { type: integer } }, description: "By entity type, the events in each period." }
+        estimated: { type: boolean, description: "The counts come from a sample." }
+    Status:
+      type: object
+      required: [name, time, health, alerts, head, types, consumers, sources, sinks, dead_letters, admin]
+      properties:
+        name: { type: string }
+        time: { type: string, format: date-time }
+        health: { type: string, enum: [ok, warning, critical] }
+        alerts: { type: array, items: { $ref: "#/components/schemas/Alert" } }
+        head: { type: integer, format: int64 }
+        waiting: { $ref: "#/components/schemas/Backlog", description: "Events without an id. Absent for a limited token." }
+        types: { type: array, items: { $ref: "#/components/schemas/Type" } }
+        consumers: { type: array, items: { $ref: "#/components/schemas/Consumer" } }
+        sources: { type: array, items: { $ref: "#/components/schemas/Connector" } }
+        sinks: { type: array, items: { $ref: "#/components/schemas/Connector" } }
+        dead_letters: { type: array, items: { $ref: "#/components/schemas/LetterCount" } }
+        admin: { type: boolean, description: "The caller may make changes." }
+    Alert:
+      type: object
+      required: [severity, kind, name, message]
+      properties:
+        severity: { type: string, enum: [warning, critical] }
+        kind: { type: string, enum: [feed, type, consumer, source, sink, dead_letters] }
+        name: { type: string }
+        message: { type: string }
+    Backlog:
+      type: object
+      required: [events, more, seconds]
+      properties:
+        events: { type: integer, format: int64 }
+        more: { type: boolean, description: "Counting stopped at its bound." }
+        seconds: { type: number, description: The age of the oldest. }
+    Type:
+      type: object
+      required: [name, floor]
+      properties:
+        name: { type: string }
+        floor: { type: integer, format: int64 }
+        table: { type: string, description: "Set if the type is tracked." }
+        problem: { type: string, description: "Why changes are or were not captured." }
+        backfill: { type: string, enum: ["off", running, finished] }
+        backfill_rows: { type: integer, format: int64 }
+    Consumer:
+      type: object
+      required: [name, owner, connection, state, checkpoint, lag, copies, seen]
+      properties:
+        name: { type: string, description: "A consumer's name, or a connection's address." }
+        owner: { type: string, description: "The name of its token." }
+        connection: { type: boolean, description: "A client of the plain contract." }
+        state: { type: string, enum: [idle, active, behind, stuck, disconnected] }
+        types: { type: array, items: { type: string } }
+        event_types: { type: array, items: { type: string } }
+        tenants: { type: array, items: { type: string } }
+        entities: { type: array, items: { type: string } }
+        checkpoint: { type: integer, format: int64 }
+        last_sent: { type: integer, format: int64, description: "The last event sent to a connection." }
+        lag: { $ref: "#/components/schemas/Backlog" }
+        copies: { type: integer, format: int64, description: "Running copies." }
+        seen: { type: string, format: date-time }
+        last_error: { type: string }
+        last_error_at: { type: string, format: date-time }
+        attempts: { type: integer, format: int64, description: "Present failures in a row." }
+    Connector:
+      type: object
+      required: [id, kind, state]
+      properties:
+        id: { type: string }
+        kind: { type: string }
+        state: { type: string, enum: [running, standby, retrying, disconnected, stuck, stopped, finished, down] }
+        since: { type: string, format: date-time }
+        last_error: { type: string }
+        last_error_at: { type: string, format: date-time }
+        remote: { type: boolean, description: "The sink reads another feed." }
+        checkpoint: { type: integer, format: int64 }
+        head: { type: integer, format: int64 }
+        dead_letters: { type: integer, format: int64 }
+        replay: { $ref: "#/components/schemas/Replay" }
+    Replay:
+      type: object
+      required: [state, began, after, until, position]
+      properties:
+        state: { type: string, enum: [running, finished, cancelled, failed] }
+        began: { type: string, format: date-time }
+        after: { type: integer, format: int64 }
+        until: { type: integer, format: int64 }
+        position: { type: integer, format: int64 }
+        error: { type: string }
+    LetterCount:
+      type: object
+      required: [consumer, count]
+      properties:
+        consumer: { type: string }
+        count: { type: integer, format: int64 }
+    DeadLetters:
+      type: object
+      required: [dead_letters]
+      properties:
+        dead_letters: { type: array, items: { $ref: "#/components/schemas/DeadLetter" } }
+        next: { type: integer, format: int64, description: "The `after` of the following page." }
+    DeadLetter:
+      type: object
+      required: [event, error, attempts, failed_at, retry]
+      properties:
+        event: { $ref: "#/components/schemas/Event" }
+        error: { type: string }
+        attempts: { type: integer, format: int64 }
+        failed_at: { type: string, format: date-time }
+        retry: { type: boolean, description: "It waits to be tried again." }
+    Change:
+      type: object
+      properties:
+        dead_letters: { type: integer, format: int64, description: "How many were changed." }
+        checkpoint: { type: integer, format: int64, description: "A sink's new checkpoint." }

@@ -3,6 +3,7 @@ package api_test
 import (
 	"maps"
 	"net/http"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -66,8 +67,8 @@ func TestOpenAPIMatchesTheRoutes(t *testing.T) {
 
 	for name, body := range api.Bodies {
 		var fields, required []string
-		for field := range body.Fields() {
-			if key, options, _ := strings.Cut(field.Tag.Get("json"), ","); key != "-" {
+		for _, field := range reflect.VisibleFields(body) {
+			if key, options, _ := strings.Cut(field.Tag.Get("json"), ","); key != "-" && !field.Anonymous {
 				if fields = append(fields, key); options == "" {
 					required = append(required, key)
 				}

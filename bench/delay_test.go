@@ -38,7 +38,9 @@ func (s shop) pollPlain(ctx context.Context, ready func(), seen func(string)) er
 	pool, err := s.db.DB()
 	for ready(); err == nil; {
 		var events []feed.Event
-		events, err = sqldb.All(ctx, pool, func(e *feed.Event) []any { return []any{&e.ID, &e.EntityType, &e.EntityID, &e.Type, &e.TenantID, &e.Time} },
+		events, err = sqldb.All(ctx, pool, func(e *feed.Event) []any {
+			return []any{&e.ID, &e.EntityType, &e.EntityID, &e.Type, &e.TenantID, &e.Time}
+		},
 			"select id, entity_type, entity_id, event_type, tenant_id, time from plain where id > $1 order by id", last)
 		for _, e := range events {
 			last = e.ID

@@ -85,7 +85,7 @@ func runDemo(ctx context.Context, a *app, file *config.File) (err error) {
 		_ = os.RemoveAll(d.dir)
 	}()
 	file.Name, file.Database = "tenants", filepath.Join(d.dir, "tenants.db")
-	file.Track = []config.Track{{Type: "tenant", Table: "tenants", Columns: directory.Published, Tenant: "id"}}
+	file.Track = []config.Track{{Type: "tenant", Table: "tenants", Columns: directory.Published, Tenant: "id", History: true}}
 	if d.db, err = d.open(file.Database); err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func (d *demo) tour(ctx context.Context) error {
 
 	t.heading("The table keeps changing. Try these in another terminal:")
 	t.say("%s", d.commands())
-	t.say("HTTP is at http://%s. Ctrl-C ends the demo and removes its files.", d.file.HTTP.Bind)
+	t.say("The dashboard is at http://%s. Ctrl-C ends the demo and removes its files.", d.file.HTTP.Bind)
 	for n := 1; t.err == nil; n++ {
 		t.do(func() error { return d.change(n) })
 		t.pause(time.Second)

@@ -57,6 +57,8 @@ type server struct {
 	authorizer api.Authorizer
 	// sinks are the configured sinks. They are added after the hooks have run, before open is set.
 	sinks []*configuredSink
+	// connectors is the operator's view of the sources and sinks.
+	connectors *connectors
 	// router gets all HTTP requests but those for health and readiness.
 	router             chi.Router
 	grpcAddr, httpAddr net.Addr

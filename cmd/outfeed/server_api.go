@@ -12,7 +12,7 @@ import (
 
 // mountAPI gives the feed's routes every path that no hook has taken.
 func (s *server) mountAPI() {
-	s.router.Mount("/", api.Handler(s.feed, api.WithAuthorizer(s.authorizer), api.WithMetrics(s.telemetry.scrape)))
+	s.router.Mount("/", api.Handler(s.feed, api.WithAuthorizer(s.authorizer), api.WithMetrics(s.telemetry.scrape), api.WithConnectors(s.connectors)))
 }
 
 // guardHost protects a server whose only protection is that it listens on loopback. A web page can point

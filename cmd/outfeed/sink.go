@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -52,6 +53,9 @@ type configuredSink struct {
 	conn   grpc.ClientConnInterface
 	log    *slog.Logger
 	build  func(context.Context) (consumer.Sink, func(), error)
+
+	// ownLetters is set while this replica delivers to a sink that keeps its dead letters itself.
+	ownLetters atomic.Pointer[consumer.Store]
 
 	mu      sync.Mutex
 	current sinkStatus

@@ -46,6 +46,10 @@ func (k *configuredSink) deliver(ctx context.Context) error {
 		return err
 	}
 	defer sink.release()
+	if sink.ownStore {
+		k.ownLetters.Store(sink.letters)
+		defer k.ownLetters.Store(nil)
+	}
 	k.log.Info("this replica delivers")
 	settings := k.settings(sink)
 	settings.FromNow, settings.Observe = k.config.From.Start == config.StartNow, k.observe

@@ -1,0 +1,140 @@
+package api
+
+import (
+	"cmp"
+	"math"
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/outfeed/outfeed/internal/ops"
+	"github.com/outfeed/outfeed/internal/problem"
+)
+
+// WithConnectors is how the outfeed binary adds its sources, sinks and dead letters to [Handler]. Its
+// argument is internal: a host that embeds the feed has no use for it.
+func WithConnectors(c ops.Connectors) Option { return func(o *options) { o.connectors = c } }
+
+// operator serves the dashboard's routes.
+type operator struct {
+	connectors ops.Connectors // may be nil
+}
+
+func (o operator) mount(r chi.Router, g gate) {
+	r.Get("/", dashboardPage)
+	r.Get("/assets/{file}", dashboardAsset)
+	r.Get("/v1/status", g.route(o.getStatus))
+	r.Get("/v1/rates", g.route(getRates))
+	r.Get("/v1/history", g.route(listHistory))
+	r.Get("/v1/events/{id}", g.route(getEvent))
+	r.Get("/v1/dead-letters", g.route(o.listDeadLetters))
+	r.Post("/v1/dead-letters/retry", g.change(o.changeDeadLetters(false)))
+	r.Post("/v1/dead-letters/drop", g.change(o.changeDeadLetters(true)))
+	r.Post("/v1/consumers/forget", g.change(forgetConsumer))
+	r.Post("/v1/sinks/replay", g.change(o.replay))
+	r.Post("/v1/sinks/cancel-replay", g.change(o.cancelReplay))
+	r.Post("/v1/sinks/rewind", g.change(o.rewind))
+}
+
+type changeJSON struct {
+	// DeadLetters counts those changed, and Checkpoint is a sink's new one.
+	DeadLetters *int64 `json:"dead_letters,omitempty"`
+	Checkpoint  *int64 `json:"checkpoint,omitempty"`
+}
+
+// change is route for a request that changes something. A browser sends a host's cookies, and reaches a
+// server without tokens, on behalf of any site, so the request must come from this one.
+func (g gate) change(apply func(*query, access) (changeJSON, error)) http.HandlerFunc {
+	origins := http.NewCrossOriginProtection()
+	return g.route(func(w http.ResponseWriter, r *http.Request, a access) error {
+		if origins.Check(r) != nil {
+			return problem.New(http.StatusForbidden, "CROSS_SITE", "a page of another site may not make changes")
+		}
+		if err := a.mayChange(); err != nil {
+			return err
+		}
+		q := readQuery(r)
+		if r.ContentLength != 0 {
+			q.refuse("body", "must be empty; this route takes its parameters in the query")
+		}
+		result, err := apply(q, a)
+		if err != nil {
+			return err
+		}
+		g.feed.Logger().InfoContext(r.Context(), "an operator made a change", "by", a.scope.Name, "path", r.URL.Path, "query", r.URL.RawQuery)
+		return writeJSON(w, result)
+	})
+}
+
+// admit checks a request that needs the connectors.
+func (o operator) admit(q *query, a access) error {
+	err := cmp.Or(a.mayOperate(), q.done())
+	if err == nil && o.connectors == nil {
+		return problem.New(http.StatusNotFound, "NO_CONNECTORS", "this feed is embedded in a service, which runs no sinks and shows no dead letters")
+	}
+	return err
+}
+
+func forgetConsumer(q *query, a access) (changeJSON, error) {
+	name, owner := q.required("name"), q.text("owner")
+	if err := q.done(); err != nil {
+		return changeJSON{}, err
+	}
+	found, err := a.forget(q.request.Context(), owner, name)
+	if err == nil && !found {
+		err = problem.New(http.StatusNotFound, "NO_SUCH_CONSUMER", "there is no consumer %.64q of token %.64q", name, owner)
+	}
+	return changeJSON{}, err
+}
+
+func (o operator) changeDeadLetters(drop bool) func(*query, access) (changeJSON, error) {
+	return func(q *query, a access) (changeJSON, error) {
+		name, id := q.required("consumer"), q.number("id", 0, 1, math.MaxInt64)
+		if q.flag("all", false) == (id > 0) {
+			q.refuse("id", "or all=true is needed, and not both")
+		}
+		if err := o.admit(q, a); err != nil {
+			return changeJSON{}, err
+		}
+		n, err := o.connectors.ChangeDeadLetters(q.request.Context(), name, id, drop)
+		return changeJSON{DeadLetters: &n}, err
+	}
+}
+
+// readStart has no default, so that a slip cannot send all of history.
+func readStart(q *query) ops.Start {
+	start := ops.Start{After: q.number("after", -1, 0, math.MaxInt64), Since: q.instant("since")}
+	if start.After >= 0 != start.Since.IsZero() {
+		q.refuse("after", "or since is needed, and not both")
+	}
+	start.After = max(start.After, 0)
+	return start
+}
+
+func (o operator) replay(q *query, a access) (changeJSON, error) {
+	sink, from, until := q.required("sink"), readStart(q), q.number("until", 0, 1, math.MaxInt64)
+	if until > 0 && until <= from.After {
+		q.refuse("until", "must be above after")
+	}
+	if err := o.admit(q, a); err != nil {
+		return changeJSON{}, err
+	}
+	return changeJSON{}, o.connectors.Replay(q.request.Context(), sink, from, until)
+}
+
+func (o operator) cancelReplay(q *query, a access) (changeJSON, error) {
+	sink := q.required("sink")
+	if err := o.admit(q, a); err != nil {
+		return changeJSON{}, err
+	}
+	return changeJSON{}, o.connectors.CancelReplay(sink)
+}
+
+func (o operator) rewind(q *query, a access) (changeJSON, error) {
+	sink, to, skip := q.required("sink"), readStart(q), q.flag("skip", false)
+	if err := o.admit(q, a); err != nil {
+		return changeJSON{}, err
+	}
+	checkpoint, err := o.connectors.Rewind(q.request.Context(), sink, to, skip)
+	return changeJSON{Checkpoint: &checkpoint}, err
+}

@@ -1,0 +1,128 @@
+package api
+
+import (
+	"math"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/ops"
+	"github.com/outfeed/outfeed/internal/problem"
+)
+
+// The routes by which an operator looks.
+
+type statusJSON struct {
+	ops.Status
+	// Admin says that the caller may make changes.
+	Admin bool `json:"admin"`
+}
+
+func (o operator) getStatus(w http.ResponseWriter, r *http.Request, a access) error {
+	if err := readQuery(r).done(); err != nil {
+		return err
+	}
+	s, err := a.status(r.Context(), o.connectors)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, statusJSON{s, a.mayChange() == nil})
+}
+
+type ratesJSON struct {
+	Start       time.Time          `json:"start"`
+	StepSeconds float64            `json:"step_seconds"`
+	Events      map[string][]int64 `json:"events"`
+	Estimated   bool               `json:"estimated"`
+}
+
+func getRates(w http.ResponseWriter, r *http.Request, a access) error {
+	q := readQuery(r)
+	minutes := q.number("minutes", 5, 1, 7*24*60)
+	if err := q.done(); err != nil {
+		return err
+	}
+	rates, err := a.rates(r.Context(), time.Duration(minutes)*time.Minute)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, ratesJSON{rates.Start, rates.Step.Seconds(), rates.Events, rates.Estimated})
+}
+
+type historyJSON struct {
+	Events []eventJSON `json:"events"`
+	Next   int64       `json:"next,omitempty"`
+}
+
+func listHistory(w http.ResponseWriter, r *http.Request, a access) error {
+	q := readQuery(r)
+	query := feed.HistoryQuery{
+		Filter: feed.Filter{Types: q.list("type", 256), EventTypes: q.list("event_type", 256), Tenants: q.list("tenant", 1024), Entities: q.list("entity", 1024)},
+		Since:  q.instant("since"), Until: q.instant("until"),
+		Before: q.number("before", 0, 1, math.MaxInt64), Limit: int(q.number("limit", 50, 1, 1000)),
+	}
+	if slices.Contains(query.Filter.Types, "") || slices.Contains(query.Filter.Types, "*") {
+		q.refuse("type", `cannot be empty or "*"; to get every type, leave it out`)
+	}
+	if !query.Until.IsZero() && query.Until.Before(query.Since) {
+		q.refuse("until", "is before since")
+	}
+	if err := q.done(); err != nil {
+		return err
+	}
+	page, err := a.history(r.Context(), query)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, historyJSON{batchJSON(feed.Batch{Events: page.Events}, false), page.Next})
+}
+
+func getEvent(w http.ResponseWriter, r *http.Request, a access) error {
+	q := readQuery(r)
+	id := q.pathID("id")
+	if err := q.done(); err != nil {
+		return err
+	}
+	e, found, err := a.event(r.Context(), id)
+	if err != nil {
+		return err
+	} else if !found {
+		return problem.New(http.StatusNotFound, "EVENT_NOT_FOUND", "there is no event %d", id)
+	}
+	return writeJSON(w, newEventJSON(e, true))
+}
+
+type lettersJSON struct {
+	DeadLetters []letterJSON `json:"dead_letters"`
+	Next        int64        `json:"next,omitempty"`
+}
+
+type letterJSON struct {
+	Event    eventJSON `json:"event"`
+	Error    string    `json:"error"`
+	Attempts int       `json:"attempts"`
+	FailedAt time.Time `json:"failed_at"`
+	Retry    bool      `json:"retry"`
+}
+
+func (o operator) listDeadLetters(w http.ResponseWriter, r *http.Request, a access) error {
+	const pageLetters = 25 // each is read with its payload
+	q := readQuery(r)
+	name, after := q.required("consumer"), q.number("after", 0, 0, math.MaxInt64)
+	if err := o.admit(q, a); err != nil {
+		return err
+	}
+	letters, err := o.connectors.DeadLetters(r.Context(), name, after, pageLetters)
+	if err != nil {
+		return err
+	}
+	page := lettersJSON{DeadLetters: []letterJSON{}}
+	for _, l := range letters {
+		page.DeadLetters = append(page.DeadLetters, letterJSON{newEventJSON(l.Event, false), l.Error, l.Attempts, l.FailedAt, l.Retry})
+	}
+	if len(letters) >= pageLetters {
+		page.Next = letters[len(letters)-1].Event.ID
+	}
+	return writeJSON(w, page)
+}

@@ -1,0 +1,33 @@
+package feed
+
+import (
+	"testing"
+	"time"
+
+	"github.com/outfeed/outfeed/internal/roster"
+)
+
+func TestConsumerStates(t *testing.T) {
+	now, long := time.Now(), time.Now().Add(-time.Hour)
+	for _, c := range []struct {
+		report report
+		lag    Backlog
+		want   ConsumerState
+	}{
+		{report{Subscribed: true, Moved: long}, Backlog{}, ConsumerIdle},
+		{report{Subscribed: true, Moved: long}, Backlog{Count: 1, Age: time.Second}, ConsumerActive},
+		{report{Subscribed: true, Moved: now, Attempts: 1}, Backlog{Count: 1}, ConsumerActive},
+		{report{Subscribed: true, Moved: now}, Backlog{Count: 1, Age: time.Hour}, ConsumerBehind},
+		{report{Subscribed: true, Moved: now}, Backlog{More: true}, ConsumerBehind},
+		{report{Subscribed: true, Moved: long}, Backlog{Count: 1, Age: time.Hour}, ConsumerStuck},
+		{report{Moved: now, Attempts: 3}, Backlog{}, ConsumerStuck},
+		{report{Moved: now}, Backlog{}, ConsumerDisconnected},
+	} {
+		if got := judge(roster.Row[report]{Report: c.report, Present: true}, c.lag); got != c.want {
+			t.Errorf("%+v with %+v is %s, want %s", c.report, c.lag, got, c.want)
+		}
+		if got := judge(roster.Row[report]{Report: c.report}, c.lag); got != ConsumerDisconnected {
+			t.Errorf("%+v is %s after it has left", c.report, got)
+		}
+	}
+}

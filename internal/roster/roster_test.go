@@ -1,0 +1,81 @@
+package roster
+
+import (
+	"testing"
+	"time"
+
+	"gorm.io/gorm"
+
+	"github.com/outfeed/outfeed/internal/dbtest"
+	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/migrations"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestOnlyChangesAndRefreshesTouchTheDatabase(t *testing.T) {
+	r := &Roster[int]{} // any query would panic
+	must(t, r.flush(t.Context(), false))
+	pending := func() int {
+		changes, err := r.changes(false)
+		must(t, err)
+		for _, c := range changes {
+			c.member.written = c.report
+		}
+		return len(changes)
+	}
+	busy, idle := r.Join(Key{Name: "busy"}, 0), r.Join(Key{Name: "idle"}, 0)
+	first := pending()
+	for i := range 1000 {
+		busy.Update(func(n *int) { *n = i })
+		idle.Update(func(n *int) { *n = 0 })
+	}
+	changed, unchanged := pending(), pending()
+	r.refreshed = time.Now().Add(-refreshEvery)
+	if refreshed := pending(); first != 2 || changed != 1 || unchanged != 0 || refreshed != 2 {
+		t.Errorf("wrote %d, %d, %d and %d rows; want 2, 1, 0 and 2", first, changed, unchanged, refreshed)
+	}
+}
+
+func TestCopiesComeAndGo(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
+		must(t, migrations.Feed.Apply(t.Context(), db, ""))
+		d, err := sqldb.New(db, "")
+		must(t, err)
+		for role, transient := range map[string]bool{"kept": false, "transient": true} {
+			a, b := &Roster[int]{DB: d, Role: role, Transient: transient}, &Roster[int]{DB: d, Role: role, Transient: transient}
+			expect := func(what string, present, gone int) {
+				t.Helper()
+				must(t, a.flush(t.Context(), false))
+				must(t, b.flush(t.Context(), false))
+				rows, err := a.Read(t.Context(), nil)
+				must(t, err)
+				got := map[bool]int{}
+				for _, row := range rows {
+					got[row.Present]++
+				}
+				if transient {
+					gone = 0
+				}
+				if got[true] != present || got[false] != gone {
+					t.Errorf("%s, %s: %+v", role, what, rows)
+				}
+			}
+			first, _ := a.Join(Key{Name: "c"}, 1), b.Join(Key{Name: "c"}, 2)
+			expect("two copies", 2, 0)
+			first.Leave()
+			expect("one has left", 1, 0)
+			must(t, a.exec(t.Context(), `update outfeed.reports set expires = expires - $1`, lifetime.Milliseconds()))
+			expect("the other's process has died", 0, 1)
+			third := a.Join(Key{Name: "c"}, 3)
+			expect("a third has come", 1, 0)
+			third.Leave()
+			expect("and gone", 0, 1)
+		}
+	})
+}

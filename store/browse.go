@@ -1,0 +1,93 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+// Browse returns, newest first and without their bodies, up to limit matching events with
+// after < id <= until that are not older than since. next is the until of the following page, which is
+// after if there is none. A filter that no index covers can give a short page, even an empty one.
+func (s *Store) Browse(ctx context.Context, filter Filter, since time.Time, after, until int64, limit int) (events []Event, next int64, err error) {
+	err = s.survey(ctx, func(tx sqldb.Querier) error {
+		events, next = nil, after
+		for _, p := range s.paths(filter) {
+			var args sqldb.Args
+			rows := p.rows(&args, "id > "+args.Add(after)+" and id <= "+args.Add(until), "desc")
+			rowArgs := slices.Clone(args)
+			conditions := p.filter.where(s.db.Dialect, &args)
+			if !since.IsZero() {
+				conditions += " and time >= " + args.Add(s.timeArg(since))
+			}
+			query := fmt.Sprintf("select %s, null, null, null from (%s) examined where true %s order by id desc limit %d", thinColumns, rows, conditions, limit+1)
+			found, _, err := scanEvents(ctx, tx, 0, s.db.Q(query), args...)
+			if err != nil {
+				return err
+			}
+			if events = append(events, found...); len(found) > limit {
+				continue
+			}
+			var examined, lowest int64
+			err = tx.QueryRowContext(ctx, s.db.Q("select count(*), coalesce(min(id), 0) from ("+rows+") examined"), rowArgs...).Scan(&examined, &lowest)
+			if err != nil {
+				return err
+			}
+			if examined == SurveyRows {
+				next = max(next, lowest-1)
+			}
+		}
+		return nil
+	})
+	// Below next, some path has not been looked at.
+	events = slices.DeleteFunc(events, func(e Event) bool { return e.ID <= next })
+	slices.SortFunc(events, func(a, b Event) int { return cmp.Compare(b.ID, a.ID) })
+	if len(events) > limit {
+		events, next = events[:limit], events[limit].ID
+	}
+	return events, next, err
+}
+
+// Tally is the number of a type's events in one period.
+type Tally struct {
+	Type string
+	// Period counts steps since 1970.
+	Period int64
+	Events int64
+}
+
+const sampleRows = 2000
+
+// Sample counts the matching events with after < id <= until by type and by period of the length step.
+// Beyond 2,000 ids it estimates: it reads one event of every stride, and counts it stride times.
+func (s *Store) Sample(ctx context.Context, filter Filter, after, until int64, step time.Duration) (tallies []Tally, stride int64, err error) {
+	stride = max(1, (until-after+sampleRows-1)/sampleRows)
+	// Rounded up to three binary digits, it stays the same from call to call, and so does the sample.
+	coarse := max(0, bits.Len64(uint64(stride))-3)
+	stride = (stride + 1<<coarse - 1) >> coarse << coarse
+
+	var args sqldb.Args
+	number := func(n int64) string { return "cast(" + args.Add(n) + " as bigint)" }
+	// The place within each stride varies, or types that take turns would hide each other.
+	query := fmt.Sprintf(`with recursive strides (n) as (select %s union all select n + 1 from strides where n < %s),
+		sample as materialized (select entity_type, event_type, tenant_id, entity_id, time from strides cross join outfeed.events
+			where id = n * %[3]s + (n %% 1000003) * (n %% 1000003) * 7919 %% 1000000007 %% %[3]s and id + 0 > %[4]s and id + 0 <= %[5]s)
+		select entity_type, %[6]s / %[7]s, count(*) * %[3]s from sample where true %[8]s group by 1, 2`,
+		number(after/stride), number(until/stride), number(stride), number(after), number(until),
+		s.millis("time"), number(step.Milliseconds()), filter.where(s.db.Dialect, &args))
+	err = s.survey(ctx, func(tx sqldb.Querier) error {
+		if s.db.Postgres {
+			if _, err := tx.ExecContext(ctx, `select set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true)`); err != nil {
+				return err
+			}
+		}
+		tallies, err = sqldb.All(ctx, tx, func(t *Tally) []any { return []any{&t.Type, &t.Period, &t.Events} }, s.db.Q(query), args...)
+		return err
+	})
+	return tallies, stride, err
+}
