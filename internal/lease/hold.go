@@ -36,18 +36,22 @@ func (t Table) Hold(ctx context.Context, name string, work func(ctx context.Cont
 }
 
 func (l *Lease) run(ctx context.Context, asked time.Time, work func(context.Context, *Lease) error) error {
+	// Deferred, since a lease that is still renewed after work has panicked would be nobody's for ever.
+	defer l.release(ctx)
+	if t := l.table; time.Since(asked) >= t.ttl()-t.tick() {
+		return ErrLost // The answer came so late that the term may end before the first renewal.
+	}
 	term, end := context.WithCancelCause(ctx)
 	// Renewals outlast ctx, so that work keeps the lease while it winds down.
 	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var renewer sync.WaitGroup
 	renewer.Go(func() { end(l.keep(renewing, asked)) })
+	defer renewer.Wait()
+	defer stop()
 	err := work(term, l)
 	if errors.Is(context.Cause(term), ErrLost) {
 		err = ErrLost
 	}
-	stop()
-	renewer.Wait()
-	l.release(ctx)
 	return err
 }
 

@@ -70,10 +70,11 @@ func (t Table) exec(ctx context.Context, query string, args ...any) (bool, error
 // acquire returns nil if another holds the name.
 func (t Table) acquire(ctx context.Context, name string) (*Lease, error) {
 	l := &Lease{table: t, name: name, holder: rand.Text()}
-	// The first condition keeps a standby from locking the holder's row each time that it asks.
-	won, err := t.exec(ctx, `insert into {table} as l (name, holder, expires)
-		select $1, $2, {now} + $3 where not exists (select 1 from {table} where name = $1 and expires > {now})
-		on conflict (name) do update set holder = excluded.holder, expires = excluded.expires where l.expires <= {now}`,
+	// A delete waits for a Fence, which an update would not. Neither statement locks a live holder's row.
+	if _, err := t.exec(ctx, `delete from {table} where name = $1 and expires <= {now}`, name); err != nil {
+		return nil, err
+	}
+	won, err := t.exec(ctx, `insert into {table} (name, holder, expires) values ($1, $2, {now} + $3) on conflict (name) do nothing`,
 		name, l.holder, t.ttl().Milliseconds())
 	if !won {
 		return nil, err
@@ -95,11 +96,12 @@ func (l *Lease) release(ctx context.Context) {
 
 // Fence returns ErrLost if another replica has taken the lease, and otherwise keeps it from doing so
 // until tx ends. Call it before the writes that a successor would wait for: from then on PostgreSQL
-// ends tx if it sits idle for the TTL, so that a paused holder cannot keep its locks.
+// ends tx if it sits idle for the TTL, so that a paused holder cannot keep its locks. The holder's
+// renewals do not wait for tx, however long it takes.
 func (l *Lease) Fence(ctx context.Context, tx sqldb.Querier) error {
 	t := l.table
 	query := t.DB.Pick(
-		fmt.Sprintf(`select set_config('idle_in_transaction_session_timeout', '%d', true) from {table} where name = $1 and holder = $2 for share`, t.ttl().Milliseconds()),
+		fmt.Sprintf(`select set_config('idle_in_transaction_session_timeout', '%d', true) from {table} where name = $1 and holder = $2 for key share`, t.ttl().Milliseconds()),
 		`select holder from {table} where name = $1 and holder = $2`)
 	rows, err := sqldb.Column[string](ctx, tx, t.q(query), l.name, l.holder)
 	if err == nil && len(rows) == 0 {

@@ -87,3 +87,55 @@ func TestAHolderPausedInItsTransactionIsReplaced(t *testing.T) {
 		t.Fatal("the paused holder committed after the takeover")
 	}
 }
+
+func TestAFenceHoldsUpATakeoverButNotARenewal(t *testing.T) {
+	db := dbtest.Open(t, dbtest.PostgresURL(t))
+	table := newTable(t, db, time.Hour)
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	l, err := table.acquire(ctx, "a")
+	if l == nil {
+		t.Fatal(err)
+	}
+	err = table.DB.Write(ctx, func(tx sqldb.Querier) error {
+		if err := l.Fence(ctx, tx); err != nil {
+			return err
+		}
+		if held, err := l.renew(ctx); !held {
+			return errors.Join(errors.New("the renewal failed"), err)
+		}
+		dbtest.Exec(t, db, `update leases set expires = 0`)
+		briefly, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
+		defer cancel()
+		if other, _ := table.acquire(briefly, "a"); other != nil {
+			return errors.New("the lease was taken behind the fence")
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestWorkThatPanicsGivesUpItsLease(t *testing.T) {
+	table := newTable(t, dbtest.Open(t, dbtest.PostgresURL(t)), time.Hour)
+	func() {
+		defer func() { _ = recover() }()
+		_ = table.Hold(t.Context(), "a", func(context.Context, *Lease) error { panic("bug") })
+	}()
+	if l, err := table.acquire(t.Context(), "a"); l == nil {
+		t.Fatalf("the lease is still held: %v", err)
+	}
+}
+
+func TestALeaseThatCameTooLateStartsNoWork(t *testing.T) {
+	table := newTable(t, dbtest.Open(t, dbtest.SQLitePath(t)), time.Hour)
+	l, err := table.acquire(t.Context(), "a")
+	if l == nil {
+		t.Fatal(err)
+	}
+	err = l.run(t.Context(), time.Now().Add(-time.Hour), func(context.Context, *Lease) error { return errors.New("it worked") })
+	if !errors.Is(err, ErrLost) {
+		t.Fatalf("got %v", err)
+	}
+}
