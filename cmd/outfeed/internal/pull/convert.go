@@ -28,7 +28,8 @@ func (p *Plan) convert(ctx context.Context, at grpcpull.Position, response *mess
 		}
 		offset, err := p.read(ctx, p.offset, s)
 		// proto3 cannot tell 0 from a heartbeat that has no offset, and no stream goes back to 0.
-		if offset != "" && (offset != "0" || page.Offset == "") {
+		// So 0 counts only as the offset of a first event.
+		if offset != "" && (offset != "0" || page.Offset == "" && len(page.Items) > 0) {
 			page.Offset = offset
 		}
 		return under("offset.from", err)
@@ -38,10 +39,14 @@ func (p *Plan) convert(ctx context.Context, at grpcpull.Position, response *mess
 		if errors.As(item.Err, new(lookupError)) {
 			return page, item.Err
 		}
+		if item.Key != "" && p.dedupKey.ofResponse && len(page.Items) > 0 {
+			// The elements share the response's key, but are no repeats of each other.
+			item.Key = fmt.Sprintf("%s\x00%d", item.Key, len(page.Items))
+		}
+		page.Items = append(page.Items, item)
 		if err := advance(false); err != nil {
 			return page, err
 		}
-		page.Items = append(page.Items, item)
 	}
 	err := advance(true)
 	page.More = p.unpack != nil && len(page.Items) > 0 && page.Offset != at.Offset

@@ -80,6 +80,9 @@ func TestOffsetsOfEveryTypeReachTheNextRequest(t *testing.T) {
 		{`offset: {from: position, to: "positions[2]"}`, "", `{"position": "18446744073709551615"}`, `{"positions": {"2": "18446744073709551615"}}`},
 		{`offset: {from: position, to: range.start_at, inclusive: true}`, "", `{}`, `{"range": {"startAt": 1}}`},
 		{`offset: {from: position, to: after}`, "7", `{"heartbeat": true}`, `{"after": 7}`},
+		{`offset: {from: $.position, to: after, inclusive: true}, unpack: orders`, "", `{}`, `{}`},
+		{`offset: {from: $.position, to: after}, unpack: orders, request: {after: 500}`, "", `{}`, `{"after": 500}`},
+		{`offset: {from: order_id, to: after, inclusive: true}, unpack: orders`, "", `{"orders": [{}]}`, `{"after": 1}`},
 		{`offset: {from: position, to: shard}`, "", `{"position": 5}`, `{"shard": "5"}`},
 		{`offset: {from: position, to: "marks[1]"}, request: {marks: [1, 2]}`, "", `{"position": 5}`, `{"marks": [1, 5]}`},
 		{`offset: {from: token, to: token}`, "", `{"token": "AP8="}`, `{"token": "AP8="}`},
@@ -90,6 +93,20 @@ func TestOffsetsOfEveryTypeReachTheNextRequest(t *testing.T) {
 	} {
 		p := plan(t, c.keys)
 		p.expectRequest(t, grpcpull.Position{Partition: "default", Offset: p.page(t, c.before, c.response).Offset}, c.request)
+	}
+}
+
+func TestElementsAreNoRepeatsOfEachOtherUnderTheResponsesKey(t *testing.T) {
+	for _, key := range []string{"$", "$.tenant"} {
+		p, seen := plan(t, `unpack: orders, dedup_key: `+key), map[string]int{}
+		for range 2 {
+			for _, item := range p.page(t, "", `{"tenant": "acme", "orders": [{"orderId": 1}, {"orderId": 2}, {"orderId": 3}]}`).Items {
+				seen[item.Key]++
+			}
+		}
+		if len(seen) != 3 {
+			t.Errorf("%s: three events, sent twice, have the keys %v", key, seen)
+		}
 	}
 }
 
