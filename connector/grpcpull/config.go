@@ -59,8 +59,8 @@ type Config[Req, Resp any] struct {
 
 	// Request makes the request for each call. It must ask for what follows at.Offset.
 	Request func(at Position) (*Req, error)
-	// Convert makes events of a response that arrived at a position. An error of Convert or Request
-	// stops the source, unless it is a gRPC status that is worth retrying.
+	// Convert makes events of a response that arrived at a position. An error or a panic of Convert
+	// or Request stops the source, unless it is a gRPC status that is worth retrying.
 	Convert func(at Position, response *Resp) (Page, error)
 
 	// Partitions names the calls that run side by side, each with its own offset. Default: DefaultPartition.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -65,7 +66,14 @@ func (s *Source[Req, Resp]) receive(ctx context.Context, at Position, q *queue) 
 var errQuiet = status.Error(codes.DeadlineExceeded, "the stream was silent for longer than the timeout")
 
 // call makes one call and hands on its responses. It calls working when the server has accepted a stream.
-func (s *Source[Req, Resp]) call(ctx context.Context, at Position, working func(), handle func(*Resp) error) error {
+func (s *Source[Req, Resp]) call(ctx context.Context, at Position, working func(), handle func(*Resp) error) (err error) {
+	// The caller's functions run on the partition's goroutine, where a panic would end the process.
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.config.Logger.Error("panicked", "partition", at.Partition, "stack", string(debug.Stack()))
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
 	request, err := s.config.Request(at)
 	if err != nil {
 		return err

@@ -189,3 +189,19 @@ func TestConfigIsChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestAPanicInConvertStopsOnlyTheSource(t *testing.T) {
+	c := pulling(t, upTo(5))
+	convert := c.Convert
+	c.Convert = func(at grpcpull.Position, r *response) (grpcpull.Page, error) {
+		if r.Id == 3 {
+			panic("bug")
+		}
+		return convert(at, r)
+	}
+	r := run(t, dbtest.Open(t, dbtest.SQLitePath(t)), c)
+	if err := r.wait(); err == nil || !strings.Contains(err.Error(), "panic: bug") {
+		t.Fatalf("got %v", err)
+	}
+	r.expect(only, []int64{1, 2})
+}
