@@ -42,6 +42,7 @@ func TestAnOutageIsNoRejection(t *testing.T) {
 		status.Error(codes.ResourceExhausted, "slow down"):                                   false,
 		status.Error(codes.Internal, "stream terminated by RST_STREAM with error code: 2"):   false,
 		status.Error(codes.Unknown, "unexpected HTTP status code received from server: 500"): false,
+		status.Error(codes.Internal, "server closed the stream without sending trailers"):    false,
 		status.Error(codes.Unavailable, ""):                                                  false,
 		status.Error(codes.DeadlineExceeded, ""):                                             false,
 		status.Error(codes.Unauthenticated, ""):                                              false,

@@ -20,7 +20,7 @@ func Rejected(err error) bool {
 	case codes.Unknown, codes.Internal:
 		// Servers report a handler's exception so, but gRPC also a proxy's reset or error page.
 		return !strings.Contains(s.Message(), "RST_STREAM") && !strings.Contains(s.Message(), "unexpected HTTP status") &&
-			!strings.Contains(s.Message(), "unexpected content-type")
+			!strings.Contains(s.Message(), "unexpected content-type") && !strings.Contains(s.Message(), "without sending trailers")
 	case codes.ResourceExhausted:
 		// Only the text tells a message that is too large, in gRPC's own servers, from a rate limit.
 		return strings.Contains(s.Message(), "larger than max") || strings.Contains(s.Message(), "message exceeds")
