@@ -59,6 +59,9 @@ type configuredSink struct {
 
 	mu      sync.Mutex
 	current sinkStatus
+
+	// refusal is set while the sink is stopped. Only its task touches it.
+	refusal *sinkRefusal
 }
 
 type sinkState string

@@ -54,6 +54,12 @@ func (k *configuredSink) deliver(ctx context.Context) error {
 	settings := k.settings(sink)
 	settings.FromNow, settings.Observe = k.config.From.Start == config.StartNow, k.observe
 	for {
+		if k.refusal != nil {
+			if err := k.awaitReset(ctx, sink, k.refusal); err != nil {
+				return err
+			}
+			k.refusal = nil
+		}
 		err := consumer.Run(ctx, k.conn, settings, sink)
 		if !checkpointRefused(err) {
 			return err
@@ -61,11 +67,17 @@ func (k *configuredSink) deliver(ctx context.Context) error {
 		// Trying again, here or on another replica, would be unsafe: a bare id looks
 		// valid after a restore, and once the head has passed it. So the lease stays.
 		k.log.Error("stopped until its checkpoint is reset", "error", err)
-		k.set(sinkStopped, err)
-		if err := k.awaitReset(ctx, sink); err != nil {
-			return err
-		}
+		k.refusal = &sinkRefusal{err: err, progress: k.status().progress}
 	}
+}
+
+// sinkRefusal is a checkpoint that the feed has refused. It outlasts the lease,
+// which any outage of the database ends.
+type sinkRefusal struct {
+	err      error
+	progress consumer.Status
+	// checkpoint is nil until it has been loaded.
+	checkpoint *consumer.Checkpoint
 }
 
 func checkpointRefused(err error) bool {
@@ -74,15 +86,18 @@ func checkpointRefused(err error) bool {
 }
 
 // awaitReset returns once the sink's checkpoint has changed.
-func (k *configuredSink) awaitReset(ctx context.Context, sink consumer.Sink) error {
-	var refused *consumer.Checkpoint
+func (k *configuredSink) awaitReset(ctx context.Context, sink consumer.Sink, refusal *sinkRefusal) error {
+	k.mu.Lock()
+	k.current.progress = refusal.progress
+	k.mu.Unlock()
+	k.set(sinkStopped, refusal.err)
 	for {
 		stored, err := sink.Load(ctx, k.config.ID)
 		switch {
 		case err != nil: // The target is away, which changes nothing.
-		case refused == nil && stored.ID == k.status().progress.Checkpoint:
-			refused = &stored
-		case refused == nil || stored != *refused:
+		case refusal.checkpoint == nil && stored.ID == refusal.progress.Checkpoint:
+			refusal.checkpoint = &stored
+		case refusal.checkpoint == nil || stored != *refusal.checkpoint:
 			return nil
 		}
 		select {

@@ -153,3 +153,22 @@ func TestReplayAndRewindWhereTheEndpointOwnsTheCheckpoint(t *testing.T) {
 		t.Errorf("delivered %v, want %v", got, want)
 	}
 }
+
+func TestAStoppedSinkStaysStoppedWhenItRegainsItsLease(t *testing.T) {
+	r, database := addRecordingKind(t), dbtest.PostgresURL(t)
+	k, _ := serveSink(t, database, `{ id: s, kind: record }`)
+	feedkit.Must(t, k.rewind(t.Context(), 2))
+	awaitSink(t, k, sinkStopped, 2)
+
+	// Once the head has passed the checkpoint, the feed would take it, and events 1 and 2 be skipped.
+	appendEvents(t, database, feedkit.Events("room", 3)...)
+	dbtest.Exec(t, k.server.db, `update outfeed.sink_leases set holder = 'another', expires = 0`)
+	testkit.Eventually(t, "the lease to come back", func() bool {
+		var held bool
+		k.server.db.Raw(`select exists (select from outfeed.sink_leases where holder <> 'another')`).Scan(&held)
+		return held
+	})
+	awaitSink(t, k, sinkStopped, 2)
+	feedkit.Must(t, k.rewind(t.Context(), 0))
+	r.expect(t, "1 created", "2 created", "3 created")
+}
