@@ -205,3 +205,16 @@ func TestBackfillOfALockedTableStopsNoEvent(t *testing.T) {
 		})
 	}
 }
+
+func TestBackfillBuriesAMovedRowBehindAnAppendedEvent(t *testing.T) {
+	captureOnEach(t, func(r *captureRig) {
+		r.trackItems()
+		r.exec(`insert into items (id, org) values (1, 'old')`)
+		r.ok(r.feed.Append(r.db, feed.Event{EntityType: "item", EntityID: "1", Type: "liked", TenantID: "old"}))
+		r.ok(r.feed.Untrack(r.Context(), "item"))
+		r.do(`update items set org = 'new'`, "created 1@old", "liked 1@old")
+		r.track("items", itemsTable())
+		r.backfill("item")
+		r.expect("deleted 1@old", "snapshot 1@new")
+	})
+}

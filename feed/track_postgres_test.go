@@ -234,3 +234,73 @@ func TestTrackingOnAnyConnection(t *testing.T) {
 		})
 	}
 }
+
+func TestKeyOfADomainOverAnEnum(t *testing.T) {
+	r, _ := captureOnPostgres(t)
+	r.exec(`create type size as enum ('small', 'large')`, `create domain cup as size`, `create table cups (id cup primary key)`)
+	r.track("cups", feed.Table{Type: "cup", Columns: []string{"id"}})
+	r.expectStates(r.do(`insert into cups values ('large'), ('small')`, "created large", "created small"), `{"id":"large"}`, `{"id":"small"}`)
+	if all, _ := r.entities(feed.EntityQuery{Type: "cup", PageSize: 1}); len(all) != 2 || all[1].ID != "large" {
+		t.Errorf("the pages hold %v", all)
+	}
+	r.backfill("cup")
+	r.expect("snapshot small", "snapshot large")
+}
+
+func TestReinstallingKeepsTriggersAlwaysEnabled(t *testing.T) {
+	r, _ := captureOnPostgres(t)
+	r.exec(createItems+` partition by range (id)`, `create table part partition of items default`)
+	table := itemsTable()
+	r.track("items", table)
+	var enable []string
+	r.ok(r.db.Raw(`select format('alter table %s enable always trigger %I', tgrelid::regclass, tgname) from pg_trigger where tgname like '!%'`).Scan(&enable).Error)
+	r.exec(enable...)
+	table.History = true
+	r.track("items", table)
+	r.do(`set local session_replication_role = replica; insert into items (id) values (1); truncate part`, "created 1", "deleted 1")
+}
+
+func TestNewPartitionWaitsForNoOtherWriter(t *testing.T) {
+	r, _ := captureOnPostgres(t)
+	r.exec(createItems+` partition by range (id)`, `create table low partition of items for values from (0) to (10)`)
+	r.track("items", itemsTable())
+	r.exec(`create table high partition of items for values from (10) to (20)`)
+	open := r.db.Begin()
+	defer open.Rollback()
+	r.ok(open.Exec(`insert into items (id) values (1)`).Error)
+	r.run()
+	testkit.Eventually(t, "the new partition's trigger", func() bool { return r.hasLogged("adapted") })
+	r.do(`insert into high (id) values (11); truncate high`, "created 11", "deleted 11")
+}
+
+func TestNewOwnerCanAddPartitions(t *testing.T) {
+	r, url := captureOnPostgres(t)
+	owner, asOwner := r.newRole(url)
+	r.exec(createItems + ` partition by range (id)`)
+	r.track("items", itemsTable())
+	r.exec(`grant create on schema public to `+owner, `alter table items owner to `+owner)
+	r.track("items", itemsTable())
+	dbtest.Exec(t, asOwner, `create table part partition of items default`)
+	r.do(`insert into items (id) values (1)`, "created 1")
+}
+
+func TestTrackQueuesNoWriterBehindAVacuum(t *testing.T) {
+	r, _ := captureOnPostgres(t)
+	r.exec(createItems)
+	vacuum := r.db.Begin()
+	defer vacuum.Rollback()
+	r.ok(vacuum.Exec(`lock table items in share update exclusive mode`).Error)
+	tracked := make(chan error, 1)
+	go func() { tracked <- r.feed.Track(t.Context(), "items", itemsTable()) }()
+	var awaited []string
+	testkit.Eventually(t, "Track to wait", func() bool {
+		r.ok(r.db.Raw(`select mode from pg_locks where not granted and relation = 'items'::regclass
+			and database = (select oid from pg_database where datname = current_database())`).Scan(&awaited).Error)
+		return len(awaited) > 0
+	})
+	r.ok(vacuum.Commit().Error)
+	r.ok(<-tracked)
+	if awaited[0] != "ShareUpdateExclusiveLock" {
+		t.Errorf("Track waited for a %s, which writers queue behind", awaited[0])
+	}
+}

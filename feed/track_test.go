@@ -49,7 +49,7 @@ func TestCaptureRules(t *testing.T) {
 
 func TestCaptureSoftDeleteByFlagOrNumber(t *testing.T) {
 	captureOnEach(t, func(r *captureRig) {
-		for _, c := range []struct{ name, live, dead string }{{"boolean", "false", "true"}, {"bigint", "0", "1700000000"}} {
+		for _, c := range []struct{ name, live, dead string }{{"boolean", "false", "true"}, {"bigint", "0", "1700000000"}, {"real", "0", "0.5"}, {"numeric", "0.00", "10.0"}} {
 			r.exec(fmt.Sprintf(`create table by_%s (id int primary key, gone %[1]s)`, c.name))
 			r.track("by_"+c.name, feed.Table{Type: c.name, Columns: []string{"id"}, SoftDelete: "gone"})
 			r.do(fmt.Sprintf(`insert into by_%s values (1, %s), (2, null), (3, %s)`, c.name, c.live, c.dead), "created 1", "created 2")
@@ -234,6 +234,8 @@ func TestTrackRefusals(t *testing.T) {
 		}
 		if r.postgres {
 			r.exec(`create table lax (id int primary key deferrable)`, `create table base (id int primary key)`, `create table heir () inherits (base)`)
+			r.exec(`create unlogged table fleeting (id int primary key)`)
+			refusals = append(refusals, refusal{"fleeting", feed.Table{Type: "t", Columns: id}, "unlogged"})
 			refusals = append(refusals,
 				refusal{"lax", feed.Table{Type: "t", Columns: id}, "deferrable"},
 				refusal{"base", feed.Table{Type: "t", Columns: id}, "inheritance"})

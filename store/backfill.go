@@ -196,7 +196,8 @@ func (s *Store) buryVanished(ctx context.Context, t Track, tip *Tip) error {
 	var vanished []int64
 	for _, e := range events {
 		// An event appended by hand may have left out the tenant, which is no sign that the row moved.
-		if tenant, exists := tenants[e.EntityID]; !exists || tenant != e.TenantID && slices.Contains(capturedTypes, e.Type) {
+		namesTenant := slices.Contains(capturedTypes, e.Type) || e.TenantID != "" && t.Table.Tenant.Name != ""
+		if tenant, exists := tenants[e.EntityID]; !exists || tenant != e.TenantID && namesTenant {
 			vanished = append(vanished, e.ID)
 		}
 	}

@@ -193,10 +193,12 @@ func (s *Store) Uninstall(ctx context.Context, entityType string) error {
 	})
 }
 
+const briefLockWaits = `set local lock_timeout = '200ms'`
+
 // changeTracks runs fn while no other process changes a definition. The host's statements queue behind
 // DDL that waits for a lock, and behind a process that froze while it held one, so both are cut short.
 func (s *Store) changeTracks(ctx context.Context, fn func(tx sqldb.Querier) error) error {
-	const lock = `set local lock_timeout = '200ms'; set local idle_in_transaction_session_timeout = '10s';
+	const lock = briefLockWaits + `; set local idle_in_transaction_session_timeout = '10s';
 		select pg_advisory_xact_lock(1869968486, 1)`
 	return explainRefusal(s.db.Write(ctx, func(tx sqldb.Querier) error {
 		if s.db.Postgres {

@@ -12,7 +12,7 @@ import (
 type inspection struct {
 	// lost names a trigger that is missing or disabled, so that changes go unrecorded.
 	lost string
-	// behind says that the host has added a partition, or on SQLite a trigger that fires before ours.
+	// behind says that the host has added a partition or changed its owner, or on SQLite added a trigger that fires before ours.
 	behind bool
 	// install is the DDL that makes the triggers right, and empty if they are.
 	install []string

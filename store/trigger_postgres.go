@@ -102,6 +102,8 @@ with recursive tree (oid, depth) as (
   select g.tgrelid, g.tgname, g.tgenabled::text from pg_catalog.pg_trigger g join routine on routine.oid = g.tgfoid
 )
 select format('%I.%I', n.nspname, c.relname), c.relkind = 'f', c.relowner::regrole::text,
+  c.relkind = 'p' and exists (select from routine where not pg_catalog.has_function_privilege(c.relowner, routine.oid, 'execute')),
+  coalesce(pg_catalog.has_table_privilege(c.oid, 'update, delete, truncate'), false),
   coalesce((select tgenabled from ours where tgrelid = c.oid and tgname = $5), ''),
   coalesce((select tgenabled from ours where tgrelid = c.oid and tgname = $6), ''),
   case when depth = 0 then coalesce((select prosrc from routine), '') else '' end,
@@ -113,6 +115,8 @@ order by depth, 1`
 type member struct {
 	name, owner       string
 	foreign           bool
+	barred            bool // its owner may not run the function, and so cannot add partitions
+	lockable          bool // this role may use LOCK TABLE
 	row, truncate     string
 	source            string
 	triggersOnAnother bool
@@ -122,7 +126,7 @@ func (s *Store) inspectPostgres(ctx context.Context, q sqldb.Querier, track Trac
 	t := track.Table
 	row, truncate := s.triggerNames(track.Type)
 	fields := func(m *member) []any {
-		return []any{&m.name, &m.foreign, &m.owner, &m.row, &m.truncate, &m.source, &m.triggersOnAnother}
+		return []any{&m.name, &m.foreign, &m.owner, &m.barred, &m.lockable, &m.row, &m.truncate, &m.source, &m.triggersOnAnother}
 	}
 	members, err := sqldb.All(ctx, q, fields, findTriggers, t.Schema, t.Name, s.db.Schema, s.captureName(track.Type), row, truncate)
 	if err != nil {
@@ -136,7 +140,6 @@ func (s *Store) inspectPostgres(ctx context.Context, q sqldb.Querier, track Trac
 	root, source, function := members[0], s.triggerSource(track), s.triggerFunction(track.Type)
 	outdated := force || root.source != source || root.triggersOnAnother
 	off := func(state string) bool { return state == "D" || state == "R" }
-	var truncates []string
 	for _, m := range members {
 		switch {
 		case m.row == "", m == root && m.truncate == "":
@@ -144,28 +147,51 @@ func (s *Store) inspectPostgres(ctx context.Context, q sqldb.Querier, track Trac
 		case off(m.row), off(m.truncate):
 			result.lost = fmt.Sprintf("a trigger on table %s is disabled", m.name)
 		}
-		if !m.foreign {
-			// A new partition inherits the row trigger, but not this one.
-			result.behind = result.behind || m.truncate == ""
-			truncates = append(truncates, fmt.Sprintf("create or replace trigger %s before truncate on %s execute function %s",
-				sqldb.Quote(truncate), m.name, function))
-		}
-	}
-	if !outdated && !result.behind && result.lost == "" {
-		return result, nil
+		// A new partition inherits the row trigger, but not the other.
+		result.behind = result.behind || m.truncate == "" && !m.foreign || m.barred
 	}
 
-	if root.triggersOnAnother {
-		result.install = s.dropTriggers(track.Type)
+	// Short of this, only new partitions are locked, and the writers of the others are left alone.
+	whole := outdated || result.lost != ""
+	if whole {
+		result.install = root.awaitMaintenance()
+		if root.triggersOnAnother {
+			result.install = append(result.install, s.dropTriggers(track.Type)...)
+		}
+		result.install = append(result.install,
+			fmt.Sprintf("create or replace function %s returns trigger language plpgsql security definer\nset search_path = pg_catalog, pg_temp %s as %s",
+				function, table.OutputSettings, t.Literal(source)),
+			"revoke all on function "+function+" from public",
+			// This waits for the table's open writers, so none commits a change under an older definition.
+			fmt.Sprintf("create or replace trigger %s after insert or update or delete on %s for each row execute function %s",
+				sqldb.Quote(row), root.name, function))
 	}
-	result.install = append(result.install,
-		fmt.Sprintf("create or replace function %s returns trigger language plpgsql security definer\nset search_path = pg_catalog, pg_temp %s as %s",
-			function, table.OutputSettings, t.Literal(source)),
-		"revoke all on function "+function+" from public",
-		"grant execute on function "+function+" to "+root.owner, // or it could not add partitions
-		// This waits for the table's open writers, so none commits a change under an older definition.
-		fmt.Sprintf("create or replace trigger %s after insert or update or delete on %s for each row execute function %s",
-			sqldb.Quote(row), root.name, function))
-	result.install = append(result.install, truncates...)
+	for _, m := range members {
+		if whole && m == root || m.barred {
+			result.install = append(result.install, "grant execute on function "+function+" to "+m.owner)
+		}
+		if !m.foreign && (whole || m.truncate == "") {
+			if !whole {
+				result.install = append(result.install, m.awaitMaintenance()...)
+			}
+			result.install = append(result.install, fmt.Sprintf("create or replace trigger %s before truncate on %s execute function %s",
+				sqldb.Quote(truncate), m.name, function))
+		}
+		// Replacing a trigger undoes the host's ENABLE ALWAYS, after which replicated writes would go unrecorded.
+		for _, trigger := range [][2]string{{row, m.row}, {truncate, m.truncate}} {
+			if whole && trigger[1] == "A" {
+				result.install = append(result.install, "alter table only "+m.name+" enable always trigger "+sqldb.Quote(trigger[0]))
+			}
+		}
+	}
 	return result, nil
+}
+
+// awaitMaintenance returns the statements that wait for a vacuum or a concurrent index build, with a lock
+// behind which no writer queues. Autovacuum gives way only to a wait longer than deadlock_timeout.
+func (m member) awaitMaintenance() []string {
+	if !m.lockable {
+		return nil
+	}
+	return []string{"set local lock_timeout = '1500ms'", "lock table " + m.name + " in share update exclusive mode", briefLockWaits}
 }

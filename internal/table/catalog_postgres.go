@@ -12,7 +12,7 @@ import (
 const (
 	// Without a schema, a name is first sought on the search path and then taken as schema.table.
 	findRelation = `
-select c.oid::bigint, n.nspname, c.relname, c.relkind in ('r', 'p') and c.relpersistence <> 't',
+select c.oid::bigint, n.nspname, c.relname, c.relkind in ('r', 'p') and c.relpersistence <> 't', c.relpersistence = 'u',
   c.relkind = 'r' and exists (select from pg_catalog.pg_inherits where inhparent = c.oid),
   coalesce(pg_catalog.row_security_active(c.oid), false), coalesce(not i.indimmediate, false),
   concat('pg_catalog, ', (
@@ -35,11 +35,12 @@ with recursive types (attnum, oid, is_array, depth) as (
   from types s join pg_catalog.pg_type t on t.oid = s.oid
   where t.typtype = 'd' or t.typcategory = 'A' and t.typelem <> 0
 ), named as (
-  select s.*, format('%I.%I', n.nspname, t.typname) as name
+  select s.*, t.typtype, format('%I.%I', n.nspname, t.typname) as name
   from types s join pg_catalog.pg_type t on t.oid = s.oid join pg_catalog.pg_namespace n on n.oid = t.typnamespace
   where t.typtype <> 'd'
 )
 select a.attname, (array_agg(s.name order by s.depth))[1], (array_agg(s.name order by s.depth desc))[1], bool_or(s.is_array),
+  bool_or(s.typtype = 'e' and s.depth > 0 and not s.is_array),
   coalesce(pg_catalog.has_column_privilege($1::bigint::oid, a.attnum, 'select'), false), a.attgenerated = 'v'
 from named s join pg_catalog.pg_attribute a on a.attrelid = $1::bigint::oid and a.attnum = s.attnum
 group by a.attnum, a.attname, a.attgenerated order by a.attnum`
@@ -61,9 +62,9 @@ var postgresKinds = map[string]Kind{
 
 func (c *catalog) loadPostgres(ctx context.Context, q sqldb.Querier) error {
 	var oid int64
-	var isTable, inherited, rowSecurity, deferrable bool
+	var isTable, unlogged, inherited, rowSecurity, deferrable bool
 	err := q.QueryRowContext(ctx, findRelation, c.Schema, c.Name).
-		Scan(&oid, &c.Schema, &c.Name, &isTable, &inherited, &rowSecurity, &deferrable, &c.Operators)
+		Scan(&oid, &c.Schema, &c.Name, &isTable, &unlogged, &inherited, &rowSecurity, &deferrable, &c.Operators)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return Problemf("there is no table %q (names are exact and unquoted, as in User or billing.orders)", c)
@@ -73,6 +74,8 @@ func (c *catalog) loadPostgres(ctx context.Context, q sqldb.Querier) error {
 		return Problemf("%q is not a table: views, foreign and temporary tables cannot be tracked", c)
 	case c.Schema == c.Dialect.Schema && (c.Name == "pending" || c.Name == "events" || c.Name == "tracks" || c.Name == "gaps"):
 		return Problemf("table %q is the feed's own", c)
+	case unlogged:
+		return Problemf("table %q is unlogged, so a crash would empty it without any event", c)
 	case inherited:
 		return Problemf("table %q has inheritance children, whose writes would fire no trigger", c)
 	case rowSecurity:
@@ -83,11 +86,11 @@ func (c *catalog) loadPostgres(ctx context.Context, q sqldb.Querier) error {
 
 	type attribute struct {
 		Column
-		element           string
-		readable, virtual bool
+		element                       string
+		enumDomain, readable, virtual bool
 	}
 	fields := func(a *attribute) []any {
-		return []any{&a.Name, &a.Type, &a.element, &a.Array, &a.readable, &a.virtual}
+		return []any{&a.Name, &a.Type, &a.element, &a.Array, &a.enumDomain, &a.readable, &a.virtual}
 	}
 	attributes, err := sqldb.All(ctx, q, fields, findColumns, oid)
 	if err != nil {
@@ -95,6 +98,9 @@ func (c *catalog) loadPostgres(ctx context.Context, q sqldb.Querier) error {
 	}
 	for _, a := range attributes {
 		a.Kind = postgresKinds[a.element]
+		if a.enumDomain {
+			a.Kind = enumDomain
+		}
 		c.Columns = append(c.Columns, a.Column)
 		if !a.readable {
 			c.unfit[a.Name] = "cannot be read: this role lacks SELECT on it"

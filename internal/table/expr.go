@@ -30,6 +30,14 @@ func (t *Table) Literal(text string) string {
 
 func (c Column) of(row string) string { return row + "." + sqldb.Quote(c.Name) }
 
+// compared is the column as an operand. PostgreSQL finds no operator for a domain over an enum.
+func (c Column) compared(row string) string {
+	if c.Kind == enumDomain {
+		return c.of(row) + "::" + c.Type
+	}
+	return c.of(row)
+}
+
 func refs(row string, columns []Column) []string {
 	return mapped(columns, func(c Column) string { return c.of(row) })
 }
@@ -38,7 +46,13 @@ func refs(row string, columns []Column) []string {
 func (t *Table) Live(row string) string {
 	conditions := []string{t.keyed(row)}
 	if t.SoftDelete.Name != "" {
-		conditions = append(conditions, "coalesce(cast("+t.SoftDelete.of(row)+" as text), '0') in ('0', 'false')")
+		unset := "in ('0', 'false')"
+		if !t.Dialect.Postgres {
+			unset = "in ('0', '0.0', '-0.0', 'false')"
+		} else if t.SoftDelete.Kind == Number {
+			unset = "~ '^(-?0([.]0+)?|false)$'"
+		}
+		conditions = append(conditions, "coalesce(cast("+t.SoftDelete.of(row)+" as text), '0') "+unset)
 	}
 	return strings.Join(conditions, " and ")
 }

@@ -42,7 +42,7 @@ func (t *Table) lookupQuery(ids []string, maxState int) string {
 		for i, c := range t.Key {
 			arrays = append(arrays, t.postgresArray(mapped(keys, func(key []string) string { return key[i] })))
 			names = append(names, fmt.Sprintf("c%d", i))
-			conditions = append(conditions, c.of("t")+" = "+t.postgresCast(c, "k."+names[i]))
+			conditions = append(conditions, c.compared("t")+" = "+t.postgresCast(c, "k."+names[i]))
 		}
 		return t.bounded(fmt.Sprintf("unnest(%s) k (%s) cross join lateral (select %s from %s t where %s offset 0)",
 			strings.Join(arrays, ", "), strings.Join(names, ", "), columns, t.Quoted(), strings.Join(conditions, " and ")), maxState)
@@ -89,7 +89,7 @@ type Page struct {
 
 // PageQuery is the query for a page. It is for the caller to stop at p.Bytes.
 func (t *Table) PageQuery(p Page) (string, error) {
-	key := strings.Join(refs("t", t.Key), ", ")
+	key := strings.Join(mapped(t.Key, func(c Column) string { return c.compared("t") }), ", ")
 	conditions := []string{t.Live("t")}
 	if p.Dead {
 		conditions[0] = t.keyed("t")

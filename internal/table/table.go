@@ -54,6 +54,8 @@ const (
 	LocalTime Kind = "local_time" // PostgreSQL
 	Date      Kind = "date"       // SQLite
 	JSON      Kind = "json"       // SQLite
+
+	enumDomain Kind = "enum_domain" // PostgreSQL
 )
 
 // Column is a column as the database has it.
