@@ -27,7 +27,8 @@ const (
 // announce tells the producer how the consumer is doing, for its operators, until stop is called. It
 // works beside the consumer, which neither waits for it nor learns of its failures.
 func (r *reporter) announce(ctx context.Context, conn grpc.ClientConnInterface) (stop func()) {
-	if r.cfg.Service != "" {
+	cfg := *r.cfg // the sink may change it meanwhile
+	if cfg.Service != "" {
 		return func() {}
 	}
 	calls, abort := context.WithCancel(context.WithoutCancel(ctx))
@@ -36,13 +37,13 @@ func (r *reporter) announce(ctx context.Context, conn grpc.ClientConnInterface) 
 	go func() {
 		defer close(done)
 		for {
-			err := r.announceOnce(calls, running.Done(), conn)
-			pause := max(r.cfg.Heartbeat, time.Second)
+			err := r.announceOnce(calls, &cfg, running.Done(), conn)
+			pause := max(cfg.Heartbeat, time.Second)
 			if refusal(err) {
 				pause = announceRest
 			}
 			if code := status.Code(err); code == codes.InvalidArgument {
-				r.cfg.Logger.WarnContext(ctx, "the producer will not list this consumer", "error", err)
+				cfg.Logger.WarnContext(ctx, "the producer will not list this consumer", "error", err)
 			}
 			if sleep(running, pause) != nil {
 				return
@@ -59,7 +60,7 @@ func (r *reporter) announce(ctx context.Context, conn grpc.ClientConnInterface) 
 }
 
 // announceOnce is one stream of reports.
-func (r *reporter) announceOnce(ctx context.Context, finish <-chan struct{}, conn grpc.ClientConnInterface) error {
+func (r *reporter) announceOnce(ctx context.Context, cfg *Config, finish <-chan struct{}, conn grpc.ClientConnInterface) error {
 	if own, ok := conn.(*Conn); ok {
 		conn, _ = own.pin() // only the subscription decides when to change replicas
 	}
@@ -80,8 +81,8 @@ func (r *reporter) announceOnce(ctx context.Context, finish <-chan struct{}, con
 		if next := r.report(); !proto.Equal(next, last) || time.Since(sent) >= announceAtLeast {
 			message := proto.CloneOf(next)
 			if last == nil {
-				message.Name = r.cfg.Name
-				message.Filter = &pb.Filter{EntityTypes: r.cfg.Types, EventTypes: r.cfg.EventTypes, TenantIds: r.cfg.Tenants, EntityIds: r.cfg.Entities}
+				message.Name = cfg.Name
+				message.Filter = cfg.filter()
 			}
 			if stream.Send(message) != nil {
 				return <-ended

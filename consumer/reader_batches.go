@@ -85,11 +85,13 @@ func (r *reader) trim(resp *response) error {
 	return nil
 }
 
+func (c *Config) filter() *pb.Filter {
+	return &pb.Filter{EntityTypes: c.Types, EventTypes: c.EventTypes, TenantIds: c.Tenants, EntityIds: c.Entities}
+}
+
 func (r *reader) request(cursor string) *pb.SubscribeRequest {
 	req := &pb.SubscribeRequest{
-		Filter: &pb.Filter{
-			EntityTypes: r.cfg.Types, EventTypes: r.cfg.EventTypes, TenantIds: r.cfg.Tenants, EntityIds: r.cfg.Entities,
-		},
+		Filter:          r.cfg.filter(),
 		UntilId:         r.until,
 		UntilHead:       !r.follow,
 		IncludeState:    r.cfg.State,

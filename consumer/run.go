@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 )
 
 // Run sends the feed's events to sink, from its checkpoint on, until ctx is cancelled; then it returns nil.
@@ -27,9 +28,14 @@ func Run(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, sink Si
 	var letters atomic.Pointer[Store]
 	l, err := newLoop(conn, cfg, sink)
 	if err == nil {
-		defer l.announce(ctx, conn)()
+		announced, stop := l.cfg.filter(), l.announce(ctx, conn)
+		defer func() { stop() }()
 		defer l.watchMetrics(ctx, letters.Load)()
-		err = l.open(ctx)
+		// A stream of reports names its filter once, and the sink may have completed it.
+		if err = l.open(ctx); err == nil && !proto.Equal(announced, l.cfg.filter()) {
+			stop()
+			stop = l.announce(ctx, conn)
+		}
 	}
 	if err == nil {
 		letters.Store(l.cfg.DeadLetters)
