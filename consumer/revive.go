@@ -60,25 +60,34 @@ func (s *session) revive(ctx context.Context, letter *DeadLetter) error {
 func (s *session) currentState(ctx context.Context, e Event) (State, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 2*s.cfg.patience(), errors.New("the producer did not answer"))
 	defer cancel()
+	state, err := s.stateIn(ctx, e, Range{After: e.ID - 1, Until: e.ID})
+	if err == nil && state.Status == 0 || errors.Is(err, ErrExpired) {
+		// Compaction has left a newer event in its place, or it lies below a floor, where no read may begin but at 0.
+		state, err = s.stateIn(ctx, e, Range{})
+	}
+	switch {
+	case err != nil:
+		// Not wrapped: that this event has expired says nothing about the checkpoint.
+		return state, fmt.Errorf("reading its current state: %s", err.Error())
+	case state.Status == 0:
+		return state, errors.New("the feed no longer has this event or a later one of its entity, so its current state cannot be read")
+	}
+	return state, nil
+}
+
+// stateIn returns the state that comes with e in a range, or else with the last of its entity's later events.
+func (s *session) stateIn(ctx context.Context, e Event, bounds Range) (state State, _ error) {
 	cfg := *s.cfg
-	cfg.Observe = nil
-	r := newReader(&reporter{cfg: &cfg}, s.conn, Checkpoint{ID: e.ID - 1, Valid: true}, Range{Until: e.ID})
+	cfg.Types, cfg.Entities, cfg.EventTypes, cfg.Observe = []string{e.EntityType}, []string{e.EntityID}, nil, nil
+	r := newReader(&reporter{cfg: &cfg}, s.conn, Checkpoint{ID: bounds.After, Valid: true}, bounds)
 	go r.run(ctx)
-	var state State
+	exact := false
 	for resp := range r.out {
 		for _, now := range resp.events {
-			// After a restore, the id may be another event's.
-			if now.ID == e.ID && now.EntityType == e.EntityType && now.EntityID == e.EntityID && now.TenantID == e.TenantID {
-				state = now.State
+			if !exact && now.ID >= e.ID && now.TenantID == e.TenantID {
+				state, exact = now.State, now.ID == e.ID
 			}
 		}
 	}
-	switch {
-	case r.err != nil:
-		// Not wrapped: that this event has expired says nothing about the checkpoint.
-		return state, fmt.Errorf("reading its current state: %s", r.err.Error())
-	case state.Status == 0:
-		return state, errors.New("the feed no longer has this event, so its current state cannot be read")
-	}
-	return state, nil
+	return state, r.err
 }
