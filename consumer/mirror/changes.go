@@ -47,6 +47,11 @@ func (s *Sink) changes(ctx context.Context, events []consumer.Event, ordered boo
 	return c, err
 }
 
+// outdatedBy says that the type may have been tracked since the producer was asked about it.
+func (t *target) outdatedBy(events []consumer.Event) bool {
+	return t.tracking == nil && slices.ContainsFunc(events, func(e consumer.Event) bool { return !t.listed || e.Type == "snapshot" })
+}
+
 // precedesDeletion says that, if e's entity is gone, a trigger has said so in a later event.
 func (t *target) precedesDeletion(e *consumer.Event) bool {
 	return t.tracking != nil && (e.Type == "created" || e.Type == "updated" || e.Type == "snapshot")
@@ -66,6 +71,19 @@ func (s *Sink) homes(ctx context.Context, events []consumer.Event, ordered bool)
 	return s.producer.homes(ctx, slices.Collect(maps.Keys(doubtful)), s.tenants)
 }
 
+// cannotExist says that the table's key is unable to hold e's id, so that there is no row to delete.
+func (s *Sink) cannotExist(ctx context.Context, e consumer.Event) bool {
+	r, err := s.target.keyRow(e.EntityID)
+	return err != nil || rejected(read(ctx, s.db, func(tx sqldb.Querier) error {
+		for in := range s.target.inputs([]row{r}, false) {
+			if _, err := tx.ExecContext(ctx, "select "+join(in.values)+" from "+in.from, in.args...); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+}
+
 var errTrial = errors.New("only a trial")
 
 // blocked returns the answer to an event that the table cannot take.
@@ -82,14 +100,13 @@ func (s *Sink) blocked(ctx context.Context, b consumer.Batch, blamed *consumer.E
 		return blamed
 	}
 	// A retry brings the same state again. If the producer has mended it, ErrMoved has it read anew.
-	fresh, err := s.producer.refresh(ctx, []consumer.Event{e})
+	now, err := s.producer.stateAt(ctx, e.ID)
 	switch {
 	case err != nil:
 		return blamed
-	case len(fresh) == 0 || fresh[0].State.Status == consumer.StateGone:
+	case now.Status == consumer.StateEventNotFound, now.Status == consumer.StateGone, s.producer.replaced(ctx, e):
 		return consumer.ErrMoved
 	}
-	now := fresh[0].State
 	if r, err := t.row(e.EntityID, now); err == nil && string(now.JSON) != string(e.State.JSON) {
 		err := write(ctx, s.db, func(tx sqldb.Querier) error { return errors.Join(t.write(ctx, tx, changes{found: []row{r}}), errTrial) })
 		if errors.Is(err, errTrial) && !rejected(err) {

@@ -8,8 +8,11 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/grpc"
+
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/sqldb"
+	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
 // judge tells differences from lag, and repairs them. It does so under the checkpoint's lock: whatever
@@ -143,7 +146,7 @@ func (r *recent) catchUp(ctx context.Context) (err error) {
 			r.stop(s.ConnErr)
 		}
 	}
-	if err = consumer.Run(ctx, r.producer.conn, cfg, r); err == nil {
+	if err = consumer.Run(ctx, unreported{r.producer.conn}, cfg, r); err == nil {
 		err = context.Cause(ctx)
 	}
 	switch {
@@ -153,6 +156,16 @@ func (r *recent) catchUp(ctx context.Context) (err error) {
 		return fmt.Errorf("it must resync first, which it does when it runs: %w", err)
 	}
 	return err
+}
+
+// unreported keeps a reading from being listed at the producer, where it would pass for the mirror's progress.
+type unreported struct{ grpc.ClientConnInterface }
+
+func (c unreported) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	if method == pb.FeedService_ReportConsumer_FullMethodName {
+		return nil, errors.ErrUnsupported
+	}
+	return c.ClientConnInterface.NewStream(ctx, desc, method, opts...)
 }
 
 // Open asks for heartbeats, which tell that the head is reached. A refused checkpoint stops the reading

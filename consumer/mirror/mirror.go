@@ -120,14 +120,17 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 		return s.blocked(ctx, b, blamed)
 	}
 	if len(b.Events) == 1 && s.target != nil && rejected(err) {
+		if e := b.Events[0]; e.State.Status == consumer.StateGone && s.cannotExist(ctx, e) {
+			b.Events = nil
+			return s.apply(ctx, b)
+		}
 		return s.blocked(ctx, b, &consumer.EventError{Event: b.Events[0], Err: err})
 	}
 	return err
 }
 
 func (s *Sink) apply(ctx context.Context, b consumer.Batch) (err error) {
-	// A type that the producer did not know may have been tracked since.
-	if s.target == nil || !s.target.listed && len(b.Events) > 0 {
+	if s.target == nil || b.Restart || s.target.outdatedBy(b.Events) {
 		if s.target, err = s.match(ctx, s.db); err != nil {
 			return err
 		}
@@ -166,7 +169,7 @@ func (s *Sink) applyAside(ctx context.Context, b consumer.Batch) error {
 		if err := lockCheckpoint(ctx, s.db, tx, b.Consumer); err != nil {
 			return err
 		}
-		events, err := s.producer.refresh(ctx, b.Events)
+		events, err := s.producer.refresh(ctx, b.Events, s.tenants)
 		if err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -60,31 +61,59 @@ func (p producer) list(ctx context.Context, tenants []string, token string) (*pb
 	return page, nil
 }
 
-// refresh returns the events with their present states. It leaves out those that the feed no longer has.
-func (p producer) refresh(ctx context.Context, events []consumer.Event) (fresh []consumer.Event, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	for len(events) > 0 {
-		ids := make([]int64, min(len(events), idsPerCall))
-		for i := range ids {
-			ids[i] = events[i].ID
-		}
-		resp, err := p.client().GetStates(ctx, &pb.GetStatesRequest{EventIds: ids})
+// refresh gives each event the present state of its entity. That is not the event's own state where
+// payloads stand in for it. It leaves out the entities of which the feed has no event.
+func (p producer) refresh(ctx context.Context, events []consumer.Event, tenants []string) (fresh []consumer.Event, _ error) {
+	states := map[string]consumer.State{}
+	for _, e := range events {
+		states[e.EntityID] = consumer.State{}
+	}
+	for ids := range slices.Chunk(slices.Collect(maps.Keys(states)), idsPerCall) {
+		err := p.history(ctx, ids, tenants, func(e *pb.Event) bool {
+			// An event that names another tenant calls the entity gone.
+			if state := stateOf(e.GetState()); state.Status != consumer.StateGone || states[e.GetEntityId()].Status == 0 {
+				states[e.GetEntityId()] = state
+			}
+			return true
+		})
 		if err != nil {
 			return nil, fmt.Errorf("reading states again: %w", err)
 		}
-		states := resp.GetStates()
-		if len(states) == 0 || len(states) > len(ids) {
-			return nil, fmt.Errorf("the producer answered %d ids with %d states", len(ids), len(states))
+	}
+	for _, e := range events {
+		if e.State = states[e.EntityID]; e.State.Status != 0 {
+			fresh = append(fresh, e)
 		}
-		for i, e := range events[:len(states)] {
-			if e.State = stateOf(states[i].GetState()); e.State.Status != consumer.StateEventNotFound {
-				fresh = append(fresh, e)
-			}
-		}
-		events = events[len(states):]
 	}
 	return fresh, nil
+}
+
+// stateAt returns the state that the event with an id would come with now.
+func (p producer) stateAt(ctx context.Context, id int64) (consumer.State, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	resp, err := p.client().GetStates(ctx, &pb.GetStatesRequest{EventIds: []int64{id}})
+	if err != nil {
+		return consumer.State{}, err
+	}
+	if n := len(resp.GetStates()); n != 1 {
+		return consumer.State{}, fmt.Errorf("the producer answered one id with %d states", n)
+	}
+	return stateOf(resp.GetStates()[0].GetState()), nil
+}
+
+// replaced says that e's id is known to be another entity's now, as it can be after a restore.
+func (p producer) replaced(ctx context.Context, e consumer.Event) bool {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	stream, err := p.client().Subscribe(ctx, &pb.SubscribeRequest{
+		Filter: &pb.Filter{EntityTypes: []string{p.entityType}, EntityIds: []string{e.EntityID}},
+		Start:  &pb.SubscribeRequest_AfterId{AfterId: e.ID - 1}, UntilId: e.ID, OmitPayloads: true,
+	})
+	for resp := new(pb.SubscribeResponse); err == nil && len(resp.GetEvents()) == 0; {
+		resp, err = stream.Recv()
+	}
+	return errors.Is(err, io.EOF)
 }
 
 func stateOf(s *pb.State) consumer.State {
@@ -93,26 +122,53 @@ func stateOf(s *pb.State) consumer.State {
 
 // homes returns the tenant of each of the entities that exists in one of the tenants, or in any.
 func (p producer) homes(ctx context.Context, ids, tenants []string) (map[string]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	homes := map[string]string{}
 	for ids := range slices.Chunk(ids, idsPerCall) {
-		stream, err := p.client().Subscribe(ctx, &pb.SubscribeRequest{
-			Filter:    &pb.Filter{EntityTypes: []string{p.entityType}, EntityIds: ids, TenantIds: tenants},
-			UntilHead: true, IncludeState: true, OmitPayloads: true,
-		})
-		for err == nil {
-			var resp *pb.SubscribeResponse
-			resp, err = stream.Recv()
-			for _, e := range resp.GetEvents() {
-				if e.GetState().GetStatus() != pb.StateStatus_STATE_STATUS_ENTITY_GONE {
-					homes[e.GetEntityId()] = e.GetTenantId()
-				}
+		all := len(homes) + len(ids)
+		err := p.history(ctx, ids, tenants, func(e *pb.Event) bool {
+			if e.GetState().GetStatus() != pb.StateStatus_STATE_STATUS_ENTITY_GONE {
+				homes[e.GetEntityId()] = e.GetTenantId()
 			}
-		}
-		if !errors.Is(err, io.EOF) {
+			return len(homes) < all
+		})
+		if err != nil {
 			return nil, fmt.Errorf("asking whether entities have moved: %w", err)
 		}
 	}
 	return homes, nil
+}
+
+// history visits the entities' events with their states, for as long as visit returns true.
+//
+// It does not end at the first head, since compaction may meanwhile have replaced an entity's only event
+// with one beyond it. Nor can it wait to catch up, which it might never do with a busy entity. It ends at
+// the head that is known when the first is reached, as the events between the two are too new to be compacted.
+func (p producer) history(ctx context.Context, ids, tenants []string, visit func(*pb.Event) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	stream, err := p.client().Subscribe(ctx, &pb.SubscribeRequest{
+		Filter:       &pb.Filter{EntityTypes: []string{p.entityType}, EntityIds: ids, TenantIds: tenants},
+		IncludeState: true, OmitPayloads: true,
+	})
+	if err != nil {
+		return err
+	}
+	// The opening response reaches 0, and tells the first head.
+	for end, reached := int64(0), 0; ; {
+		resp, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		for _, e := range resp.GetEvents() {
+			if !visit(e) {
+				return nil
+			}
+		}
+		if resp.GetPosition() >= end {
+			end, reached = resp.GetHead(), reached+1
+		}
+		if resp.GetCaughtUp() || reached == 3 {
+			return nil
+		}
+	}
 }
