@@ -25,7 +25,7 @@ func (s *Store) Browse(ctx context.Context, filter Filter, since time.Time, afte
 			if !since.IsZero() {
 				conditions += " and time >= " + args.Add(s.timeArg(since))
 			}
-			query := fmt.Sprintf("select %s, null, null, null from (%s) examined where true %s order by id desc limit %d", thinColumns, rows, conditions, limit+1)
+			query := fmt.Sprintf("select %s, null, null, null from (%s) examined where true %s order by %s limit %d", thinColumns, rows, conditions, p.order("desc"), limit+1)
 			found, _, err := scanEvents(ctx, tx, 0, s.db.Q(query), args...)
 			if err != nil {
 				return err

@@ -114,15 +114,23 @@ func (s *Store) paths(f Filter) []path {
 // rows selects the first SurveyRows events on the path within a range of ids, whether or not they match
 // the rest of the filter.
 func (p path) rows(args *sqldb.Args, ids, direction string) string {
-	order := "id " + direction
+	columns := thinColumns
 	if p.key != "" {
 		value := args.Add(p.value)
 		if p.postgres {
 			// With a plain equality the planner may walk the primary key instead, past any number of other events.
 			value += ", " + value
-			order = p.key + " " + direction + ", " + order
+			columns += ", " + p.key + " as path"
 		}
 		ids += " and " + p.key + " in (" + value + ")" + p.partial
 	}
-	return fmt.Sprintf("select %s from outfeed.events where %s order by %s limit %d", thinColumns, ids, order, SurveyRows)
+	return fmt.Sprintf("select %s from outfeed.events where %s order by %s limit %d", columns, ids, p.order(direction), SurveyRows)
+}
+
+// order is that of rows. A query around them repeats it, and so can stop early instead of sorting them all.
+func (p path) order(direction string) string {
+	if p.postgres && p.key != "" {
+		return "path " + direction + ", id " + direction
+	}
+	return "id " + direction
 }
