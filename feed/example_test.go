@@ -4,14 +4,18 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 
 	"github.com/libtnb/sqlite"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/api"
+	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/consumer/gormsink"
 	"github.com/outfeed/outfeed/feed"
 )
 
@@ -54,13 +58,27 @@ func Example() {
 		return f.Append(tx, feed.Event{EntityType: "tenant", EntityID: "1", Type: "welcomed"})
 	}))
 
-	check(f.Subscribe(ctx, feed.Subscription{State: true, Until: 2}, func(b feed.Batch) error {
-		for i, e := range b.Events {
-			fmt.Println(e.ID, e.EntityType, e.EntityID, e.Type, string(b.States[i].JSON))
+	// The consumer would be another service, with a database of its own.
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	check(err)
+	go func() { _ = grpcServer.Serve(listener) }()
+	conn, err := consumer.Dial([]string{listener.Addr().String()}, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	check(err)
+	defer func() { _ = conn.Close() }()
+	check(db.Exec("create table seen (tenant_id text, what text)").Error)
+	stopAtTheEnd := func(s consumer.Status) {
+		if s.Checkpoint == 2 {
+			stop()
 		}
-		return nil
-	}))
-	// Output:
-	// 1 tenant 1 created {"id":1,"name":"Acme"}
-	// 2 tenant 1 welcomed {"id":1,"name":"Acme"}
+	}
+
+	check(consumer.Run(ctx, conn, consumer.Config{Name: "billing", Types: []string{"tenant"}, Observe: stopAtTheEnd, Logger: logger},
+		gormsink.New(db, func(tx *gorm.DB, e consumer.Event) error {
+			return tx.Exec("insert into seen (tenant_id, what) values (?, ?)", e.EntityID, e.Type).Error
+		})))
+
+	var seen []string
+	check(db.Raw("select tenant_id || ' ' || what from seen").Scan(&seen).Error)
+	fmt.Printf("%q\n", seen)
+	// Output: ["1 created" "1 welcomed"]
 }

@@ -19,12 +19,16 @@ import (
 const readSettings = `select set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
 	set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true)`
 
-var binaryResults = []int16{1}
+// Result formats, 1 for binary. Text is the same bytes in either, and the server sends it faster as text.
+var (
+	binaryResults = []int16{1}
+	eventFormats  = []int16{1, 1, 0, 0, 0, 0, 0, 1, 1, 0}
+)
 
 // readPostgres makes one round trip, and decodes the rows straight from the wire. tip is the
 // query for the page's PrunedAt and Tip.
 func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, error) {
-	columns := thinColumns
+	columns, formats := thinColumns, eventFormats[:6]
 	if q.MaxBodyBytes > 0 {
 		// A running total costs the server more than the rest of the query. Instead each event has an
 		// equal share of the bytes, and the page ends before the first one that needs more.
@@ -32,6 +36,7 @@ func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, er
 		if q.MaxEvents > 1 {
 			fits = fmt.Sprintf("body_bytes <= %d", q.MaxBodyBytes/q.MaxEvents)
 		}
+		formats = eventFormats
 		columns += fmt.Sprintf(", content_type, body_bytes, case when %[1]s then payload end, case when %[1]s then metadata end", fits)
 	}
 	events, eventArgs := s.eventsSQL(q, columns)
@@ -47,7 +52,7 @@ func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, er
 	}{
 		{query: "begin isolation level repeatable read, read only"},
 		{query: readSettings},
-		{events, eventArgs, binaryResults, rows.add},
+		{events, eventArgs, formats, rows.add},
 		{floors, floorArgs, binaryResults, func(row [][]byte) error {
 			page.Floors = append(page.Floors, Floor{Type: string(row[0]), ID: int8Of(row[1]), Compacted: row[2][0] == 1, Prunes: int8Of(row[3])})
 			return nil
