@@ -1,10 +1,10 @@
 FROM golang:1.26 AS build
-ENV CGO_ENABLED=0 GOFLAGS=-trimpath
+ENV CGO_ENABLED=0
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN go build -o /out/ ./cmd/outfeed ./examples/tenants ./examples/i18n
+RUN go build -trimpath -o /out/ ./cmd/outfeed ./examples/tenants ./examples/i18n
 
 FROM scratch AS base
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

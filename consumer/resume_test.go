@@ -251,3 +251,18 @@ func TestExpiredCheckpoint(t *testing.T) {
 		t.Errorf("the resync began with %+v", b)
 	}
 }
+
+func TestFromNowDoesNotSkipAfterALostCheckpoint(t *testing.T) {
+	t.Parallel()
+	p, sink := newProducer(t, sqlite(t)), &memory{}
+	r := start(t, p.conn, consumer.Config{FromNow: true}, sink)
+	testkit.Eventually(t, "the start to be stored", func() bool { return sink.checkpoint().Valid })
+	p.add("order", 1)
+	r.reach(1)
+	sink.mu.Lock()
+	sink.stored = consumer.Checkpoint{}
+	sink.mu.Unlock()
+	p.add("order", 1)
+	r.reach(2)
+	expectIDs(t, sink.ids(), []int64{1, 1, 2})
+}

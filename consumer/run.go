@@ -121,7 +121,7 @@ func (l *loop) open(ctx context.Context) error {
 
 // follow runs one session after another, each from the stored checkpoint.
 func (l *loop) follow(ctx context.Context) error {
-	for {
+	for started := false; ; {
 		s := &session{loop: l}
 		err := l.retry(ctx, func() (err error) {
 			s.stored, err = l.sink.Load(ctx, l.cfg.Name)
@@ -131,8 +131,11 @@ func (l *loop) follow(ctx context.Context) error {
 			return err
 		}
 		l.update(func(status *Status) { status.Checkpoint, l.loaded = s.stored.ID, true })
-		r := newReader(l.reporter, l.conn, s.stored, Range{Follow: true})
+		from := s.stored
+		from.Valid = from.Valid || started // a sink that loses its checkpoint must repeat events, not skip to now
+		r := newReader(l.reporter, l.conn, from, Range{Follow: true})
 		err = s.run(ctx, r)
+		started = started || s.stored.Valid
 
 		// A sink's own error may wrap these too, but says nothing about this checkpoint.
 		refused := r.refused && errors.Is(err, r.err)

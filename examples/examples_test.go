@@ -33,6 +33,7 @@ func buildAsTheDockerfileDoes(t *testing.T) string {
 	bin := t.TempDir()
 	build := exec.Command("go", strings.Fields(strings.ReplaceAll(string(line[1]), "/out/", bin+"/"))...)
 	build.Dir = ".."
+	build.Env = append(os.Environ(), strings.Fields(string(regexp.MustCompile(`(?m)^ENV (.*)$`).FindSubmatch(dockerfile)[1]))...)
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

@@ -137,7 +137,9 @@ func TestMistakesInASinksConfig(t *testing.T) {
 func TestTheExampleEndpoint(t *testing.T) {
 	t.Parallel()
 	dir, program, addr, checkpoints := filepath.Join(testkit.Root(), "examples", "sink-endpoint"), filepath.Join(t.TempDir(), "endpoint"), testkit.FreeAddr(t), t.TempDir()
-	if out, err := exec.Command("go", "build", "-o", program, dir).CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-trimpath", "-o", program, dir) // as a release is built, so that nothing is compiled twice
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	config, err := os.ReadFile(filepath.Join(dir, "outfeed.yaml"))
