@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 
+	"github.com/jackc/pgx/v5"
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/consumer"
@@ -81,10 +83,18 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 		return err
 	})
 	// A deferred constraint, or a failed statement whose error the handler dropped, shows only at the end.
-	if handled && len(b.Events) == 1 {
+	if handled && len(b.Events) == 1 && s.refused(err) {
 		return consumer.Blame(b.Events[0], err)
 	}
 	return cmp.Or(handlerErr, err)
+}
+
+// refused tells a transaction that the database turned down from one that met an outage.
+func (s *Sink) refused(err error) bool {
+	// These carry no SQLSTATE. GORM's stand in for the driver's under Config.TranslateError.
+	bare := []error{pgx.ErrTxCommitRollback, gorm.ErrDuplicatedKey, gorm.ErrForeignKeyViolated, gorm.ErrCheckConstraintViolated}
+	return slices.ContainsFunc(bare, func(refusal error) bool { return errors.Is(err, refusal) }) ||
+		sqldb.Dialect{Postgres: s.db.Name() != "sqlite"}.Refused(err)
 }
 
 // transact runs handle and the store's Commit in the order that the database needs.

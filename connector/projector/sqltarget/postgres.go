@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -52,11 +51,4 @@ func runOnPostgres(ctx context.Context, tx sqldb.Querier, statements []string) (
 		return 0, err
 	}
 	return -1, err
-}
-
-// postgresRejected is false for trouble with the connection, locks, resources or the server's role.
-func postgresRejected(err error) bool {
-	failure, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && !slices.ContainsFunc([]string{"08", "25006", "25P03", "40", "53", "55P03", "57", "58", "XX"},
-		func(prefix string) bool { return strings.HasPrefix(failure.Code, prefix) })
 }

@@ -25,15 +25,6 @@ func runOnSQLite(ctx context.Context, tx sqldb.Querier, statements []string) (in
 	return -1, nil
 }
 
-// sqliteRejected is false for trouble with locks, memory or the disk. The messages are SQLite's own,
-// and the one thing that its Go drivers have in common.
-func sqliteRejected(err error) bool {
-	return !slices.ContainsFunc([]string{
-		"database is locked", "table is locked", "out of memory", "readonly database", "interrupted", "disk I/O error",
-		"disk is full", "disk image is malformed", "unable to open database",
-	}, func(message string) bool { return strings.Contains(err.Error(), message) })
-}
-
 var sqliteToken = regexp.MustCompile(`(?s)--[^\n]*|/\*.*?(?:\*/|$)|'[^']*'|"[^"]*"|` + "`[^`]*`" + `|\[[^\]]*\]|;|[\w$\pL]+`)
 
 // endsTransaction reports whether sql has a COMMIT, END or ROLLBACK statement, which SQLite would obey.

@@ -55,9 +55,9 @@ func (t *Target) Apply(ctx context.Context, b consumer.Batch, operations []proje
 	if err != nil {
 		return err
 	}
-	run, rejected := runOnSQLite, sqliteRejected
+	run := runOnSQLite
 	if db.Postgres {
-		run, rejected = runOnPostgres, postgresRejected
+		run = runOnPostgres
 	}
 	culprit := -1
 	err = db.Write(ctx, func(tx sqldb.Querier) (err error) {
@@ -73,7 +73,7 @@ func (t *Target) Apply(ctx context.Context, b consumer.Batch, operations []proje
 		}
 		return nil
 	})
-	if err != nil && culprit >= 0 && (errors.Is(err, errEndsTransaction) || rejected(err)) {
+	if err != nil && culprit >= 0 && (errors.Is(err, errEndsTransaction) || db.Refused(err)) {
 		return consumer.Blame(operations[culprit].Event, err)
 	}
 	return err
