@@ -12,6 +12,8 @@ import (
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/mirror"
+	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/internal/table"
 )
 
 type mirrorConfig struct {
@@ -22,9 +24,9 @@ func init() {
 	addConsumerKind(consumerKind[mirrorConfig]{
 		name:     "mirror",
 		validate: validateMirror,
-		build: func(_ context.Context, s *server, sink config.Sink, _ mirrorConfig) (consumer.Sink, func(), error) {
-			if err := checkMirrorOwnsTable(s.config, sink); err != nil {
-				return nil, nil, permanent(err)
+		build: func(ctx context.Context, s *server, sink config.Sink, _ mirrorConfig) (consumer.Sink, func(), error) {
+			if err := checkMirrorOwnsTable(ctx, s, sink); err != nil {
+				return nil, nil, err
 			}
 			i := slices.IndexFunc(s.sinks, func(k *configuredSink) bool { return k.config.ID == sink.ID })
 			return newMirror(s.config, s.db, s.sinks[i].conn, sink), nil, nil
@@ -53,11 +55,40 @@ func validateMirror(sink config.Sink, c mirrorConfig) error {
 }
 
 // checkMirrorOwnsTable keeps two mirrors from removing each other's rows.
-func checkMirrorOwnsTable(file *config.File, sink config.Sink) error {
-	for _, other := range file.Sinks {
-		if c, ok := other.Config.(mirrorConfig); ok && other.ID != sink.ID && c == sink.Config {
-			return fmt.Errorf("sink %s mirrors into table %q too; give each mirror a table of its own", other.ID, c.Table)
+func checkMirrorOwnsTable(ctx context.Context, s *server, sink config.Sink) error {
+	own, err := resolveTable(ctx, s, sink.Config.(mirrorConfig).Table)
+	if err != nil {
+		return err
+	}
+	for _, other := range s.config.Sinks {
+		c, ok := other.Config.(mirrorConfig)
+		if !ok || other.ID == sink.ID {
+			continue
+		}
+		if theirs, err := resolveTable(ctx, s, c.Table); err != nil {
+			return err
+		} else if theirs == own {
+			return permanent(fmt.Errorf("sink %s mirrors into table %q too; give each mirror a table of its own", other.ID, c.Table))
 		}
 	}
 	return nil
+}
+
+// resolveTable returns one text for every name of a table. A name that no mirror could open stays as it is.
+func resolveTable(ctx context.Context, s *server, name string) (string, error) {
+	db, err := sqldb.New(s.db, s.config.Schema)
+	if err != nil {
+		return "", err
+	}
+	err = sqldb.WhileBusy(ctx, func() error {
+		t, err := table.Describe(ctx, db.Pool, db.Dialect, table.Definition{Name: name})
+		if err == nil {
+			name = t.Quoted()
+		}
+		return err
+	})
+	if errors.Is(err, table.ErrInvalid) {
+		return name, nil
+	}
+	return name, err
 }

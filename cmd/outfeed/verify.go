@@ -125,7 +125,7 @@ func serveOwnFeed(ctx context.Context, s *server) error {
 }
 
 func (v verification) one(ctx context.Context, s *server, sink config.Sink) (code int, err error) {
-	if err := checkMirrorOwnsTable(s.config, sink); err != nil {
+	if err := checkMirrorOwnsTable(ctx, s, sink); err != nil {
 		return 0, err
 	}
 	conn, err := s.connect(sink.From)
