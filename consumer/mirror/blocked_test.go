@@ -89,3 +89,20 @@ func TestNeverCutsOrRoundsInSilence(t *testing.T) {
 		})
 	}
 }
+
+func TestALaterPayloadDoesNotFreeABlockedMirror(t *testing.T) {
+	onPairs(t, func(p *pair) {
+		p.tamper(createItems)
+		p.publish("item", `{"name": "old", "size": 1}`)
+		r := p.start()
+		p.blockedOn(r, "1", "size")
+		p.publish("item", `{"name": "new"}`)
+		p.head()
+		attempts := r.status().Attempts
+		testkit.Eventually(p, "more attempts", func() bool { return r.status().Attempts > attempts+2 })
+		p.expect()
+		p.tamper(`alter table items add column size int`)
+		p.caughtUp()
+		p.expect("1 - new")
+	}, "sqlite-sqlite")
+}
