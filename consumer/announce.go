@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/internal/roster"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
@@ -45,7 +46,7 @@ func (r *reporter) announce(ctx context.Context, conn grpc.ClientConnInterface) 
 			if code := status.Code(err); code == codes.InvalidArgument {
 				cfg.Logger.WarnContext(ctx, "the producer will not list this consumer", "error", err)
 			}
-			if sleep(running, pause) != nil {
+			if pace.Sleep(running, pause) != nil {
 				return
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/pace"
 )
 
 var (
@@ -55,7 +56,7 @@ func newReader(r *reporter, conn grpc.ClientConnInterface, from Checkpoint, boun
 // run reads until the range ends, ctx is cancelled or the producer refuses for good.
 func (r *reader) run(ctx context.Context) {
 	defer close(r.out)
-	pause := newBackoff(r.cfg)
+	pause := pace.Backoff(r.cfg.MaxBackoff)
 	for {
 		before := r.passed
 		err := r.attempt(ctx)
@@ -80,7 +81,7 @@ func (r *reader) run(ctx context.Context) {
 		}
 		wait := pause.NextBackOff()
 		r.cfg.Logger.WarnContext(ctx, "no connection to the feed", "error", err, "retry_in", wait.Round(time.Millisecond))
-		if r.err = sleep(ctx, wait); r.err != nil {
+		if r.err = pace.Sleep(ctx, wait); r.err != nil {
 			return
 		}
 	}

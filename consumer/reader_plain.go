@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/outfeed/outfeed/internal/pace"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -139,7 +140,7 @@ func (s plainService) getEvent(ctx context.Context, id int64) (*pb.StateResponse
 
 // probe stands in for heartbeats, which this service lacks: any answer to getEvent shows a live connection.
 func (s plainService) probe(ctx context.Context, cfg *Config, cancel context.CancelCauseFunc) {
-	for sleep(ctx, cfg.patience()) == nil {
+	for pace.Sleep(ctx, cfg.patience()) == nil {
 		callCtx, done := context.WithTimeout(ctx, cfg.patience())
 		_, err := s.getEvent(callCtx, 0)
 		done()

@@ -10,6 +10,8 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/outfeed/outfeed/internal/pace"
 )
 
 // Run sends the feed's events to sink, from its checkpoint on, until ctx is cancelled; then it returns nil.
@@ -162,7 +164,7 @@ func (l *loop) follow(ctx context.Context) error {
 			l.cfg.Logger.InfoContext(ctx, "following the checkpoint, which a reset or another copy has moved")
 		}
 		// The pause lets one of two competing copies get ahead.
-		if err := sleep(ctx, min(l.cfg.MaxBackoff, 250*time.Millisecond)); err != nil {
+		if err := pace.Sleep(ctx, min(l.cfg.MaxBackoff, 250*time.Millisecond)); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/outfeed/outfeed/internal/pace"
 )
 
 // session delivers events from one loaded checkpoint, for as long as nobody else moves it.
@@ -138,7 +140,7 @@ func (s *session) unmoved(ctx context.Context) error {
 // watch looks for what operators do from outside: a reset checkpoint, and dead letters marked for retry.
 func (s *session) watch(ctx context.Context) error {
 	for {
-		if err := sleep(ctx, min(s.cfg.Heartbeat, time.Second)); err != nil {
+		if err := pace.Sleep(ctx, min(s.cfg.Heartbeat, time.Second)); err != nil {
 			return err
 		}
 		err := s.retry(ctx, func() error {

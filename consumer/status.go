@@ -2,13 +2,8 @@ package consumer
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"log/slog"
 	"sync"
 	"time"
-
-	"github.com/cenkalti/backoff/v5"
 )
 
 // Status is what a running consumer is doing. An idle one is Connected with no Err, a disconnected one
@@ -72,84 +67,4 @@ func (r *reporter) block(who *retrier, f failure) {
 		}
 		s.Err, s.Attempts, s.Since = oldest.err, oldest.attempts, oldest.since
 	})
-}
-
-// retrier reports and paces the failures in a row of one piece of work.
-type retrier struct {
-	*reporter
-	last  failure
-	pause *backoff.ExponentialBackOff
-}
-
-// failed logs err and waits before the next attempt. It returns an error if there should be none.
-func (r *retrier) failed(ctx context.Context, err error) error {
-	if final(ctx, err) {
-		return err
-	}
-	if r.last.err == nil {
-		r.last.since, r.pause = time.Now(), newBackoff(r.cfg)
-	}
-	r.last.err = err
-	r.last.attempts++
-	r.block(r, r.last)
-	pause := r.pause.NextBackOff()
-	r.cfg.Logger.ErrorContext(ctx, "the sink failed and is blocked",
-		append(describe(err), "attempt", r.last.attempts, "retry_in", pause.Round(time.Millisecond))...)
-	return sleep(ctx, pause)
-}
-
-// reset ends a run of failures.
-func (r *retrier) reset() {
-	if r.last.err != nil {
-		r.last = failure{}
-		r.block(r, r.last)
-	}
-}
-
-// retry repeats op until it succeeds or its error is final.
-func (r *reporter) retry(ctx context.Context, op func() error) error {
-	attempts := retrier{reporter: r}
-	defer attempts.reset()
-	for {
-		err := recovering(op)
-		if err == nil {
-			return nil
-		}
-		if err := attempts.failed(ctx, err); err != nil {
-			return err
-		}
-	}
-}
-
-// final says that trying the same again is pointless.
-func final(ctx context.Context, err error) bool {
-	return ctx.Err() != nil || errors.Is(err, ErrMoved) || isPermanent(err)
-}
-
-// describe gives the log attributes of a sink's error.
-func describe(err error) []any {
-	attrs := []any{slog.Any("error", err)}
-	if blamed, ok := errors.AsType[*EventError](err); ok {
-		attrs = append(attrs, slog.Int64("event", blamed.Event.ID))
-	}
-	if panicked, ok := errors.AsType[*panicError](err); ok {
-		attrs = append(attrs, slog.String("stack", string(panicked.stack)))
-	}
-	return attrs
-}
-
-func newBackoff(cfg *Config) *backoff.ExponentialBackOff {
-	return &backoff.ExponentialBackOff{
-		InitialInterval: min(100*time.Millisecond, cfg.MaxBackoff), MaxInterval: cfg.MaxBackoff,
-		Multiplier: 2, RandomizationFactor: 0.2,
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }

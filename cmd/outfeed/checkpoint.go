@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -77,7 +76,7 @@ func printCheckpoints(out io.Writer, checkpoints []consumer.StoredCheckpoint, le
 		}
 		return nil
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	fmt.Fprintln(table, "CONSUMER\tID\tMOVED\tDEAD LETTERS")
 	for _, c := range checkpoints {
 		fmt.Fprintf(table, "%s\t%d\t%s\t%d\n", cell(c.Consumer), c.ID, c.MovedAt.Format(time.RFC3339), letters[c.Consumer])

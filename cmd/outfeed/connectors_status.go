@@ -6,8 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"sync"
-	"time"
+	"sync/atomic"
 
 	"gorm.io/gorm"
 
@@ -26,9 +25,7 @@ type connectorBook struct {
 	db     *gorm.DB
 	// reports are owned by "source" or "sink".
 	reports *roster.Roster[ops.Connector]
-
-	mu      sync.Mutex
-	letters *consumer.Store
+	letters atomic.Pointer[consumer.Store]
 }
 
 func newConnectorBook(file *config.File, db *gorm.DB, log *slog.Logger) (*connectorBook, error) {
@@ -110,112 +107,15 @@ func (b *connectorBook) countLetters(ctx context.Context) (counts map[string]int
 
 // localLetters returns nil while the feed's database has no tables for consumers. It creates none.
 func (b *connectorBook) localLetters(ctx context.Context) (*consumer.Store, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.letters != nil {
-		return b.letters, nil
+	if store := b.letters.Load(); store != nil {
+		return store, nil
 	}
-	script, err := migrations.Consumer.Pending(ctx, b.db, b.config.Schema)
-	if err == nil && script == "" {
-		b.letters, err = consumer.OpenStore(ctx, b.db, b.config.Schema)
+	if script, err := migrations.Consumer.Pending(ctx, b.db, b.config.Schema); err != nil || script != "" {
+		return nil, err
 	}
-	return b.letters, err
-}
-
-// report keeps this server's connectors in the book until ctx ends.
-func (c *connectors) report(ctx context.Context) error {
-	rows, err := c.reports.Read(ctx, nil)
-	if err != nil {
-		return err
+	store, err := consumer.OpenStore(ctx, b.db, b.config.Schema)
+	if err == nil {
+		b.letters.Store(store)
 	}
-	configured := c.configured()
-	for i, row := range rows {
-		if i > 0 && rows[i-1].Key == row.Key {
-			continue
-		}
-		if own, ok := configured[row.Key]; ok {
-			last := row.Report
-			own.LastError, own.LastErrorAt, own.Checkpoint, own.Head, own.DeadLetters = last.LastError, last.LastErrorAt, last.Checkpoint, last.Head, last.DeadLetters
-			configured[row.Key] = own
-		} else if !row.Present { // it has been taken out of the configuration
-			if err := c.reports.Forget(ctx, row.Key); err != nil {
-				return err
-			}
-		}
-	}
-	var running sync.WaitGroup
-	defer running.Wait()
-	for key, first := range configured {
-		if member := c.reports.Join(key, c.describe(key, first)); member != nil {
-			running.Go(func() { c.keepDescribing(ctx, key, member) })
-		}
-	}
-	c.reports.Run(ctx)
-	return nil
-}
-
-func (c *connectors) keepDescribing(ctx context.Context, key roster.Key, member *roster.Member[ops.Connector]) {
-	var counted time.Time
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(500 * time.Millisecond):
-		}
-		member.Update(func(r *ops.Connector) { *r = c.describe(key, *r) })
-		k, _ := c.sink(key.Name)
-		if key.Owner != "sink" || k == nil || time.Since(counted) < 5*time.Second {
-			continue
-		}
-		// Only the replica that delivers has the sink's own database open.
-		if store := k.ownLetters.Load(); store != nil {
-			counted = time.Now()
-			limited, cancel := context.WithTimeout(ctx, 2*time.Second)
-			if counts, err := store.CountDeadLetters(limited); err == nil {
-				member.Update(func(r *ops.Connector) { r.DeadLetters = int64(counts[key.Name]) })
-			}
-			cancel()
-		}
-	}
-}
-
-var (
-	taskStates = map[taskState]string{taskRunning: ops.Running, taskRetrying: ops.Retrying, taskFailed: ops.Stopped, taskFinished: ops.Finished}
-	sinkStates = map[sinkState]string{
-		sinkStandby: ops.Standby, sinkRunning: ops.Running, sinkDisconnected: ops.Disconnected, sinkBlocked: ops.Retrying, sinkStopped: ops.Stopped,
-	}
-)
-
-// describe brings a report up to date from this server's memory.
-func (c *connectors) describe(key roster.Key, r ops.Connector) ops.Connector {
-	tasks := c.server.tasks.status()
-	task := tasks[slices.IndexFunc(tasks, func(t taskStatus) bool { return t.role == key.Owner && t.id == key.Name })]
-	state, failure, failedAt := taskStates[task.state], task.err, r.LastErrorAt
-	if task.state == taskRetrying || task.state == taskFailed {
-		failedAt = task.since
-	}
-	if k, _ := c.sink(key.Name); key.Owner == "sink" && k != nil {
-		s := k.status()
-		if task.state == taskRunning {
-			state, failure, failedAt = sinkStates[s.state], s.lastErr, s.lastErrAt
-		}
-		if state == ops.Retrying && s.progress.Attempts >= 3 {
-			state = ops.Stuck
-		}
-		if s.progress.Head > 0 {
-			r.Checkpoint, r.Head = s.progress.Checkpoint, s.progress.Head
-		}
-		r.Replay = c.replayOf(key.Name)
-	}
-	if failure != nil {
-		text := roster.Clip(failure.Error())
-		if text != r.LastError && !failedAt.After(r.LastErrorAt) {
-			failedAt = time.Now()
-		}
-		r.LastError, r.LastErrorAt = text, failedAt.UTC()
-	}
-	if state != r.State {
-		r.State, r.Since = state, time.Now().UTC()
-	}
-	return r
+	return store, err
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -45,7 +44,7 @@ func deadLettersListCommand(a *app) *cobra.Command {
 				if asJSON {
 					return eachLetter(cmd.Context(), store, name, func(l consumer.DeadLetter) error { return printLetterJSON(a.stdout, l) })
 				}
-				table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+				table := newTable(a.stdout)
 				fmt.Fprintln(table, "CONSUMER\tID\tTYPE\tENTITY\tEVENT\tATTEMPTS\tFAILED\tRETRY\tERROR")
 				err := eachLetter(cmd.Context(), store, name, func(l consumer.DeadLetter) error {
 					retry := "-"

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 )
@@ -31,7 +30,7 @@ func pruneCommand(a *app) *cobra.Command {
 				prune, heading = at.feed.Prunable, "TYPE\tWOULD COMPACT\tWOULD EXPIRE"
 			}
 			results, err := prune(cmd.Context())
-			table := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+			table := newTable(a.stdout)
 			fmt.Fprintln(table, heading)
 			for _, r := range results {
 				fmt.Fprintf(table, "%s\t%d\t%d\n", printable(r.Type), r.Compacted, r.Expired)

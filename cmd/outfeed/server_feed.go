@@ -15,6 +15,7 @@ import (
 
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dburl"
+	"github.com/outfeed/outfeed/internal/pace"
 )
 
 // openFeed waits for the database, and migrates it.
@@ -53,7 +54,7 @@ func (s *server) untilDatabaseAnswers(ctx context.Context, step func() error) er
 			s.log.Warn("waiting for the database", "database", dburl.Redact(s.config.Database), "error", err)
 		}
 		return struct{}{}, err
-	}, backoff.WithBackOff(newBackOff(2*time.Second)), backoff.WithMaxElapsedTime(0))
+	}, backoff.WithBackOff(pace.Backoff(2*time.Second)), backoff.WithMaxElapsedTime(0))
 	return err
 }
 

@@ -6,7 +6,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/outfeed/outfeed/internal/ops"
@@ -14,7 +13,7 @@ import (
 
 // printStatus writes a table for each part that has any rows.
 func printStatus(out io.Writer, s ops.Status) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	row := func(cells ...any) {
 		texts := make([]string, len(cells))
 		for i, c := range cells {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/outfeed/outfeed/internal/pace"
 )
 
 // task runs until ctx ends. If it fails or panics it is run again after a
@@ -74,7 +76,7 @@ func (s *supervisor) run(ctx context.Context) {
 }
 
 func (s *supervisor) keep(ctx context.Context, i int, log *slog.Logger) {
-	pauses := newBackOff(longestRestartPause)
+	pauses := pace.Backoff(longestRestartPause)
 	for {
 		began := time.Now()
 		err := attempt(ctx, s.tasks[i], log)
@@ -123,8 +125,4 @@ func (s *supervisor) set(i int, state taskState, err error) {
 		status.err = err
 		status.failures++
 	}
-}
-
-func newBackOff(longest time.Duration) *backoff.ExponentialBackOff {
-	return &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, RandomizationFactor: 0.2, Multiplier: 2, MaxInterval: longest}
 }

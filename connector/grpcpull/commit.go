@@ -13,6 +13,7 @@ import (
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/intake"
 	"github.com/outfeed/outfeed/internal/lease"
+	"github.com/outfeed/outfeed/internal/pace"
 )
 
 // writer is a source's way into the database.
@@ -63,7 +64,7 @@ func (p *partition) transact(ctx context.Context, fn func(context.Context, *sql.
 			return err
 		}
 		p.health.set(activity{p.name, "commit"}, err)
-		if err == nil || !pause(ctx, wait.NextBackOff()) {
+		if err == nil || pace.Sleep(ctx, wait.NextBackOff()) != nil {
 			return err
 		}
 	}

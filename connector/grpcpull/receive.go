@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/outfeed/outfeed/internal/intake"
+	"github.com/outfeed/outfeed/internal/pace"
 )
 
 // receive calls the method again and again, from a position, and queues what it gets. It returns nil
@@ -57,7 +58,7 @@ func (s *Source[Req, Resp]) receive(ctx context.Context, at Position, q *queue) 
 			wait.Reset()
 		}
 		s.health.set(calling, err)
-		if !pause(ctx, delay) {
+		if pace.Sleep(ctx, delay) != nil {
 			return nil
 		}
 	}

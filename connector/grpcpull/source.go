@@ -15,6 +15,7 @@ import (
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/intake"
 	"github.com/outfeed/outfeed/internal/lease"
+	"github.com/outfeed/outfeed/internal/pace"
 )
 
 const (
@@ -95,7 +96,7 @@ func (s *Source[Req, Resp]) pull(ctx context.Context, name string, l *lease.Leas
 		receiveErr = s.receive(receiving, from, q)
 		q.close()
 		<-receiving.Done()
-		pause(committing, drainTime)
+		_ = pace.Sleep(committing, drainTime)
 		abandon()
 	})
 	err = p.commitAll(committing, q)
@@ -106,14 +107,4 @@ func (s *Source[Req, Resp]) pull(ctx context.Context, name string, l *lease.Leas
 		return err
 	}
 	return receiveErr
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/outfeed/outfeed/internal/pace"
 )
 
 // Hold waits until it has the lease on name, and runs work while renewing it. If the lease is taken,
@@ -29,7 +31,7 @@ func (t Table) Hold(ctx context.Context, name string, work func(ctx context.Cont
 			}
 			t.warn(ctx, "lost a lease; waiting to get it back", name, ErrLost)
 		}
-		if !sleep(ctx, t.tick()) {
+		if pace.Sleep(ctx, t.tick()) != nil {
 			return ctx.Err()
 		}
 	}
@@ -59,7 +61,7 @@ func (l *Lease) run(ctx context.Context, asked time.Time, work func(context.Cont
 // for it, so counting from the question errs on the safe side.
 func (l *Lease) keep(ctx context.Context, asked time.Time) error {
 	t := l.table
-	for sleep(ctx, t.tick()) {
+	for pace.Sleep(ctx, t.tick()) == nil {
 		now := time.Now()
 		attempt, cancel := context.WithDeadline(ctx, asked.Add(t.ttl()-t.tick()))
 		held, err := l.renew(attempt)
@@ -77,14 +79,5 @@ func (l *Lease) keep(ctx context.Context, asked time.Time) error {
 func (t Table) warn(ctx context.Context, message, name string, err error) {
 	if ctx.Err() == nil {
 		cmp.Or(t.Logger, slog.Default()).Warn(message, "lease", name, "error", err)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

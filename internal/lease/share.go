@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
@@ -68,7 +69,7 @@ func (t Table) Share(ctx context.Context, group string, names []string, work fun
 				}
 			}
 		}
-		if !sleep(ctx, t.tick()) {
+		if pace.Sleep(ctx, t.tick()) != nil {
 			return workers.Wait()
 		}
 	}
