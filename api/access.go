@@ -13,7 +13,6 @@ import (
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/ops"
 	"github.com/outfeed/outfeed/state"
-	"github.com/outfeed/outfeed/store"
 )
 
 // gate turns credentials into access. Transports read the feed through access alone, which makes this
@@ -69,6 +68,11 @@ func (a access) filter(f feed.Filter) (_ feed.Filter, err error) {
 	return f, err
 }
 
+// visible selects every event that the caller may see.
+func (a access) visible() feed.Filter {
+	return feed.Filter{Types: a.scope.Types, Tenants: a.scope.Tenants}
+}
+
 func (a access) seesType(name string) bool {
 	return a.scope.Types == nil || slices.Contains(a.scope.Types, name)
 }
@@ -102,7 +106,7 @@ func (a access) states(ctx context.Context, ids ...int64) (map[int64]eventState,
 	if err != nil {
 		return nil, err
 	}
-	visible := feed.Filter{Types: a.scope.Types, Tenants: a.scope.Tenants}
+	visible := a.visible()
 	events = slices.DeleteFunc(events, func(e feed.Event) bool { return !visible.Match(&e) })
 	states, err := a.feed.States(ctx, events)
 	if err != nil {
@@ -117,7 +121,7 @@ func (a access) states(ctx context.Context, ids ...int64) (map[int64]eventState,
 
 func (a access) describe(ctx context.Context) (feed.Description, error) {
 	d, err := a.feed.Describe(ctx, a.scope.Tenants...)
-	d.Types = slices.DeleteFunc(d.Types, func(t store.Type) bool { return !a.seesType(t.Name) })
+	d.Types = slices.DeleteFunc(d.Types, func(t feed.Type) bool { return !a.seesType(t.Name) })
 	maps.DeleteFunc(d.Tracked, func(name string, _ feed.Tracking) bool { return !a.seesType(name) })
 	return d, err
 }
@@ -210,7 +214,7 @@ func (a access) status(ctx context.Context, connectors ops.Connectors) (ops.Stat
 		return ops.NewStatus(f, consumers, around, ops.DefaultLimits), err
 	}
 	f.Waiting = feed.Backlog{}
-	f.Types = slices.DeleteFunc(f.Types, func(t store.Type) bool { return !a.seesType(t.Name) })
+	f.Types = slices.DeleteFunc(f.Types, func(t feed.Type) bool { return !a.seesType(t.Name) })
 	for i := 0; i < len(f.Tracked) && a.scope.Tenants != nil; i++ {
 		f.Tracked[i].Backfill.Rows = 0 // counts the rows of all tenants
 	}
@@ -227,13 +231,13 @@ func (a access) history(ctx context.Context, q feed.HistoryQuery) (_ feed.Histor
 }
 
 func (a access) rates(ctx context.Context, window time.Duration) (feed.Rates, error) {
-	return a.feed.Rates(ctx, feed.Filter{Types: a.scope.Types, Tenants: a.scope.Tenants}, window)
+	return a.feed.Rates(ctx, a.visible(), window)
 }
 
 // event returns false for one that does not exist and, alike, for one that the caller may not see.
 func (a access) event(ctx context.Context, id int64) (feed.Event, bool, error) {
 	events, err := a.feed.Get(ctx, id)
-	visible := feed.Filter{Types: a.scope.Types, Tenants: a.scope.Tenants}
+	visible := a.visible()
 	if err != nil || len(events) == 0 || !visible.Match(&events[0]) {
 		return feed.Event{}, false, err
 	}

@@ -14,7 +14,6 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/ops"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -22,10 +21,9 @@ import (
 type Option func(*options)
 
 type options struct {
-	metrics    http.Handler
-	aliases    []string
-	authorize  Authorizer
-	connectors ops.Connectors
+	metrics   http.Handler
+	aliases   []string
+	authorize Authorizer
 }
 
 // WithAliases also serves outfeed.v1.EventService under other full names, such as "EventService", for

@@ -29,7 +29,7 @@ func Handler(f *feed.Feed, opts ...Option) http.Handler {
 	if o.metrics != nil {
 		r.Get("/metrics", g.route(o.getMetrics))
 	}
-	operator{o.connectors}.mount(r, g)
+	mountOperator(r, g)
 	return r
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -61,14 +60,8 @@ func listEvents(w http.ResponseWriter, r *http.Request, a access) error {
 // readSubscription also returns the name of the parameter or header that gave the start.
 func readSubscription(q *query) (sub feed.Subscription, startedBy string) {
 	sub = feed.Subscription{
-		Filter: feed.Filter{
-			Types: q.list("type", 256), EventTypes: q.list("event_type", 256),
-			Tenants: q.list("tenant", 1024), Entities: q.list("entity", 1024),
-		},
-		Since: q.instant("since"), State: q.flag("state", false), OmitPayloads: !q.flag("payloads", true),
-	}
-	if slices.Contains(sub.Filter.Types, "") || slices.Contains(sub.Filter.Types, "*") {
-		q.refuse("type", `cannot be empty or "*"; to get every type, leave it out`)
+		Filter: q.filter(),
+		Since:  q.instant("since"), State: q.flag("state", false), OmitPayloads: !q.flag("payloads", true),
 	}
 	if until := q.text("until"); until == "head" {
 		sub.UntilHead = true

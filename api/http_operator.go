@@ -11,29 +11,21 @@ import (
 	"github.com/outfeed/outfeed/internal/problem"
 )
 
-// WithConnectors is how the outfeed binary adds its sources, sinks and dead letters to [Handler]. Its
-// argument is internal: a host that embeds the feed has no use for it.
-func WithConnectors(c ops.Connectors) Option { return func(o *options) { o.connectors = c } }
-
-// operator serves the dashboard's routes.
-type operator struct {
-	connectors ops.Connectors // may be nil
-}
-
-func (o operator) mount(r chi.Router, g gate) {
+// mountOperator adds the dashboard and its routes.
+func mountOperator(r chi.Router, g gate) {
 	r.Get("/", dashboardPage)
 	r.Get("/assets/{file}", dashboardAsset)
-	r.Get("/v1/status", g.route(o.getStatus))
+	r.Get("/v1/status", g.route(getStatus))
 	r.Get("/v1/rates", g.route(getRates))
 	r.Get("/v1/history", g.route(listHistory))
 	r.Get("/v1/events/{id}", g.route(getEvent))
-	r.Get("/v1/dead-letters", g.route(o.listDeadLetters))
-	r.Post("/v1/dead-letters/retry", g.change(o.changeDeadLetters(false)))
-	r.Post("/v1/dead-letters/drop", g.change(o.changeDeadLetters(true)))
+	r.Get("/v1/dead-letters", g.route(listDeadLetters))
+	r.Post("/v1/dead-letters/retry", g.change(changeDeadLetters(false)))
+	r.Post("/v1/dead-letters/drop", g.change(changeDeadLetters(true)))
 	r.Post("/v1/consumers/forget", g.change(forgetConsumer))
-	r.Post("/v1/sinks/replay", g.change(o.replay))
-	r.Post("/v1/sinks/cancel-replay", g.change(o.cancelReplay))
-	r.Post("/v1/sinks/rewind", g.change(o.rewind))
+	r.Post("/v1/sinks/replay", g.change(replaySink))
+	r.Post("/v1/sinks/cancel-replay", g.change(cancelReplay))
+	r.Post("/v1/sinks/rewind", g.change(rewindSink))
 }
 
 type changeJSON struct {
@@ -66,13 +58,13 @@ func (g gate) change(apply func(*query, access) (changeJSON, error)) http.Handle
 	})
 }
 
-// admit checks a request that needs the connectors.
-func (o operator) admit(q *query, a access) error {
-	err := cmp.Or(a.mayOperate(), q.done())
-	if err == nil && o.connectors == nil {
-		return problem.New(http.StatusNotFound, "NO_CONNECTORS", "this feed is embedded in a service, which runs no sinks and shows no dead letters")
+// admit checks a request that needs the connectors, and returns them.
+func admit(q *query, a access) (ops.Connectors, error) {
+	connectors, err := ops.ConnectorsOf(q.request.Context()), cmp.Or(a.mayOperate(), q.done())
+	if err == nil && connectors == nil {
+		return nil, problem.New(http.StatusNotFound, "NO_CONNECTORS", "this feed is embedded in a service, which runs no sinks and shows no dead letters")
 	}
-	return err
+	return connectors, err
 }
 
 func forgetConsumer(q *query, a access) (changeJSON, error) {
@@ -87,16 +79,17 @@ func forgetConsumer(q *query, a access) (changeJSON, error) {
 	return changeJSON{}, err
 }
 
-func (o operator) changeDeadLetters(drop bool) func(*query, access) (changeJSON, error) {
+func changeDeadLetters(drop bool) func(*query, access) (changeJSON, error) {
 	return func(q *query, a access) (changeJSON, error) {
 		name, id := q.required("consumer"), q.number("id", 0, 1, math.MaxInt64)
 		if q.flag("all", false) == (id > 0) {
 			q.refuse("id", "or all=true is needed, and not both")
 		}
-		if err := o.admit(q, a); err != nil {
+		connectors, err := admit(q, a)
+		if err != nil {
 			return changeJSON{}, err
 		}
-		n, err := o.connectors.ChangeDeadLetters(q.request.Context(), name, id, drop)
+		n, err := connectors.ChangeDeadLetters(q.request.Context(), name, id, drop)
 		return changeJSON{DeadLetters: &n}, err
 	}
 }
@@ -111,30 +104,33 @@ func readStart(q *query) ops.Start {
 	return start
 }
 
-func (o operator) replay(q *query, a access) (changeJSON, error) {
+func replaySink(q *query, a access) (changeJSON, error) {
 	sink, from, until := q.required("sink"), readStart(q), q.number("until", 0, 1, math.MaxInt64)
 	if until > 0 && until <= from.After {
 		q.refuse("until", "must be above after")
 	}
-	if err := o.admit(q, a); err != nil {
+	connectors, err := admit(q, a)
+	if err != nil {
 		return changeJSON{}, err
 	}
-	return changeJSON{}, o.connectors.Replay(q.request.Context(), sink, from, until)
+	return changeJSON{}, connectors.Replay(q.request.Context(), sink, from, until)
 }
 
-func (o operator) cancelReplay(q *query, a access) (changeJSON, error) {
+func cancelReplay(q *query, a access) (changeJSON, error) {
 	sink := q.required("sink")
-	if err := o.admit(q, a); err != nil {
+	connectors, err := admit(q, a)
+	if err != nil {
 		return changeJSON{}, err
 	}
-	return changeJSON{}, o.connectors.CancelReplay(sink)
+	return changeJSON{}, connectors.CancelReplay(sink)
 }
 
-func (o operator) rewind(q *query, a access) (changeJSON, error) {
+func rewindSink(q *query, a access) (changeJSON, error) {
 	sink, to, skip := q.required("sink"), readStart(q), q.flag("skip", false)
-	if err := o.admit(q, a); err != nil {
+	connectors, err := admit(q, a)
+	if err != nil {
 		return changeJSON{}, err
 	}
-	checkpoint, err := o.connectors.Rewind(q.request.Context(), sink, to, skip)
+	checkpoint, err := connectors.Rewind(q.request.Context(), sink, to, skip)
 	return changeJSON{Checkpoint: &checkpoint}, err
 }

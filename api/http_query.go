@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/problem"
 )
@@ -86,6 +87,18 @@ func (q *query) list(name string, most int) []string {
 		}
 	}
 	return values
+}
+
+// filter reads the parameters that select events.
+func (q *query) filter() feed.Filter {
+	f := feed.Filter{
+		Types: q.list("type", 256), EventTypes: q.list("event_type", 256),
+		Tenants: q.list("tenant", 1024), Entities: q.list("entity", 1024),
+	}
+	if slices.Contains(f.Types, "") || slices.Contains(f.Types, "*") {
+		q.refuse("type", `cannot be empty or "*"; to get every type, leave it out`)
+	}
+	return f
 }
 
 // text reads a parameter that is given at most once. An empty one counts as absent.

@@ -3,7 +3,6 @@ package api
 import (
 	"math"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/outfeed/outfeed/feed"
@@ -19,11 +18,11 @@ type statusJSON struct {
 	Admin bool `json:"admin"`
 }
 
-func (o operator) getStatus(w http.ResponseWriter, r *http.Request, a access) error {
+func getStatus(w http.ResponseWriter, r *http.Request, a access) error {
 	if err := readQuery(r).done(); err != nil {
 		return err
 	}
-	s, err := a.status(r.Context(), o.connectors)
+	s, err := a.status(r.Context(), ops.ConnectorsOf(r.Context()))
 	if err != nil {
 		return err
 	}
@@ -58,12 +57,9 @@ type historyJSON struct {
 func listHistory(w http.ResponseWriter, r *http.Request, a access) error {
 	q := readQuery(r)
 	query := feed.HistoryQuery{
-		Filter: feed.Filter{Types: q.list("type", 256), EventTypes: q.list("event_type", 256), Tenants: q.list("tenant", 1024), Entities: q.list("entity", 1024)},
+		Filter: q.filter(),
 		Since:  q.instant("since"), Until: q.instant("until"),
 		Before: q.number("before", 0, 1, math.MaxInt64), Limit: int(q.number("limit", 50, 1, 1000)),
-	}
-	if slices.Contains(query.Filter.Types, "") || slices.Contains(query.Filter.Types, "*") {
-		q.refuse("type", `cannot be empty or "*"; to get every type, leave it out`)
 	}
 	if !query.Until.IsZero() && query.Until.Before(query.Since) {
 		q.refuse("until", "is before since")
@@ -106,14 +102,15 @@ type letterJSON struct {
 	Retry    bool      `json:"retry"`
 }
 
-func (o operator) listDeadLetters(w http.ResponseWriter, r *http.Request, a access) error {
+func listDeadLetters(w http.ResponseWriter, r *http.Request, a access) error {
 	const pageLetters = 25 // each is read with its payload
 	q := readQuery(r)
 	name, after := q.required("consumer"), q.number("after", 0, 0, math.MaxInt64)
-	if err := o.admit(q, a); err != nil {
+	connectors, err := admit(q, a)
+	if err != nil {
 		return err
 	}
-	letters, err := o.connectors.DeadLetters(r.Context(), name, after, pageLetters)
+	letters, err := connectors.DeadLetters(r.Context(), name, after, pageLetters)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package feed
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"strings"
 
@@ -10,12 +9,15 @@ import (
 	"github.com/outfeed/outfeed/store"
 )
 
+// Type is an entity type with its floor.
+type Type = store.Type
+
 // Description tells what a feed holds.
 type Description struct {
 	Name string
 	Head int64
 	// Types lists, by name, the entity types that have events or a floor, or are tracked.
-	Types []store.Type
+	Types []Type
 	// Tracked holds those that are tracked. Their tables are not checked, so no Problem is set.
 	Tracked map[string]Tracking
 }
@@ -30,7 +32,7 @@ func (f *Feed) Describe(ctx context.Context, tenants ...string) (Description, er
 	if err != nil {
 		return Description{}, fault.Wrap(ctx, err)
 	}
-	types, err := shared(ctx, f.reads, func(ctx context.Context) ([]store.Type, error) { return f.store.Types(ctx, tenants) })
+	types, err := shared(ctx, f.reads, func(ctx context.Context) ([]Type, error) { return f.store.Types(ctx, tenants) })
 	if err != nil {
 		return Description{}, err
 	}
@@ -41,12 +43,16 @@ func (f *Feed) Describe(ctx context.Context, tenants ...string) (Description, er
 			t.Backfill.Rows = 0 // counts the rows of all tenants
 		}
 		d.Tracked[t.Type] = trackingOf(t)
-		if i, listed := slices.BinarySearchFunc(d.Types, t.Type, func(a store.Type, name string) int { return strings.Compare(a.Name, name) }); !listed {
-			d.Types = slices.Insert(d.Types, i, store.Type{Name: t.Type})
-		}
+		d.Types = withType(d.Types, t.Type)
 	}
 	return d, err
 }
 
-// Logger returns the logger that the feed writes to, for the transports and connectors around it.
-func (f *Feed) Logger() *slog.Logger { return f.log }
+// withType adds a name to types, which are in order, unless it is there.
+func withType(types []Type, name string) []Type {
+	i, listed := slices.BinarySearchFunc(types, name, func(t Type, name string) int { return strings.Compare(t.Name, name) })
+	if listed {
+		return types
+	}
+	return slices.Insert(types, i, Type{Name: name})
+}

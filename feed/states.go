@@ -31,7 +31,7 @@ func (f *Feed) resolver(ctx context.Context, entityType string, eventID int64) (
 	if t == nil {
 		return nil, err
 	}
-	return state.OfTable(f.pool, t), nil
+	return tableResolver(f.pool, t), nil
 }
 
 // Get returns those of the events that exist, in id order. It takes up to 1024 ids. If several

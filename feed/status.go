@@ -2,8 +2,6 @@ package feed
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/outfeed/outfeed/store"
 )
@@ -18,7 +16,7 @@ type Status struct {
 	// Waiting holds the committed events without an id. It stays near zero while any process runs the feed.
 	Waiting Backlog
 	// Types lists, by name, the entity types that have events or a floor, or are tracked.
-	Types   []store.Type
+	Types   []Type
 	Tracked []Tracking
 }
 
@@ -42,9 +40,7 @@ func (f *Feed) Status(ctx context.Context, tenants ...string) (Status, error) {
 		}
 		s.Tracked, err = f.Tracked(ctx)
 		for _, t := range s.Tracked {
-			if i, listed := slices.BinarySearchFunc(s.Types, t.Type, func(a store.Type, name string) int { return strings.Compare(a.Name, name) }); !listed {
-				s.Types = slices.Insert(s.Types, i, store.Type{Name: t.Type})
-			}
+			s.Types = withType(s.Types, t.Type)
 		}
 		return s, err
 	})

@@ -4,6 +4,7 @@ package ops
 
 import (
 	"context"
+	"net/http"
 	"time"
 
 	"github.com/outfeed/outfeed/feed"
@@ -22,6 +23,23 @@ type Connectors interface {
 	CancelReplay(sink string) error
 	// Rewind moves a sink's checkpoint, forwards only if skip is set, and returns the new one.
 	Rewind(ctx context.Context, sink string, to Start, skip bool) (int64, error)
+}
+
+type connectorsKey struct{}
+
+// Provide is middleware that hands c to the API's handler, which so needs no public option for them.
+func Provide(c Connectors) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), connectorsKey{}, c)))
+		})
+	}
+}
+
+// ConnectorsOf returns a request's connectors, or nil if the feed is embedded in a service.
+func ConnectorsOf(ctx context.Context) Connectors {
+	c, _ := ctx.Value(connectorsKey{}).(Connectors)
+	return c
 }
 
 // Start is a place in history: where the feed stood at Since if that is set, and else after an id.
