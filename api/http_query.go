@@ -24,6 +24,7 @@ import (
 type query struct {
 	request *http.Request
 	values  url.Values
+	bare    []string // the names given without "="
 	known   []string
 	missing []string
 	err     error
@@ -39,6 +40,9 @@ func readQuery(r *http.Request) *query {
 		}
 		for name, value := range values {
 			q.values[name] = append(q.values[name], value...)
+			if !strings.Contains(pair, "=") {
+				q.bare = append(q.bare, name)
+			}
 		}
 	}
 	return q
@@ -144,11 +148,12 @@ func (q *query) pathID(name string) int64 {
 	return q.parseNumber(name, chi.URLParam(q.request, name), 0, 0, math.MaxInt64)
 }
 
-// flag reads true or false. The name alone means true.
+// flag reads true or false. The name alone means true, but an empty value, which is what a script's unset
+// variable gives, counts as absent: "all=" must not drop every dead letter.
 func (q *query) flag(name string, absent bool) bool {
 	text := q.text(name)
 	if text == "" {
-		return absent || q.values.Has(name)
+		return absent || slices.Contains(q.bare, name)
 	}
 	value, err := strconv.ParseBool(text)
 	if err != nil {
