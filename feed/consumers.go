@@ -53,6 +53,11 @@ type Consumer struct {
 // Consumers returns the named consumers of every replica by name, and then the connections. It writes
 // nothing, needs no Run, and its cost does not grow with the feed.
 func (f *Feed) Consumers(ctx context.Context) ([]Consumer, error) {
+	return f.readers(ctx, f.consumers, f.connections)
+}
+
+// readers costs a query for each filter and checkpoint that is behind the head.
+func (f *Feed) readers(ctx context.Context, lists ...*roster.Roster[report]) ([]Consumer, error) {
 	head, err := shared(ctx, f.reads, func(ctx context.Context) (int64, error) { return f.storedHead(ctx) })
 	if err != nil {
 		return nil, err
@@ -63,7 +68,7 @@ func (f *Feed) Consumers(ctx context.Context) ([]Consumer, error) {
 	}
 	var all []Consumer
 	lags := map[place]Backlog{}
-	for _, list := range []*roster.Roster[report]{f.consumers, f.connections} {
+	for _, list := range lists {
 		rows, err := shared(ctx, f.reads, func(ctx context.Context) ([]roster.Row[report], error) { return list.Read(ctx, nil) })
 		if err != nil {
 			return nil, err

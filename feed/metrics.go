@@ -82,11 +82,9 @@ func (f *Feed) observe(ctx context.Context, o metric.Observer) {
 	for _, t := range tracked {
 		o.ObserveInt64(m.broken, meter.Bit(t.Problem != ""), metric.WithAttributes(m.name, attribute.String("type", t.Type)))
 	}
-	consumers, consumersErr := f.Consumers(ctx)
+	// Not the connections: they are named by their addresses, so each would leave a series behind.
+	consumers, consumersErr := f.readers(ctx, f.consumers)
 	for _, c := range consumers {
-		if c.Connection { // named by its address, so each would leave a series behind
-			continue
-		}
 		who := metric.WithAttributes(m.name, attribute.String("consumer", c.Name), attribute.String("owner", c.Owner))
 		o.ObserveInt64(m.lagEvents, c.Lag.Count, who)
 		o.ObserveFloat64(m.lag, c.Lag.Age.Seconds(), who)
