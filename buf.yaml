@@ -9,4 +9,4 @@ lint:
     - proto/eventuous
     - proto/thadam
 breaking:
-  use: [WIRE_JSON]
+  use: [FILE] # generated code must keep compiling, too
