@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [services]
+  build-tags: [services, install]
 
 formatters:
   enable: [gofmt]

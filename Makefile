@@ -8,6 +8,8 @@ TEST_PROGRAMS += pgbouncer
 TEST_PROGRAMS += sqlite3
 TEST_PROGRAMS += grpcurl
 TEST_PROGRAMS += chromium
+TEST_PROGRAMS += node npm
+TEST_PROGRAMS += javac java protoc grpc_java_plugin struct.proto grpc.jar protobuf.jar netty.jar guava.jar gson.jar perfmark.jar annotation.jar
 TEST_PROGRAMS += curl docker-compose
 
 # scripts/need links the programs that it installs here.
@@ -30,15 +32,20 @@ help: ## List the targets
 build: ## Build bin/outfeed
 	CGO_ENABLED=0 go build -trimpath -o bin/outfeed ./cmd/outfeed
 
+examples/%/node_modules: examples/%/package-lock.json
+	@scripts/need node npm
+	npm ci --prefix $(@D) --ignore-scripts --no-audit --no-fund
+
+test bench: examples/node-consumer/node_modules
+
 test: ## Run the tests, installing what they need (PKG=./store/... narrows, RACE=1 detects races)
 	@scripts/need $(TEST_PROGRAMS)
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres go test $(race) -count=1 -timeout 15m $(PKG)
 
 .PHONY: test-services
-test-services: ## Run the tests that need MongoDB, NATS or Node, installing them (RACE=1 detects races)
+test-services: examples/sidecar-node/node_modules ## Run the tests that need MongoDB, NATS or Node, installing them (RACE=1 detects races)
 	@scripts/need initdb mongod nats-server node npm
-	npm ci --prefix examples/sidecar-node --ignore-scripts --no-audit --no-fund
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres \
 	go test $(race) -count=1 -timeout 10m -tags services -run 'Mongo|NATS|Node' ./connector/suite ./connector/natssink ./connector/projector/mongotarget
@@ -50,6 +57,18 @@ soak: build ## Check the guarantees under FAULTS faults and EVENTS events, from 
 	@scripts/need initdb pgbouncer
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/outfeed" scripts/with-postgres go test ./internal/soak -v -count=1 -timeout 0 -run UnderFaults \
 		-soak.faults $(FAULTS) -soak.events $(EVENTS) -soak.seed $(SEED) -soak.pause 60ms
+
+.PHONY: dist test-install
+DIST ?= dist
+VERSION ?= $(shell git describe --tags --always --dirty)
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+dist: ## Write release archives and their checksums to dist/ (TARGETS=linux/amd64 narrows)
+	$(if $(filter windows/%,$(TARGETS)),@scripts/need zip)
+	scripts/dist '$(DIST)' '$(VERSION)' $(TARGETS)
+
+test-install: ## Run the main job from a release archive, from go install and from a new module
+	@scripts/need protoc struct.proto
+	scripts/with-postgres go test $(race) -count=1 -timeout 15m -tags install -run Install ./internal/acceptance
 
 BENCH ?= .
 SCALE ?= 1
@@ -77,4 +96,22 @@ check-proto: ## Lint proto/, and check that its generated code is current
 	cp -R proto "$$fresh"; find "$$fresh" -name '*.pb.go' -delete; buf generate --output "$$fresh"; \
 	diff -r proto "$$fresh/proto" || { echo "the generated code is stale: run make generate"; exit 1; }
 
-check: check-proto vet lint test ## Run everything that CI runs, except test-services
+.PHONY: check-compat baselines fixtures
+# With the tests' flags, so that nothing is compiled twice.
+compat = export GOFLAGS="$$(go env GOFLAGS) $(race)"; go build -o bin/test/outfeed ./cmd/outfeed; go run ./internal/compat -binary bin/test/outfeed
+
+check-compat: ## Fail if the contracts, the Go API, the commands or the configuration break what compat/ records
+	@scripts/need buf
+	buf breaking --against compat/contracts.binpb
+	$(compat)
+
+baselines: ## Record the present contracts, Go API, commands and configuration in compat/
+	@scripts/need buf
+	buf build --exclude-source-info --output compat/contracts.binpb
+	$(compat) -write
+
+fixtures: ## Dump a database of each kind for the upgrade test (RELEASE=v0.1.0 names the folder)
+	@scripts/need sqlite3
+	scripts/with-postgres go test -count=1 -run Upgrade ./internal/acceptance -fixture '$(or $(RELEASE),$(error set RELEASE, as in RELEASE=v0.1.0))'
+
+check: check-proto check-compat vet lint test test-install ## Run everything that CI runs, except test-services

@@ -22,8 +22,14 @@ func versionCommand(a *app) *cobra.Command {
 	}
 }
 
-// version is what go build derived from the checkout's tag or commit.
+// release is set by the linker in a release archive.
+var release string
+
+// version is the release, or else what go build derived from the checkout's tag or commit.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
