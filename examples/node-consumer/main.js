@@ -31,8 +31,8 @@ async function storeCursor(cursor) {
 }
 
 try {
-  // Small batches are garbage before the collector would move them to its old space.
-  const request = { filter: { entityTypes }, cursor: await loadCursor(), includeState: true, maxBatchEvents: 500 };
+  // The stream reads up to 16 responses ahead, so their size decides the memory used.
+  const request = { filter: { entityTypes }, cursor: await loadCursor(), includeState: true, maxBatchEvents: 250 };
   for await (const { events, cursor } of subscribe(address, request, process.env.OUTFEED_TOKEN)) {
     await handle(events);
     await storeCursor(cursor);

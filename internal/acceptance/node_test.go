@@ -83,7 +83,7 @@ func TestASlowNodeHandlerStopsTheStream(t *testing.T) {
 		return time.Since(since) > 2*time.Second
 	})
 	if last > total/4 {
-		t.Errorf("the server sent %d of %d responses to a consumer that is busy with the first", last, total)
+		t.Errorf("the server sent %d responses, for %d events, to a consumer that is busy with the first", last, total)
 	}
 
 	must(t, stdin.Close())
