@@ -706,8 +706,8 @@ CREATE TABLE public.users (
 --
 
 COPY outfeed.checkpoints (consumer, event_id, cursor, moved_at) FROM stdin;
-billing	5	Abyiwafqy4DZDQUF0t281uP_1v4Nh8Pv4YrvmAMFAOOGyRQ	2026-12-25 17:29:57.391029+00
-copy	5	Abyiwafqy4DZDQUF0t281uP_1v4Nh8Pv4YrvmAMBAIfqDBA	2026-12-25 17:29:59.648036+00
+billing	5	Acj0k53vh_CgDgUFnrSAlMbBmfEE7v71yY3vmAMFANGOUVw	2026-12-25 17:42:32.201536+00
+copy	5	Acj0k53vh_CgDgUFnrSAlMbBmfEE7v71yY3vmAMBALXilFg	2026-12-25 17:42:32.520858+00
 \.
 
 
@@ -716,7 +716,7 @@ copy	5	Abyiwafqy4DZDQUF0t281uP_1v4Nh8Pv4YrvmAMBAIfqDBA	2026-12-25 17:29:59.64803
 --
 
 COPY outfeed.dead_letters (consumer, event_id, "time", entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata, error, attempts, failed_at, retry) FROM stdin;
-billing	4	2026-12-25 17:29:56.613722+00	file	a'b\n	stored	acme	application/octet-stream	\\x00ff5c	{"origin":"Zürich"}	no price for files	1	2026-12-25 17:29:57.350396+00	f
+billing	4	2026-12-25 17:42:32.113137+00	file	a'b\n	stored	acme	application/octet-stream	\\x00ff5c	{"origin":"Zürich"}	no price for files	1	2026-12-25 17:42:32.196276+00	f
 \.
 
 
@@ -725,7 +725,7 @@ billing	4	2026-12-25 17:29:56.613722+00	file	a'b\n	stored	acme	application/octet
 --
 
 COPY outfeed.epochs (n, token, first_id, "time") FROM stdin;
-1	1008063039067336402	1	2026-12-25 17:29:55.944057+00
+1	351955924266523166	1	2026-12-25 17:42:31.945265+00
 \.
 
 
@@ -734,10 +734,10 @@ COPY outfeed.epochs (n, token, first_id, "time") FROM stdin;
 --
 
 COPY outfeed.events (id, "time", high_time, entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata) FROM stdin;
-1	2026-12-25 17:29:56.131161+00	2026-12-25 17:29:56.131161+00	user	1	snapshot	acme	application/json	\\x7b226964223a312c226e616d65223a22416461227d	\N
-3	2026-12-25 17:29:56.612061+00	2026-12-25 17:29:56.612061+00	user	2	created	acme	application/json	\\x7b226964223a322c226e616d65223a225a6fc3ab227d	\N
-4	2026-12-25 17:29:56.613722+00	2026-12-25 17:29:56.613722+00	file	a'b\n	stored	acme	application/octet-stream	\\x00ff5c	{"origin":"Zürich"}
-5	2026-12-25 17:29:57.094791+00	2026-12-25 17:29:57.094791+00	meter	01a2ae40-9236-7e84-a2dd-e30c3cdd83f0	published		application/json	\\x7b226b6579223a20226669727374222c202272656164696e67223a20393030373139393235343734303939337d	{"grpc.attr.idempotency_key":"first","grpc.content_type":"application/json","grpc.method":"PublishStream","grpc.peer":"127.0.0.1:50838","grpc.stream":"meter"}
+1	2026-12-25 17:42:32.017662+00	2026-12-25 17:42:32.017662+00	user	1	snapshot	acme	application/json	\\x7b226964223a312c226e616d65223a22416461227d	\N
+3	2026-12-25 17:42:32.112442+00	2026-12-25 17:42:32.112442+00	user	2	created	acme	application/json	\\x7b226964223a322c226e616d65223a225a6fc3ab227d	\N
+4	2026-12-25 17:42:32.113137+00	2026-12-25 17:42:32.113137+00	file	a'b\n	stored	acme	application/octet-stream	\\x00ff5c	{"origin":"Zürich"}
+5	2026-12-25 17:42:32.17547+00	2026-12-25 17:42:32.17547+00	meter	01a2ae4c-17ea-75e5-82e7-76b1db1ca784	published		application/json	\\x7b226b6579223a20226669727374222c202272656164696e67223a20393030373139393235343734303939337d	{"grpc.attr.idempotency_key":"first","grpc.content_type":"application/json","grpc.method":"PublishStream","grpc.peer":"127.0.0.1:54824","grpc.stream":"meter"}
 \.
 
 
@@ -746,7 +746,7 @@ COPY outfeed.events (id, "time", high_time, entity_type, entity_id, event_type, 
 --
 
 COPY outfeed.feed (id, pruned_head, prunes, erasures, tracks) FROM stdin;
-986853873864954172	5	1798219798338324	0	1
+1027313566625364552	5	1798220552310038	0	1
 \.
 
 
@@ -755,7 +755,7 @@ COPY outfeed.feed (id, pruned_head, prunes, erasures, tracks) FROM stdin;
 --
 
 COPY outfeed.floors (entity_type, tenant_id, compacted, id, prunes) FROM stdin;
-session		f	2	1798219798338324
+session		f	2	1798220552310038
 \.
 
 
@@ -795,8 +795,8 @@ COPY outfeed.mirror_unseen (consumer, row_key) FROM stdin;
 --
 
 COPY outfeed.pending (xid, seq, "time", entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata) FROM stdin;
-59668	5	2026-12-25 17:30:00.059282+00	user	1	updated	acme	application/json	\\x7b226964223a312c226e616d65223a224772616365227d	\N
-59669	6	2026-12-25 17:30:00.061678+00	order	42	paid		\N	\\x7b22746f74616c223a31327d	{"by":"card"}
+67515	5	2026-12-25 17:42:32.570997+00	user	1	updated	acme	application/json	\\x7b226964223a312c226e616d65223a224772616365227d	\N
+67516	6	2026-12-25 17:42:32.571617+00	order	42	paid		\N	\\x7b22746f74616c223a31327d	{"by":"card"}
 \.
 
 
@@ -814,10 +814,10 @@ session	expired	2
 --
 
 COPY outfeed.reports (role, owner, name, session, report, seen, expires) FROM stdin;
-consumer		billing	RGVOD2GP5WM5YG74KFNNN653UM	{"checkpoint":5,"moved":"2026-12-25T17:29:57.579203369Z","subscribed":false}	1798219797587	1798219797587
-connector	sink	copy	2MPGBTKCIXZNPHE5U634G5IENL	{"id":"copy","kind":"mirror","state":"running","since":"2026-12-25T17:29:59.795969471Z","checkpoint":5,"head":5}	1798219799966	1798219799966
-connector	source	ingest	4S5XD7ZI2QGYYF3GXVI6WBELCR	{"id":"ingest","kind":"grpc","state":"running","since":"2026-12-25T17:29:59.282069367Z"}	1798219799966	1798219799966
-consumer		copy	GQ2I5IJ4NJSM5TWRHVSSE3FHSQ	{"types":["user"],"checkpoint":5,"moved":"2026-12-25T17:29:59.949747557Z","subscribed":false}	1798219799972	1798219799972
+consumer		billing	4JZ47CKJR7IBH7WSFBLRPZCRLF	{"checkpoint":5,"moved":"2026-12-25T17:42:32.202685401Z","subscribed":false}	1798220552210	1798220552210
+connector	sink	copy	ZAKMJMVER4AVAO7SZB2KX5ZWFY	{"id":"copy","kind":"mirror","state":"running","since":"2026-12-25T17:42:32.439919418Z"}	1798220552536	1798220552536
+connector	source	ingest	YQ7M4LLXMPGDVR4MEWXXQE2KXE	{"id":"ingest","kind":"grpc","state":"running","since":"2026-12-25T17:42:32.439945057Z"}	1798220552536	1798220552536
+consumer		copy	BZSKGKUFG7EBADJCVHGEPQIR33	{"types":["user"],"checkpoint":5,"moved":"2026-12-25T17:42:32.53509801Z","subscribed":false}	1798220552539	1798220552539
 \.
 
 
@@ -826,7 +826,7 @@ consumer		copy	GQ2I5IJ4NJSM5TWRHVSSE3FHSQ	{"types":["user"],"checkpoint":5,"move
 --
 
 COPY outfeed.server (epoch, started, file) FROM stdin;
-1008063039067336402	2026-12-25 15:56:44.539698+00	base/88032/88397
+351955924266523166	2026-12-25 15:56:44.539698+00	base/102788/102832
 \.
 
 
@@ -843,7 +843,7 @@ COPY outfeed.sink_leases (name, holder, expires) FROM stdin;
 --
 
 COPY outfeed.source_keys (digest, expires) FROM stdin;
-34c38bdc9f56e21a301aeae24584734d	1798306197074
+34c38bdc9f56e21a301aeae24584734d	1798306952172
 \.
 
 
@@ -876,7 +876,7 @@ COPY outfeed.source_rejects (id, "time", source, partition, cause, payload) FROM
 --
 
 COPY outfeed.tracks (entity_type, definition, history, no_backfill, backfill, step, check_until, checked, last_key, rows_done, finished_at) FROM stdin;
-user	{"schema":"public","name":"users","key":[{"name":"id","kind":"integer","type":"pg_catalog.int4"}],"columns":[{"name":"id","kind":"integer","type":"pg_catalog.int4"},{"name":"name","kind":"text","type":"pg_catalog.text"}],"tenant":{"name":"org","kind":"text","type":"pg_catalog.text"},"soft_delete":{"name":"deleted_at","kind":"local_time","type":"pg_catalog.\\"timestamp\\""},"operators":"pg_catalog, pg_temp"}	t	f	finished	495130757409919589	0	0	k1	1	1
+user	{"schema":"public","name":"users","key":[{"name":"id","kind":"integer","type":"pg_catalog.int4"}],"columns":[{"name":"id","kind":"integer","type":"pg_catalog.int4"},{"name":"name","kind":"text","type":"pg_catalog.text"}],"tenant":{"name":"org","kind":"text","type":"pg_catalog.text"},"soft_delete":{"name":"deleted_at","kind":"local_time","type":"pg_catalog.\\"timestamp\\""},"operators":"pg_catalog, pg_temp"}	t	f	finished	287517755193235514	0	0	k1	1	1
 \.
 
 
