@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -55,11 +56,14 @@ sinks: [{ id: panics, kind: test }, { id: fails, kind: test }, { id: gives-up, k
 	done := make(chan error, 1)
 	go func() { done <- s.run(ctx) }()
 
+	sinks := func() []taskStatus {
+		return slices.DeleteFunc(s.tasks.status(), func(task taskStatus) bool { return task.role != "sink" })
+	}
 	testkit.Eventually(t, "two sinks to be retried and one to read", func() bool {
-		tasks := s.tasks.status()
-		return read.Load() && tasks[0].failures >= 3 && tasks[1].failures >= 3
+		tasks := sinks()
+		return read.Load() && len(tasks) == 4 && tasks[0].failures >= 3 && tasks[1].failures >= 3
 	})
-	if tasks := s.tasks.status(); tasks[2].state != taskFailed || tasks[2].failures != 1 || tasks[3].state != taskRunning || tasks[3].failures != 0 {
+	if tasks := sinks(); tasks[2].state != taskFailed || tasks[2].failures != 1 || tasks[3].state != taskRunning || tasks[3].failures != 0 {
 		t.Errorf("statuses: %+v", tasks)
 	}
 	feedkit.Must(t, s.ready(ctx))

@@ -49,7 +49,7 @@ func (w *writer) open(ctx context.Context, name string, l *lease.Lease) (*partit
 
 // transact runs fn behind the lease's fence until it commits, the lease is lost or ctx ends.
 func (p *partition) transact(ctx context.Context, fn func(context.Context, *sql.Tx) error) error {
-	for wait := intake.Backoff(p.maxBackoff); ; {
+	for wait := pace.Backoff(p.maxBackoff); ; {
 		if err := p.turns.Acquire(ctx, 1); err != nil {
 			return err
 		}

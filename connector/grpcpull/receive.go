@@ -21,7 +21,7 @@ import (
 // receive calls the method again and again, from a position, and queues what it gets. It returns nil
 // when ctx ends, or the error that stops the source.
 func (s *Source[Req, Resp]) receive(ctx context.Context, at Position, q *queue) error {
-	wait, calling := intake.Backoff(s.config.MaxBackoff), activity{at.Partition, "call"}
+	wait, calling := pace.Backoff(s.config.MaxBackoff), activity{at.Partition, "call"}
 	for {
 		more := false
 		err := s.call(ctx, at, func() { s.health.set(calling, nil) }, func(response *Resp) error {

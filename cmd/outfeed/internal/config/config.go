@@ -87,7 +87,7 @@ type Retention struct {
 // Limits are bounds on readers. Zero is the library's default.
 type Limits struct {
 	Subscribers       int `json:"subscribers,omitempty" jsonschema:"The most subscriptions open at once."`
-	ReplayConnections int `json:"replay_connections,omitempty" jsonschema:"The most database connections that replays use at once."`
+	ReplayConnections int `json:"replay_connections,omitempty" jsonschema:"The most database connections that replays use at once. Reads of state get as many again."`
 }
 
 // Source brings events into this feed.

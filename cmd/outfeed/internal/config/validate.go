@@ -117,8 +117,8 @@ func (r Retention) Validate() error {
 }
 
 func (l Limits) Validate() error {
-	if l.ReplayConnections >= dburl.PoolSize {
-		return fmt.Errorf("replay_connections: must be below the pool's %d connections", dburl.PoolSize)
+	if 2*l.ReplayConnections >= dburl.PoolSize {
+		return fmt.Errorf("replay_connections: must be below half of the pool's %d connections, since reads of state take as many again", dburl.PoolSize)
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 
 	"github.com/outfeed/outfeed/connector/ingest"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/intake"
+	"github.com/outfeed/outfeed/internal/pace"
 	ingestv1 "github.com/outfeed/outfeed/proto/thadam/ingest/v1"
 )
 
@@ -132,7 +132,7 @@ type sender struct {
 }
 
 func (s *sender) sendAll(ctx context.Context, lines []line) error {
-	wait, moved := intake.Backoff(2*time.Second), time.Now()
+	wait, moved := pace.Backoff(2*time.Second), time.Now()
 	for len(lines) > 0 {
 		if l := lines[0]; l.refusal != nil {
 			s.job.Refused(l.number, l.refusal.Error())
