@@ -20,7 +20,13 @@ export PATH := $(TOOLS):$(PATH)
 export GORACE ?= atexit_sleep_ms=0
 
 PKG ?= ./...
-race := $(if $(filter 1,$(RACE)),-race)
+# SQLite's translated C keeps its own memory, in which the race detector finds nothing at ten times the cost.
+# No other package can be left out like this: one with generic code would hide others' locks from it.
+race := $(if $(filter 1,$(RACE)),-race -gcflags=modernc.org/sqlite/lib=-race=false -gcflags=modernc.org/libc=-race=false)
+# Many tests wait on processes, so more packages than cores run at once.
+gotest := go test $(race) -vet=off -count=1 -timeout 15m -p 4
+# Checks that only read the code share their compiled packages with a release build.
+release := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 # With PKG, only the main module; without, bench/ and any other too.
 modules := $(if $(filter ./...,$(PKG)),$(dir $(wildcard go.mod */go.mod)),./)
 
@@ -41,14 +47,14 @@ test bench: examples/node-consumer/node_modules
 test: ## Run the tests, installing what they need (PKG=./store/... narrows, RACE=1 detects races)
 	@scripts/need $(TEST_PROGRAMS)
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
-	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres go test $(race) -count=1 -timeout 15m $(PKG)
+	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres $(gotest) $(PKG)
 
 .PHONY: test-services
 test-services: examples/sidecar-node/node_modules ## Run the tests that need MongoDB, NATS or Node, installing them (RACE=1 detects races)
 	@scripts/need initdb mongod nats-server node npm
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres \
-	go test $(race) -count=1 -timeout 10m -tags services -run 'Mongo|NATS|Node' ./connector/suite ./connector/natssink ./connector/projector/mongotarget
+	$(gotest) -tags services -run 'Mongo|NATS|Node' ./connector/suite ./connector/natssink ./connector/projector/mongotarget
 
 FAULTS ?= 200
 EVENTS ?= 1000000
@@ -68,7 +74,7 @@ dist: ## Write release archives and their checksums to dist/ (TARGETS=linux/amd6
 
 test-install: ## Run the main job from a release archive, from go install and from a new module
 	@scripts/need protoc struct.proto
-	scripts/with-postgres go test $(race) -count=1 -timeout 15m -tags install -run Install ./internal/acceptance
+	scripts/with-postgres $(gotest) -tags install -run Install ./internal/acceptance
 
 BENCH ?= .
 SCALE ?= 1
@@ -79,10 +85,10 @@ bench: build ## Run the benchmarks (BENCH=Replay narrows, SCALE=0.02 shrinks, CH
 
 lint: ## Run golangci-lint on every module (PKG narrows)
 	@scripts/need golangci-lint
-	for module in $(modules); do (cd $$module && golangci-lint run $(PKG)); done
+	for module in $(modules); do (cd $$module && $(release) golangci-lint run $(PKG)); done
 
 vet: ## Run go vet on every module (PKG narrows)
-	for module in $(modules); do go -C $$module vet $(race) $(PKG); done
+	for module in $(modules); do $(release) go -C $$module vet -tags services,install $(PKG); done
 
 generate: ## Regenerate the Go code in proto/
 	@scripts/need buf protoc-gen-go protoc-gen-go-grpc
@@ -97,15 +103,14 @@ check-proto: ## Lint proto/, and check that its generated code is current
 	diff -r proto "$$fresh/proto" || { echo "the generated code is stale: run make generate"; exit 1; }
 
 .PHONY: check-compat baselines fixtures
-# With the tests' flags, so that nothing is compiled twice.
-compat = export GOFLAGS="$$(go env GOFLAGS) $(race)"; go build -o bin/test/outfeed ./cmd/outfeed; go run ./internal/compat -binary bin/test/outfeed
+compat = $(release) go run ./internal/compat -binary bin/outfeed
 
-check-compat: ## Fail if the contracts, the Go API, the commands or the configuration break what compat/ records
+check-compat: build ## Fail if the contracts, the Go API, the commands or the configuration break what compat/ records
 	@scripts/need buf
 	buf breaking --against compat/contracts.binpb
 	$(compat)
 
-baselines: ## Record the present contracts, Go API, commands and configuration in compat/
+baselines: build ## Record the present contracts, Go API, commands and configuration in compat/
 	@scripts/need buf
 	buf build --exclude-source-info --output compat/contracts.binpb
 	$(compat) -write

@@ -27,7 +27,7 @@ func encodeEventResponses(events []feed.Event) []outfeedv1.EventResponse {
 func encodeBatch(batch feed.Batch, withPayloads bool) *outfeedv1.SubscribeResponse {
 	size := 0
 	for i := range batch.Events {
-		size += batch.Events[i].Size()
+		size += batch.Events[i].Size() - 32 // nearer to the truth; append makes up for the rest
 	}
 	for _, s := range batch.States {
 		size += 16 + len(s.JSON)

@@ -3,8 +3,8 @@ package bench
 import (
 	"bytes"
 	"context"
+	"os"
 	"slices"
-	"strconv"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -92,47 +92,47 @@ func commandRate(b *testing.B, addr string, n int) (perSecond, megabytes float64
 	return perSecond, megabytes
 }
 
+// BenchmarkReplay leaves out the peers if OUTFEED_BENCH_PEERS is 0, since loading them takes minutes.
 func BenchmarkReplay(b *testing.B) {
 	n := scaled(6_000_000)
-	url := history(b, n)
+	url, rare := history(b, n), max(1, n/10_000)
 	s := serve(b, url)
-	rare := max(1, n/10_000)
-	rates := alternate(3,
+	measurements := []func() float64{
 		func() float64 { return copyRate(b, url, n) },
 		func() float64 { return consumerRate(b, s.grpc, n) },
 		func() float64 { return plainRate(b, s.grpc, n) },
 		func() float64 { perSecond, _ := commandRate(b, s.grpc, n); return perSecond },
-		func() float64 { return consumerRate(b, s.grpc, rare, "rare") })
+		func() float64 { return consumerRate(b, s.grpc, rare, "rare") },
+	}
+	withPeers := os.Getenv("OUTFEED_BENCH_PEERS") != "0"
+	if withPeers {
+		measurements = append(measurements, jetStream(b, n))
+	}
+	rates := alternate(3, measurements...)
+	copied, batches, plain := rates[0], rates[1], rates[2]
 	of := " of " + number(float64(n)) + " events, against `COPY`"
-	report(b, figure{name: "Go consumer's replay" + of, value: rates[1], reference: rates[0], unit: "events/s", atLeast: 0.8})
-	report(b, figure{name: "`subscribeEvents` replay" + of, value: rates[2], reference: rates[0], unit: "events/s", atLeast: 0.25})
-	report(b, figure{name: "`outfeed replay --json`" + of, value: rates[3], reference: rates[0], unit: "events/s", atLeast: 0.5})
+	report(b, figure{name: "Go consumer's replay" + of, value: batches, reference: copied, unit: "events/s", atLeast: 0.8})
+	report(b, figure{name: "`subscribeEvents` replay" + of, value: plain, reference: copied, unit: "events/s", atLeast: 0.25})
+	report(b, figure{name: "`outfeed replay --json`" + of, value: rates[3], reference: copied, unit: "events/s", atLeast: 0.5})
 	report(b, figure{
-		name:  "Replay of a type with 1 event in " + strconv.Itoa(n/rare) + ", against the full replay",
-		value: 1000 * float64(rare) / rates[4], reference: 1000 * float64(n) / rates[1], unit: "ms", atMost: 0.01,
+		name:  "Replay of a type with 1 event in " + number(float64(n/rare)) + ", against the full replay",
+		value: 1000 * float64(rare) / rates[4], reference: 1000 * float64(n) / batches, unit: "ms", atMost: 0.01,
 	})
-}
+	if !withPeers {
+		return
+	}
 
-func BenchmarkPeers(b *testing.B) {
-	n := scaled(6_000_000)
-	url := history(b, n)
-	s := serve(b, url)
 	batchSizes := []int{100, 1000, 10_000, 100_000} // the default comes first
-	watermill := watermillRates(b, n, batchSizes...)
+	nats, watermill := rates[5], watermillRates(b, n, batchSizes...)
 	best := slices.Index(watermill, slices.Max(watermill))
-	rates := alternate(3,
-		func() float64 { return consumerRate(b, s.grpc, n) },
-		func() float64 { return plainRate(b, s.grpc, n) },
-		jetStream(b, n),
-		func() float64 { return copyRate(b, url, n) })
 	bestBatch := "batches of " + number(float64(batchSizes[best]))
-	report(b, figure{name: "Go consumer's replay, against JetStream's ordered consumer", value: rates[0], reference: rates[2], unit: "events/s", atLeast: 3})
-	report(b, figure{name: "Go consumer's replay, against watermill-sql at its best (" + bestBatch + ")", value: rates[0], reference: watermill[best], unit: "events/s", atLeast: 30})
-	report(b, figure{name: "Go consumer's replay, against watermill-sql's default (batches of 100)", value: rates[0], reference: watermill[0], unit: "events/s"})
-	report(b, figure{name: "`subscribeEvents` replay, against JetStream's ordered consumer", value: rates[1], reference: rates[2], unit: "events/s", atLeast: 1.2})
+	report(b, figure{name: "Go consumer's replay, against JetStream's ordered consumer", value: batches, reference: nats, unit: "events/s", atLeast: 3})
+	report(b, figure{name: "`subscribeEvents` replay, against JetStream's ordered consumer", value: plain, reference: nats, unit: "events/s", atLeast: 1.2})
+	report(b, figure{name: "Go consumer's replay, against watermill-sql at its best (" + bestBatch + ")", value: batches, reference: watermill[best], unit: "events/s", atLeast: 30})
+	report(b, figure{name: "Go consumer's replay, against watermill-sql's default (batches of 100)", value: batches, reference: watermill[0], unit: "events/s"})
 	drawChart(b, "Replay of "+number(float64(n))+" events, in events a second",
-		bar{"Outfeed, Go consumer", rates[0], true}, bar{"Outfeed, subscribeEvents", rates[1], true},
-		bar{"JetStream, ordered consumer", rates[2], false}, bar{"PostgreSQL COPY", rates[3], false},
+		bar{"Outfeed, Go consumer", batches, true}, bar{"Outfeed, subscribeEvents", plain, true},
+		bar{"JetStream, ordered consumer", nats, false}, bar{"PostgreSQL COPY", copied, false},
 		bar{"watermill-sql, " + bestBatch, watermill[best], false}, bar{"watermill-sql, default", watermill[0], false})
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -32,10 +33,15 @@ func (codec) Unmarshal(data mem.BufferSlice, v any) error {
 	if !ok {
 		return fmt.Errorf("cannot decode into a %T", v)
 	}
-	buffer := data.MaterializeToBuffer(mem.DefaultBufferPool())
-	defer buffer.Free()
-	return decode(buffer.ReadOnlyData(), r)
+	buffer, _ := wireBuffers.Get().(*[]byte)
+	defer wireBuffers.Put(buffer)
+	*buffer = slices.Grow((*buffer)[:0], data.Len())[:data.Len()]
+	data.CopyTo(*buffer)
+	return decode(*buffer, r)
 }
+
+// wireBuffers stands in for gRPC's pool, which would clear a megabyte for each batch.
+var wireBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 var errMalformed = errors.New("malformed SubscribeResponse")
 

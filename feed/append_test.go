@@ -2,6 +2,7 @@ package feed_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -48,7 +49,9 @@ func TestAppendWithoutTransactionIsAtomic(t *testing.T) {
 	f := feedkit.Open(t, db, feed.Config{})
 	published := feedtest.Record(t, f)
 	dbtest.Exec(t, db, "alter table outfeed.pending add check (entity_id <> '3')") // fails the second statement
-	if f.Append(db, paid("1"), paid("2"), paid("3")) == nil {
+	large := paid("1")
+	large.Payload = make([]byte, 2<<20)
+	if f.Append(db, append(slices.Repeat([]feed.Event{large}, 8), paid("3"))...) == nil {
 		t.Error("the append succeeded")
 	}
 	published.Expect()
@@ -64,8 +67,8 @@ func TestAppendPgx(t *testing.T) {
 	full := paid("1")
 	full.Payload, full.Metadata = []byte{0, 1}, map[string]string{"k": "v"}
 	_ = pgx.BeginFunc(t.Context(), conn, func(tx pgx.Tx) error { return errors.Join(f.AppendPgx(t.Context(), tx, paid("0")), errors.New("undo")) })
-	must(t, pgx.BeginFunc(t.Context(), conn, func(tx pgx.Tx) error { return f.AppendPgx(t.Context(), tx, full) }))
-	if got := published.Events(); len(got) != 1 || string(got[0].Payload) != "\x00\x01" || got[0].Metadata["k"] != "v" {
+	must(t, pgx.BeginFunc(t.Context(), conn, func(tx pgx.Tx) error { return f.AppendPgx(t.Context(), tx, full, paid("2")) }))
+	if got := published.Events(); len(got) != 2 || string(got[0].Payload) != "\x00\x01" || got[0].Metadata["k"] != "v" {
 		t.Errorf("got %+v", got)
 	}
 }

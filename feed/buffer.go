@@ -25,10 +25,10 @@ type buffer struct {
 
 func (b *buffer) head() int64 { return b.after + int64(len(b.events)) }
 
-// fill extends the buffer to the tip's head. It returns false if that was not wanted, not worth it or
-// not possible. The buffer must then start again, and subscribers read the gap from the table, where
+// fill extends the buffer to the tip's head, beginning with the events that the pass brought along. It
+// returns false if that was not wanted, not worth it or not possible. The buffer must then start again, and subscribers read the gap from the table, where
 // errors and floors are dealt with.
-func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, wanted bool) bool {
+func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, peeked []Event, wanted bool) bool {
 	gap := tip.Head - b.head()
 	if gap == 0 {
 		return true
@@ -36,18 +36,17 @@ func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, wanted
 	if !wanted || gap < 0 || gap > bufferBytes/(2*eventOverhead) {
 		return false
 	}
-	q := store.Query{Until: tip.Head, MaxEvents: int(gap), MaxBodyBytes: bufferBytes / 2}
-	for added := 0; b.head() < tip.Head; {
+	before := b.bytes
+	if n := len(peeked); n > 0 && peeked[n-1].ID == b.head()+int64(n) {
+		b.add(peeked)
+	}
+	for q := (store.Query{Until: tip.Head, MaxEvents: int(gap), MaxBodyBytes: bufferBytes / 2}); b.head() < tip.Head; {
 		q.After = b.head()
 		page, err := s.Read(ctx, q)
-		if err != nil || page.Tip.Epoch != tip.Epoch || page.Through-q.After != int64(len(page.Events)) || added > bufferBytes {
+		if err != nil || page.Tip.Epoch != tip.Epoch || page.Through-q.After != int64(len(page.Events)) || b.bytes-before > bufferBytes {
 			return false
 		}
-		for i := range page.Events {
-			size := page.Events[i].Size() + eventOverhead
-			added, b.bytes = added+size, b.bytes+size
-		}
-		b.events = append(b.events, page.Events...)
+		b.add(page.Events)
 		q.MaxEvents = min(int(gap), page.NextMaxEvents)
 	}
 	for b.bytes > bufferBytes {
@@ -58,6 +57,13 @@ func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, wanted
 		b.events, b.evicted = slices.Clone(b.events), 0
 	}
 	return true
+}
+
+func (b *buffer) add(events []Event) {
+	for i := range events {
+		b.bytes += events[i].Size() + eventOverhead
+	}
+	b.events = append(b.events, events...)
 }
 
 // read copies out up to one batch of the events in (after, until] that match, and returns the id up to

@@ -39,8 +39,8 @@ type Feed struct {
 	standby standby
 
 	// The readers' shares of the pool. State has its own, so that a locked table of the host's stops no replay.
-	reads, stateReads *semaphore.Weighted
-	prefetches        *semaphore.Weighted
+	reads, stateReads     *semaphore.Weighted
+	prefetches, widePages *semaphore.Weighted
 
 	consumers, connections *roster.Roster[report]
 
@@ -82,6 +82,7 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 		log:        config.Logger.With("feed", config.Name),
 		reads:      semaphore.NewWeighted(int64(config.ReplayConnections)),
 		stateReads: semaphore.NewWeighted(int64(config.ReplayConnections)),
+		widePages:  semaphore.NewWeighted(wideReaders),
 		prefetches: semaphore.NewWeighted(int64(config.ReplayConnections)),
 		resolvers:  map[string]state.Resolver{},
 	}

@@ -36,7 +36,11 @@ func follow(t *testing.T, f *feed.Feed, s feed.Subscription) *follower {
 	w := &follower{t: t, batches: make(chan feed.Batch)}
 	go func() {
 		defer close(w.batches)
-		w.err = f.Subscribe(ctx, s, func(b feed.Batch) error { w.batches <- b; return nil })
+		w.err = f.Subscribe(ctx, s, func(b feed.Batch) error {
+			b.Events = slices.Clone(b.Events)
+			w.batches <- b
+			return nil
+		})
 	}()
 	t.Cleanup(func() { cancel(); _, _ = w.drain() })
 	if first := w.next(); len(first.Events) > 0 {

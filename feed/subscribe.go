@@ -133,6 +133,7 @@ func (r *reader) step(ctx context.Context, heartbeat *time.Timer) error {
 	}
 	switch position := r.at.position; {
 	case v.recent.after <= position && position < v.tip.Head:
+		r.pages.rest()
 		events, through := v.recent.read(position, r.until, r.origins.match, r.sub.MaxBatchEvents, r.sub.MaxBatchBytes)
 		return r.deliver(ctx, events, through, v.tip.Erasures)
 	case position < r.tip.Head:

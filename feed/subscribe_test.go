@@ -275,3 +275,21 @@ func TestRunRidesOutTheDatabase(t *testing.T) {
 	must(t, err)
 	expectIDs(t, events, 2)
 }
+
+// Reading ahead guesses from one page where the next will end. Here the guesses go wrong in each way.
+func TestLongReplayWithChangingDensity(t *testing.T) {
+	db := dbtest.Open(t, dbtest.PostgresURL(t))
+	f := feedkit.Open(t, db, feed.Config{})
+	const n = 200_000
+	dbtest.Exec(t, db, `insert into outfeed.events (id, time, high_time, entity_type, entity_id, event_type, payload)
+		select n, now(), now(), case when n between 60000 and 120000 and n % 5 > 0 then 'other' else 'wanted' end, n, 'x',
+			case when n = 170000 then repeat('x', 5000)::bytea end
+		from generate_series(1, 200000) n`)
+	got, _ := replay(t, f, feed.Subscription{Filter: feed.Filter{Types: []string{"wanted"}}})
+	expectIDs(t, got, slices.DeleteFunc(feedkit.Range(1, n), func(id int64) bool { return id >= 60000 && id <= 120000 && id%5 > 0 })...)
+	for _, e := range got {
+		if e.EntityID != fmt.Sprint(e.ID) || (len(e.Payload) == 5000) != (e.ID == 170000) {
+			t.Fatalf("event %d is of entity %s, with %d bytes", e.ID, e.EntityID, len(e.Payload))
+		}
+	}
+}

@@ -60,7 +60,8 @@ type Subscription struct {
 
 // Batch is a step of a subscription. The first batch and heartbeats have no events.
 type Batch struct {
-	// Events are in id order. Their payloads and metadata are shared: keep them, but do not change them.
+	// Events are in id order. The slice is reused once the handler returns; its elements may be kept.
+	// Their payloads and metadata are shared, so do not change them.
 	Events []Event
 	// States holds the state for each event, if the subscription asked for it.
 	States []state.State

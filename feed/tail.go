@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	busyPoll  = 2 * time.Millisecond
+	briskPoll = time.Millisecond
+	busyPoll  = 25 * time.Millisecond
 	idlePoll  = 50 * time.Millisecond
 	retryPoll = 250 * time.Millisecond
 	// A view older than this is not taken as proof that the database answers.
@@ -57,7 +58,8 @@ func newTail(s *store.Store, pool *sql.DB, log *slog.Logger, m *metrics) *tail {
 	return t
 }
 
-// run polls until ctx ends: often while events flow, and ever less often after the last one.
+// run polls until ctx ends: often while events trickle, less so while they pour, and ever less often after
+// the last one.
 func (t *tail) run(ctx context.Context) {
 	var head int64
 	lastEvent := time.Now()
@@ -74,10 +76,15 @@ func (t *tail) run(ctx context.Context) {
 			timer.Reset(retryPoll)
 			continue
 		}
+		// A pass costs much the same for one event as for many, and under load that cost is the writers'.
+		gather := time.Duration(min(v.tip.Head-head, 100)-2) * briskPoll
+		if t.subscribers.Load() == 0 {
+			gather = busyPoll
+		}
 		if v.tip.Head != head {
 			head, lastEvent = v.tip.Head, v.taken
 		}
-		timer.Reset(min(max(time.Since(lastEvent)/10, busyPoll), idlePoll))
+		timer.Reset(min(max(time.Since(lastEvent)/10, min(gather, busyPoll), briskPoll), idlePoll))
 	}
 }
 
@@ -151,7 +158,14 @@ func (t *tail) step(caller context.Context) (err error) {
 	if sweep {
 		last = last.Sweeping()
 	}
-	if next.tip, err = t.store.Pass(ctx, last); err != nil {
+	var peeked []Event
+	wanted := t.subscribers.Load() > 0
+	if wanted {
+		next.tip, peeked, err = t.store.PassAndPeek(ctx, last)
+	} else {
+		next.tip, err = t.store.Pass(ctx, last)
+	}
+	if err != nil {
 		return err
 	}
 	next.taken = time.Now()
@@ -171,7 +185,7 @@ func (t *tail) step(caller context.Context) (err error) {
 	if outdated || next.tip.Prunes != old.tip.Prunes { // what was erased or has expired must not be served from memory
 		next.recent = buffer{after: old.tip.Head}
 	}
-	if newEpoch || !next.recent.fill(ctx, t.store, next.tip, t.subscribers.Load() > 0) {
+	if newEpoch || !next.recent.fill(ctx, t.store, next.tip, peeked, wanted) {
 		if caller.Err() != nil { // one subscriber's leaving must not cost the others their buffer
 			return caller.Err()
 		}

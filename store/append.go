@@ -2,18 +2,19 @@ package store
 
 import (
 	"fmt"
-	"math/bits"
 	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
-// An insert has at most this many rows and, unless it has one, about this many bytes.
-// The SQLite driver's time to bind grows with the square of the parameters.
 const (
-	insertRows  = 256
-	sqliteRows  = 16
+	insertInto = "insert into outfeed.pending (entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata) "
+	// One statement takes about this many bytes, unless it has a single event.
 	insertBytes = 16 << 20
+	// The SQLite driver's time to bind grows with the square of the parameters.
+	sqliteRows = 16
 )
 
 // Append validates every event, then inserts them in order through exec, which must run its statements
@@ -29,17 +30,16 @@ func (s *Store) Append(exec func(query string, args ...any) error, events []Even
 			return err
 		}
 	}
-	most := insertRows
-	if !s.db.Postgres {
-		most = sqliteRows
-	}
 	for len(events) > 0 {
-		n := rowsToInsert(events, most)
-		args := make([]any, 0, 7*n)
-		for i, e := range events[:n] {
-			args = append(args, e.EntityType, e.EntityID, e.Type, e.TenantID, orNull(e.ContentType), orNull(e.Payload), orNull(metadata[i]))
+		n := 0
+		for size := 0; n < len(events) && size < insertBytes && (s.db.Postgres || n < sqliteRows); n++ {
+			size += events[n].Size()
 		}
-		if err := exec(s.inserts()[bits.Len(uint(n))-1], args...); err != nil {
+		insert := s.insertRows
+		if s.db.Postgres && n > 1 {
+			insert = s.insertArrays
+		}
+		if err := insert(exec, events[:n], metadata); err != nil {
 			return fmt.Errorf("appending to the outbox: %w", err)
 		}
 		events, metadata = events[n:], metadata[n:]
@@ -47,29 +47,51 @@ func (s *Store) Append(exec func(query string, args ...any) error, events []Even
 	return nil
 }
 
-// rowsToInsert returns a power of two, so that a connection prepares only a few distinct statements.
-func rowsToInsert(events []Event, most int) int {
-	n, size := 0, 0
-	for n < len(events) && n < most && size < insertBytes {
-		size += events[n].Size()
-		n++
+func (s *Store) insertRows(exec func(string, ...any) error, events []Event, metadata []string) error {
+	args := make([]any, 0, 7*len(events))
+	for i, e := range events {
+		args = append(args, e.EntityType, e.EntityID, e.Type, e.TenantID, orNull(e.ContentType), orNull(e.Payload), orNull(metadata[i]))
 	}
-	return 1 << (bits.Len(uint(n)) - 1)
+	return exec(s.inserts()[len(events)-1], args...)
 }
 
-// insertStatements returns the statements for 1, 2, 4 and so on rows.
+// insertStatements returns the statements for 1 to sqliteRows rows.
 func insertStatements(d sqldb.Dialect) []string {
 	var statements, rows []string
 	var args sqldb.Args
-	for n := 1; n <= insertRows; n++ {
+	for range sqliteRows {
 		rows = append(rows, sqldb.List(&args, make([]string, 7)))
-		if n&(n-1) == 0 {
-			statements = append(statements, d.Q(
-				"insert into outfeed.pending (entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata) values "+
-					strings.Join(rows, ", ")))
-		}
+		statements = append(statements, d.Q(insertInto+"values "+strings.Join(rows, ", ")))
 	}
 	return statements
+}
+
+// insertArrays sends an array for each column, so that the statement is as quick to plan for any
+// number of events. The arrays go as text, which every driver can send.
+func (s *Store) insertArrays(exec func(string, ...any) error, events []Event, metadata []string) error {
+	var texts [5][]string
+	payloads := make([][]byte, len(events))
+	for i, e := range events {
+		for column, text := range [5]string{e.EntityType, e.EntityID, e.Type, e.TenantID, e.ContentType} {
+			texts[column] = append(texts[column], text)
+		}
+		payloads[i] = e.Payload
+	}
+	args, types := []any{texts[0], texts[1], texts[2], texts[3], texts[4], metadata[:len(events)], payloads}, pgtype.NewMap()
+	for i, values := range args {
+		oid := uint32(pgtype.TextArrayOID)
+		if i == len(args)-1 {
+			oid = pgtype.ByteaArrayOID
+		}
+		literal, err := types.Encode(oid, pgtype.TextFormatCode, values, nil)
+		if err != nil {
+			return err
+		}
+		args[i] = string(literal)
+	}
+	return exec(s.db.Q(insertInto+`select a, b, c, d, nullif(e, ''), nullif(payload, ''), nullif(f, '')
+		from unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::bytea[])
+		with ordinality r (a, b, c, d, e, f, payload, n) order by n`), args...)
 }
 
 func orNull[T string | []byte](value T) any {

@@ -37,6 +37,7 @@ func TestConformance(t *testing.T) {
 		"time":            testTime,
 		"one connection":  testOneConnection,
 		"writers at once": testConcurrentWriters,
+		"peek":            testPeek,
 		"forced epoch":    testForcedEpoch,
 	}
 	for database, url := range databases {
@@ -68,7 +69,7 @@ func testEveryField(t *testing.T, o *outbox) {
 		TenantID: strings.Repeat("t", 255), ContentType: "application/x-anything",
 		Payload: bytes.Repeat([]byte{0, 0xff, '\\', '\''}, store.MaxPayloadBytes/4), Metadata: map[string]string{"": "<\n>", "k": "ü"},
 	}
-	want := []store.Event{thing("thin"), full, thing("thin")}
+	want := []store.Event{thing("NULL"), full, thing(` {"a\b", }` + "\n\t")}
 	before := time.Now().Add(-time.Second)
 	o.append(o.db, want...)
 	read := o.read(store.Query{})
@@ -259,5 +260,23 @@ func testForcedEpoch(t *testing.T, o *outbox) {
 	after := o.pass()
 	if last := epochs[len(epochs)-1]; after.Epoch == before.Epoch || last != (store.Epoch{Token: after.Epoch, FirstID: 3}) {
 		t.Errorf("the epochs are %v, and the tip is %+v", epochs, after)
+	}
+}
+
+func testPeek(t *testing.T, o *outbox) {
+	full := store.Event{EntityType: "é", EntityID: "1", Type: "x", TenantID: "a", ContentType: "x/y", Payload: []byte{0, 0xff}, Metadata: map[string]string{"k": "v"}}
+	large := thing("large")
+	large.Payload = make([]byte, 9000)
+	o.append(o.db, thing("old"))
+	o.pass()
+	o.append(o.db, thing("thin"), full, large, thing("after"))
+	tip, peeked, err := o.PassAndPeek(t.Context(), o.tip)
+	must(t, err)
+	want := o.read(store.Query{})[1:3]
+	if o.db.Name() == "sqlite" {
+		want = nil
+	}
+	if tip.Head != 5 || !reflect.DeepEqual(peeked, want) {
+		t.Errorf("at head %d, peeked %+v", tip.Head, peeked)
 	}
 }

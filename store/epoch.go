@@ -21,7 +21,7 @@ func (s *Store) Epochs(ctx context.Context) ([]Epoch, error) {
 // NewEpoch begins an epoch after the head, which invalidates every cursor beyond it.
 func (s *Store) NewEpoch(ctx context.Context) error {
 	if s.db.Postgres {
-		_, err := s.postgresPass(ctx, Tip{}, true)
+		_, _, err := s.postgresPass(ctx, Tip{}, true, false)
 		return err
 	}
 	return s.db.Write(ctx, func(tx sqldb.Querier) error {

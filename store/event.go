@@ -100,6 +100,9 @@ func checkSize(field string, size, most int) error {
 // Size estimates the bytes that the event takes in a message. It never falls short.
 func (e *Event) Size() int {
 	size := 64 + len(e.EntityType) + len(e.EntityID) + len(e.Type) + len(e.TenantID) + len(e.ContentType) + len(e.Payload)
+	if e.Metadata == nil { // even an empty range has a cost that shows in a replay's profile
+		return size
+	}
 	for key, value := range e.Metadata {
 		size += 12 + len(key) + len(value)
 	}

@@ -2,9 +2,11 @@ package store
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -58,7 +60,6 @@ func (t Tip) Sweeping() Tip {
 // one implicit transaction, so a client that freezes cannot keep the numbering lock.
 const passSettings = `set transaction isolation level read committed, read write;
 set local synchronous_commit = on; set local statement_timeout = 0; set local lock_timeout = 0;
-select set_config('transaction_timeout', '0', true) where current_setting('transaction_timeout', true) is not null;
 `
 
 // Pass gives an id to every event that committed before the call, and returns the new tip. last is the
@@ -73,28 +74,59 @@ func (s *Store) Pass(ctx context.Context, last Tip) (Tip, error) {
 		})
 		return tip, err
 	}
-	return s.postgresPass(ctx, last, false)
+	tip, _, err := s.postgresPass(ctx, last, false, false)
+	return tip, err
 }
 
-// passCall is the SQL call for a pass that follows last. Its values all came from the server.
-func (s *Store) passCall(last Tip, forceEpoch bool) string {
-	return fmt.Sprintf(s.db.Q(`outfeed.pass(%d, %d, nullif('%s', '')::pg_snapshot, %t)`), last.Epoch, last.Head, last.snapshot, forceEpoch)
+// PassAndPeek is Pass, and spares a reader at the head a round trip: it also returns the first events
+// after last.Head, as many as are cheap to bring along, which may be none.
+func (s *Store) PassAndPeek(ctx context.Context, last Tip) (Tip, []Event, error) {
+	if !s.db.Postgres {
+		tip, err := s.Pass(ctx, last)
+		return tip, nil, err
+	}
+	return s.postgresPass(ctx, last, false, true)
 }
 
-func (s *Store) postgresPass(ctx context.Context, last Tip, forceEpoch bool) (Tip, error) {
-	var tip Tip
-	err := s.withPostgres(ctx, func(conn *pgconn.PgConn) error {
+func (s *Store) postgresPass(ctx context.Context, last Tip, forceEpoch, peek bool) (tip Tip, events []Event, err error) {
+	// The values all came from the server.
+	message := fmt.Sprintf(s.db.Q(`select * from outfeed.pass(%d, %d, nullif('%s', '')::pg_snapshot, %t)`), last.Epoch, last.Head, last.snapshot, forceEpoch)
+	if peek {
+		message += fmt.Sprintf(s.db.Q(`; select * from outfeed.peek(%d)`), last.Head)
+	}
+	err = s.withPostgres(ctx, func(conn *pgconn.PgConn) error {
 		// ReadAll also reports a failed commit, after which the new snapshot must not be used.
-		results, err := conn.Exec(ctx, passSettings+"select * from "+s.passCall(last, forceEpoch)).ReadAll()
+		results, err := conn.Exec(ctx, passSettings+message).ReadAll()
+		if err == nil && peek {
+			events, err = parsePeeked(results[len(results)-1].Rows)
+			results = results[:len(results)-1]
+		}
 		if err != nil {
 			return err
 		}
 		return tip.parse(results[len(results)-1].Rows[0])
 	})
 	if err != nil {
-		return Tip{}, fmt.Errorf("numbering events: %w", err)
+		return Tip{}, nil, fmt.Errorf("numbering events: %w", err)
 	}
-	return tip, nil
+	return tip, events, nil
+}
+
+func parsePeeked(rows [][][]byte) ([]Event, error) {
+	events := make([]Event, len(rows))
+	for i, row := range rows {
+		id, idErr := strconv.ParseInt(string(row[0]), 10, 64)
+		micros, timeErr := strconv.ParseInt(string(row[1]), 10, 64)
+		payload, payloadErr := hex.AppendDecode(nil, row[7])
+		if err := errors.Join(idErr, timeErr, payloadErr); err != nil {
+			return nil, err
+		}
+		events[i] = Event{
+			ID: id, Time: time.UnixMicro(micros).UTC(), EntityType: string(row[2]), EntityID: string(row[3]), Type: string(row[4]),
+			TenantID: string(row[5]), ContentType: string(row[6]), Payload: payload, Metadata: decodeMetadata(row[8]),
+		}
+	}
+	return events, nil
 }
 
 const sqliteHead = `coalesce((select seq from sqlite_sequence where name = 'outfeed.events'), 0)`

@@ -19,6 +19,8 @@ type Query struct {
 	// MaxBodyBytes bounds the page's payloads and metadata, except that the first event is always
 	// whole. With 0, events come without payload, content type and metadata.
 	MaxBodyBytes int
+	// Into is an array that the page may use for its events, or nil.
+	Into []Event
 }
 
 // Page is the answer to a Query. All of it comes from one snapshot.
@@ -94,6 +96,9 @@ func (s *Store) floorsSQL(after int64, tenants []string) (string, sqldb.Args) {
 	return s.db.Q(query + " group by entity_type, compacted"), args
 }
 
+// leastShare is the fewest bytes that are worth setting aside for each event's body.
+const leastShare = 128
+
 // finish sets where the page ends. cut says that events were left out to keep it small, and largest is
 // the size of the largest body met.
 func (p *Page) finish(q Query, cut bool, largest int) {
@@ -103,7 +108,7 @@ func (p *Page) finish(q Query, cut bool, largest int) {
 	}
 	p.NextMaxEvents = 1 << 30
 	if largest > 0 {
-		p.NextMaxEvents = max(1, q.MaxBodyBytes/largest)
+		p.NextMaxEvents = max(1, q.MaxBodyBytes/max(largest, leastShare))
 	}
 }
 

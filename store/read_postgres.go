@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,18 +33,22 @@ func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, er
 	if q.MaxBodyBytes > 0 {
 		// A running total costs the server more than the rest of the query. Instead each event has an
 		// equal share of the bytes, and the page ends before the first one that needs more.
-		fits := "true"
-		if q.MaxEvents > 1 {
-			fits = fmt.Sprintf("body_bytes <= %d", q.MaxBodyBytes/q.MaxEvents)
+		columns += ", content_type, body_bytes"
+		switch share := q.MaxBodyBytes / q.MaxEvents; {
+		case q.MaxEvents == 1:
+			columns, formats = columns+", payload, metadata", eventFormats
+		case share >= leastShare:
+			columns += fmt.Sprintf(", case when body_bytes <= %[1]d then payload end, case when body_bytes <= %[1]d then metadata end", share)
+			formats = eventFormats
+		default: // a page this long is asked for only while events have no bodies
+			formats = eventFormats[:8]
 		}
-		formats = eventFormats
-		columns += fmt.Sprintf(", content_type, body_bytes, case when %[1]s then payload end, case when %[1]s then metadata end", fits)
 	}
 	events, eventArgs := s.eventsSQL(q, columns)
 	floors, floorArgs := s.floorsSQL(q.After, q.Filter.Tenants)
 
 	var page Page
-	rows := rowDecoder{events: make([]Event, 0, min(int64(q.MaxEvents), max(0, q.Until-q.After)))}
+	rows := rowDecoder{events: slices.Grow(q.Into[:0], int(min(int64(q.MaxEvents), max(0, q.Until-q.After))))}
 	steps := []struct {
 		query   string
 		args    sqldb.Args
@@ -91,7 +96,7 @@ func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, er
 		return Page{}, err
 	}
 	if rows.cut && len(rows.events) == 0 {
-		q.MaxEvents = max(1, min(q.MaxEvents/2, q.MaxBodyBytes/rows.largest))
+		q.MaxEvents = max(1, min(q.MaxEvents/2, q.MaxBodyBytes/max(rows.largest, leastShare)))
 		return s.readPostgres(ctx, q, tip)
 	}
 	page.Events = rows.events
@@ -113,7 +118,7 @@ func (d *rowDecoder) add(row [][]byte) error {
 	hasBody := len(row) > 6 && row[7] != nil
 	if hasBody {
 		d.largest = max(d.largest, int(binary.BigEndian.Uint32(row[7])))
-		d.cut = d.cut || row[8] == nil && row[9] == nil
+		d.cut = d.cut || len(row) == 8 || row[8] == nil && row[9] == nil
 	}
 	if d.cut {
 		return nil

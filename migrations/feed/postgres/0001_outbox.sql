@@ -162,6 +162,9 @@ begin
   if current_setting('transaction_isolation') <> 'read committed' then
     raise 'outfeed: a pass must run in a READ COMMITTED transaction';
   end if;
+  if current_setting('transaction_timeout', true) <> '0' then -- PostgreSQL 17 and later
+    perform set_config('transaction_timeout', '0', true);
+  end if;
   perform pg_advisory_xact_lock(1869968486, 'outfeed.events'::regclass::oid::integer);
   snapshot := pg_current_snapshot();
   select * into feed, epoch, head, stamp, prunes, erasures, tracks from outfeed.tip();
@@ -212,3 +215,23 @@ begin
   end if;
 end $$;
 revoke all on function outfeed.pass from public;
+
+-- The first events after an id, for a pass to bring back with it. They stay within 16 KiB, which a socket
+-- takes whether or not its client is reading, so sending them cannot prolong the numbering lock.
+create function outfeed.peek(after_id bigint) returns table (
+  id bigint, micros bigint, entity_type text, entity_id text, event_type text, tenant_id text,
+  content_type text, payload_hex text, metadata text
+) language plpgsql stable set enable_seqscan = off set enable_sort = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+  room integer := 16384;
+begin
+  for id, micros, entity_type, entity_id, event_type, tenant_id, content_type, payload_hex, metadata in
+    select e.id, extract(epoch from e.time) * 1000000, e.entity_type, e.entity_id, e.event_type, e.tenant_id, e.content_type,
+           case when e.body_bytes > 8192 then repeat('0', 16384) else encode(e.payload, 'hex') end, e.metadata
+    from outfeed.events e where e.id > after_id order by e.id limit 256
+  loop
+    room := room - 72 - octet_length(concat(entity_type, entity_id, event_type, tenant_id, content_type, payload_hex, metadata));
+    exit when room < 0;
+    return next;
+  end loop;
+end $$;
