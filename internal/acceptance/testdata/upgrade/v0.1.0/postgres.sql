@@ -264,6 +264,9 @@ begin
   if current_setting('transaction_isolation') <> 'read committed' then
     raise 'outfeed: a pass must run in a READ COMMITTED transaction';
   end if;
+  if current_setting('transaction_timeout', true) <> '0' then -- PostgreSQL 17 and later
+    perform set_config('transaction_timeout', '0', true);
+  end if;
   perform pg_advisory_xact_lock(1869968486, '"outfeed".events'::regclass::oid::integer);
   snapshot := pg_current_snapshot();
   select * into feed, epoch, head, stamp, prunes, erasures, tracks from "outfeed".tip();
@@ -312,6 +315,32 @@ begin
       from "outfeed".events e order by e.id desc limit 1;
     end if;
   end if;
+end $$;
+
+
+--
+-- Name: peek(bigint); Type: FUNCTION; Schema: outfeed; Owner: -
+--
+
+CREATE FUNCTION outfeed.peek(after_id bigint) RETURNS TABLE(id bigint, micros bigint, entity_type text, entity_id text, event_type text, tenant_id text, content_type text, payload_hex text, metadata text)
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_sort TO 'off'
+    SET jit TO 'off'
+    SET plan_cache_mode TO 'force_generic_plan'
+    AS $$
+declare
+  room integer := 16384;
+begin
+  for id, micros, entity_type, entity_id, event_type, tenant_id, content_type, payload_hex, metadata in
+    select e.id, extract(epoch from e.time) * 1000000, e.entity_type, e.entity_id, e.event_type, e.tenant_id, e.content_type,
+           case when e.body_bytes > 8192 then repeat('0', 16384) else encode(e.payload, 'hex') end, e.metadata
+    from "outfeed".events e where e.id > after_id order by e.id limit 256
+  loop
+    room := room - 72 - octet_length(concat(entity_type, entity_id, event_type, tenant_id, content_type, payload_hex, metadata));
+    exit when room < 0;
+    return next;
+  end loop;
 end $$;
 
 
@@ -706,8 +735,8 @@ CREATE TABLE public.users (
 --
 
 COPY outfeed.checkpoints (consumer, event_id, cursor, moved_at) FROM stdin;
-billing	5	Acj0k53vh_CgDgUFnrSAlMbBmfEE7v71yY3vmAMFANGOUVw	2026-12-25 17:42:32.201536+00
-copy	5	Acj0k53vh_CgDgUFnrSAlMbBmfEE7v71yY3vmAMBALXilFg	2026-12-25 17:42:32.520858+00
+billing	5	AYvK57yo17uFDwUFxrmDx6ONu6oLmJqdrZDvmAMFAJOyyiM	2026-12-25 17:54:57.3367+00
+copy	5	AYvK57yo17uFDwUFxrmDx6ONu6oLmJqdrZDvmAMAAO7FPmY	2026-12-25 17:54:57.764382+00
 \.
 
 
@@ -716,7 +745,7 @@ copy	5	Acj0k53vh_CgDgUFnrSAlMbBmfEE7v71yY3vmAMBALXilFg	2026-12-25 17:42:32.52085
 --
 
 COPY outfeed.dead_letters (consumer, event_id, "time", entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata, error, attempts, failed_at, retry) FROM stdin;
-billing	4	2026-12-25 17:42:32.113137+00	file	a'b\n	stored	acme	application/octet-stream	\\x00ff5c	{"origin":"Zürich"}	no price for files	1	2026-12-25 17:42:32.196276+00	f
+billing	4	2026-12-25 17:54:57.219004+00	file	a'b\n	stored	acme	application/octet-stream	\\x00ff5c	{"origin":"Zürich"}	no price for files	1	2026-12-25 17:54:57.331939+00	f
 \.
 
 
@@ -725,7 +754,7 @@ billing	4	2026-12-25 17:42:32.113137+00	file	a'b\n	stored	acme	application/octet
 --
 
 COPY outfeed.epochs (n, token, first_id, "time") FROM stdin;
-1	351955924266523166	1	2026-12-25 17:42:31.945265+00
+1	816537373425851590	1	2026-12-25 17:54:57.047556+00
 \.
 
 
@@ -734,10 +763,10 @@ COPY outfeed.epochs (n, token, first_id, "time") FROM stdin;
 --
 
 COPY outfeed.events (id, "time", high_time, entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata) FROM stdin;
-1	2026-12-25 17:42:32.017662+00	2026-12-25 17:42:32.017662+00	user	1	snapshot	acme	application/json	\\x7b226964223a312c226e616d65223a22416461227d	\N
-3	2026-12-25 17:42:32.112442+00	2026-12-25 17:42:32.112442+00	user	2	created	acme	application/json	\\x7b226964223a322c226e616d65223a225a6fc3ab227d	\N
-4	2026-12-25 17:42:32.113137+00	2026-12-25 17:42:32.113137+00	file	a'b\n	stored	acme	application/octet-stream	\\x00ff5c	{"origin":"Zürich"}
-5	2026-12-25 17:42:32.17547+00	2026-12-25 17:42:32.17547+00	meter	01a2ae4c-17ea-75e5-82e7-76b1db1ca784	published		application/json	\\x7b226b6579223a20226669727374222c202272656164696e67223a20393030373139393235343734303939337d	{"grpc.attr.idempotency_key":"first","grpc.content_type":"application/json","grpc.method":"PublishStream","grpc.peer":"127.0.0.1:54824","grpc.stream":"meter"}
+1	2026-12-25 17:54:57.159366+00	2026-12-25 17:54:57.159366+00	user	1	snapshot	acme	application/json	\\x7b226964223a312c226e616d65223a22416461227d	\N
+3	2026-12-25 17:54:57.218031+00	2026-12-25 17:54:57.218031+00	user	2	created	acme	application/json	\\x7b226964223a322c226e616d65223a225a6fc3ab227d	\N
+4	2026-12-25 17:54:57.219004+00	2026-12-25 17:54:57.219004+00	file	a'b\n	stored	acme	application/octet-stream	\\x00ff5c	{"origin":"Zürich"}
+5	2026-12-25 17:54:57.306904+00	2026-12-25 17:54:57.306904+00	meter	01a2ae57-7690-77dd-bf0d-e2f0cd7fd25d	published		application/json	\\x7b226b6579223a20226669727374222c202272656164696e67223a20393030373139393235343734303939337d	{"grpc.attr.idempotency_key":"first","grpc.content_type":"application/json","grpc.method":"PublishStream","grpc.peer":"127.0.0.1:51596","grpc.stream":"meter"}
 \.
 
 
@@ -746,7 +775,7 @@ COPY outfeed.events (id, "time", high_time, entity_type, entity_id, event_type, 
 --
 
 COPY outfeed.feed (id, pruned_head, prunes, erasures, tracks) FROM stdin;
-1027313566625364552	5	1798220552310038	0	1
+1083941145242363147	5	1798221297462741	0	1
 \.
 
 
@@ -755,7 +784,7 @@ COPY outfeed.feed (id, pruned_head, prunes, erasures, tracks) FROM stdin;
 --
 
 COPY outfeed.floors (entity_type, tenant_id, compacted, id, prunes) FROM stdin;
-session		f	2	1798220552310038
+session		f	2	1798221297462741
 \.
 
 
@@ -795,8 +824,8 @@ COPY outfeed.mirror_unseen (consumer, row_key) FROM stdin;
 --
 
 COPY outfeed.pending (xid, seq, "time", entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata) FROM stdin;
-67515	5	2026-12-25 17:42:32.570997+00	user	1	updated	acme	application/json	\\x7b226964223a312c226e616d65223a224772616365227d	\N
-67516	6	2026-12-25 17:42:32.571617+00	order	42	paid		\N	\\x7b22746f74616c223a31327d	{"by":"card"}
+67686	5	2026-12-25 17:54:57.808242+00	user	1	updated	acme	application/json	\\x7b226964223a312c226e616d65223a224772616365227d	\N
+67687	6	2026-12-25 17:54:57.810342+00	order	42	paid		\N	\\x7b22746f74616c223a31327d	{"by":"card"}
 \.
 
 
@@ -814,10 +843,10 @@ session	expired	2
 --
 
 COPY outfeed.reports (role, owner, name, session, report, seen, expires) FROM stdin;
-consumer		billing	4JZ47CKJR7IBH7WSFBLRPZCRLF	{"checkpoint":5,"moved":"2026-12-25T17:42:32.202685401Z","subscribed":false}	1798220552210	1798220552210
-connector	sink	copy	ZAKMJMVER4AVAO7SZB2KX5ZWFY	{"id":"copy","kind":"mirror","state":"running","since":"2026-12-25T17:42:32.439919418Z"}	1798220552536	1798220552536
-connector	source	ingest	YQ7M4LLXMPGDVR4MEWXXQE2KXE	{"id":"ingest","kind":"grpc","state":"running","since":"2026-12-25T17:42:32.439945057Z"}	1798220552536	1798220552536
-consumer		copy	BZSKGKUFG7EBADJCVHGEPQIR33	{"types":["user"],"checkpoint":5,"moved":"2026-12-25T17:42:32.53509801Z","subscribed":false}	1798220552539	1798220552539
+consumer		billing	MKX7MIATV3VXS4CSJPOGJXTVW4	{"checkpoint":5,"moved":"2026-12-25T17:54:57.338417315Z","subscribed":false}	1798221297346	1798221297346
+connector	sink	copy	F3HGAQSYSL4NTPNQDV5JV5NCSD	{"id":"copy","kind":"mirror","state":"standby","since":"2026-12-25T17:54:57.636776204Z"}	1798221297775	1798221297775
+connector	source	ingest	HBNYZFSXTOSZR7Z4NNFMM4WQTK	{"id":"ingest","kind":"grpc","state":"running","since":"2026-12-25T17:54:57.636733835Z"}	1798221297775	1798221297775
+consumer		copy	YT3OB7APL3MA4FQHWJ7GHRKJCU	{"types":["user"],"checkpoint":5,"moved":"2026-12-25T17:54:57.77455077Z","subscribed":false}	1798221297778	1798221297778
 \.
 
 
@@ -826,7 +855,7 @@ consumer		copy	BZSKGKUFG7EBADJCVHGEPQIR33	{"types":["user"],"checkpoint":5,"move
 --
 
 COPY outfeed.server (epoch, started, file) FROM stdin;
-351955924266523166	2026-12-25 15:56:44.539698+00	base/102788/102832
+816537373425851590	2026-12-25 15:56:44.539698+00	base/103535/103579
 \.
 
 
@@ -843,7 +872,7 @@ COPY outfeed.sink_leases (name, holder, expires) FROM stdin;
 --
 
 COPY outfeed.source_keys (digest, expires) FROM stdin;
-34c38bdc9f56e21a301aeae24584734d	1798306952172
+34c38bdc9f56e21a301aeae24584734d	1798307697304
 \.
 
 
@@ -876,7 +905,7 @@ COPY outfeed.source_rejects (id, "time", source, partition, cause, payload) FROM
 --
 
 COPY outfeed.tracks (entity_type, definition, history, no_backfill, backfill, step, check_until, checked, last_key, rows_done, finished_at) FROM stdin;
-user	{"schema":"public","name":"users","key":[{"name":"id","kind":"integer","type":"pg_catalog.int4"}],"columns":[{"name":"id","kind":"integer","type":"pg_catalog.int4"},{"name":"name","kind":"text","type":"pg_catalog.text"}],"tenant":{"name":"org","kind":"text","type":"pg_catalog.text"},"soft_delete":{"name":"deleted_at","kind":"local_time","type":"pg_catalog.\\"timestamp\\""},"operators":"pg_catalog, pg_temp"}	t	f	finished	287517755193235514	0	0	k1	1	1
+user	{"schema":"public","name":"users","key":[{"name":"id","kind":"integer","type":"pg_catalog.int4"}],"columns":[{"name":"id","kind":"integer","type":"pg_catalog.int4"},{"name":"name","kind":"text","type":"pg_catalog.text"}],"tenant":{"name":"org","kind":"text","type":"pg_catalog.text"},"soft_delete":{"name":"deleted_at","kind":"local_time","type":"pg_catalog.\\"timestamp\\""},"operators":"pg_catalog, pg_temp"}	t	f	finished	623317083042673039	0	0	k1	1	1
 \.
 
 

@@ -21,7 +21,7 @@ CREATE TABLE outfeed_feed (
   erasures    integer not null default 0,
   tracks      integer not null default 0
 );
-INSERT INTO outfeed_feed VALUES(44155317791506847,5,1798220553117728,0,1);
+INSERT INTO outfeed_feed VALUES(260704755017318847,5,1798221298446679,0,1);
 CREATE TABLE outfeed_events (
   id           integer primary key autoincrement,
   time         integer not null,
@@ -34,21 +34,21 @@ CREATE TABLE outfeed_events (
   payload      blob,
   metadata     text -- a JSON object of strings
 );
-INSERT INTO outfeed_events VALUES(1,1798220552928000,1798220552928000,'user','1','snapshot','acme','application/json',X'7b226964223a312c226e616d65223a22416461227d',NULL);
-INSERT INTO outfeed_events VALUES(3,1798220552951000,1798220552951000,'user','2','created','acme','application/json',X'7b226964223a322c226e616d65223a225a6fc3ab227d',NULL);
-INSERT INTO outfeed_events VALUES(4,1798220552952000,1798220552952000,'file',replace('a''b\n','\n',char(10)),'stored','acme','application/octet-stream',X'00ff5c','{"origin":"Zürich"}');
-INSERT INTO outfeed_events VALUES(5,1798220553029000,1798220553029000,'meter','01a2ae4c-1b42-7016-95b0-dd545de233e2','published','','application/json',X'7b226b6579223a20226669727374222c202272656164696e67223a20393030373139393235343734303939337d','{"grpc.attr.idempotency_key":"first","grpc.content_type":"application/json","grpc.method":"PublishStream","grpc.peer":"127.0.0.1:37988","grpc.stream":"meter"}');
-INSERT INTO outfeed_events VALUES(6,1798220553277000,1798220553277000,'user','1','updated','acme','application/json',X'7b226964223a312c226e616d65223a224772616365227d',NULL);
-INSERT INTO outfeed_events VALUES(7,1798220553278000,1798220553278000,'order','42','paid','',NULL,X'7b22746f74616c223a31327d','{"by":"card"}');
+INSERT INTO outfeed_events VALUES(1,1798221298241000,1798221298241000,'user','1','snapshot','acme','application/json',X'7b226964223a312c226e616d65223a22416461227d',NULL);
+INSERT INTO outfeed_events VALUES(3,1798221298270000,1798221298270000,'user','2','created','acme','application/json',X'7b226964223a322c226e616d65223a225a6fc3ab227d',NULL);
+INSERT INTO outfeed_events VALUES(4,1798221298272000,1798221298272000,'file',replace('a''b\n','\n',char(10)),'stored','acme','application/octet-stream',X'00ff5c','{"origin":"Zürich"}');
+INSERT INTO outfeed_events VALUES(5,1798221298340000,1798221298340000,'meter','01a2ae57-7aa2-774b-aee0-d93b7db08af3','published','','application/json',X'7b226b6579223a20226669727374222c202272656164696e67223a20393030373139393235343734303939337d','{"grpc.attr.idempotency_key":"first","grpc.content_type":"application/json","grpc.method":"PublishStream","grpc.peer":"127.0.0.1:57440","grpc.stream":"meter"}');
+INSERT INTO outfeed_events VALUES(6,1798221298663000,1798221298663000,'user','1','updated','acme','application/json',X'7b226964223a312c226e616d65223a224772616365227d',NULL);
+INSERT INTO outfeed_events VALUES(7,1798221298664000,1798221298664000,'order','42','paid','',NULL,X'7b22746f74616c223a31327d','{"by":"card"}');
 CREATE TABLE outfeed_epochs (
   n        integer primary key,
   token    integer not null,
   first_id integer not null,
   time     text not null default current_timestamp
 );
-INSERT INTO outfeed_epochs VALUES(1,848674368681883525,1,'2026-12-25 17:42:32');
-INSERT INTO outfeed_epochs VALUES(2,11130759382538389,1,'2026-12-25 17:42:32');
-INSERT INTO outfeed_epochs VALUES(3,461728206358022644,6,'2026-12-25 17:42:33');
+INSERT INTO outfeed_epochs VALUES(1,213857929216565496,1,'2026-12-25 17:54:58');
+INSERT INTO outfeed_epochs VALUES(2,443263332994388892,1,'2026-12-25 17:54:58');
+INSERT INTO outfeed_epochs VALUES(3,659861721166560794,6,'2026-12-25 17:54:58');
 CREATE TABLE outfeed_floors (
   entity_type text not null,
   tenant_id   text not null,
@@ -57,7 +57,7 @@ CREATE TABLE outfeed_floors (
   prunes      integer not null, -- outfeed_feed.prunes at the last drop
   primary key (entity_type, tenant_id, compacted)
 );
-INSERT INTO outfeed_floors VALUES('session','',0,2,1798220553117728);
+INSERT INTO outfeed_floors VALUES('session','',0,2,1798221298446679);
 CREATE TABLE outfeed_prune_marks (
   entity_type text not null,
   step        text not null,
@@ -80,7 +80,7 @@ CREATE TABLE outfeed_tracks (
   rows_done   integer not null default 0,
   finished_at integer not null default 0
 );
-INSERT INTO outfeed_tracks VALUES('user','{"name":"users","key":[{"name":"id","type":"rowid"}],"columns":[{"name":"id","type":"rowid"},{"name":"name","type":"text"}],"tenant":{"name":"org","type":"text"},"soft_delete":{"name":"deleted_at","kind":"time","type":"numeric"},"unique":[[{"name":"id","collation":"BINARY"}]]}',1,0,'finished',3396420183788758172,0,0,'n1',1,1);
+INSERT INTO outfeed_tracks VALUES('user','{"name":"users","key":[{"name":"id","type":"rowid"}],"columns":[{"name":"id","type":"rowid"},{"name":"name","type":"text"}],"tenant":{"name":"org","type":"text"},"soft_delete":{"name":"deleted_at","kind":"time","type":"numeric"},"unique":[[{"name":"id","collation":"BINARY"}]]}',1,0,'finished',7997704617133942626,0,0,'n1',1,1);
 CREATE TABLE outfeed_gaps (entity_type text primary key);
 CREATE TABLE outfeed_collisions (
   entity_type text not null,
@@ -97,10 +97,10 @@ CREATE TABLE outfeed_reports (
   expires integer not null, -- when the copy counts as gone, unless its server writes again
   primary key (role, owner, name, session)
 );
-INSERT INTO outfeed_reports VALUES('consumer','','billing','62ISG5H3M3Y7ZIUXAKUHX7QLLJ','{"checkpoint":5,"moved":"2026-12-25T17:42:33.050144014Z","subscribed":false}',1798220553055,1798220553055);
-INSERT INTO outfeed_reports VALUES('connector','source','ingest','2UDKT4C22D64C2NXF5BJRSZXNC','{"id":"ingest","kind":"grpc","state":"running","since":"2026-12-25T17:42:33.195372833Z"}',1798220553259,1798220553259);
-INSERT INTO outfeed_reports VALUES('connector','sink','copy','WWMNW7TKWNLUU33SUCP6YXR33M','{"id":"copy","kind":"mirror","state":"running","since":"2026-12-25T17:42:33.195385637Z"}',1798220553259,1798220553259);
-INSERT INTO outfeed_reports VALUES('consumer','','copy','SEOMXEO6AH65VX42I6ZI3Y5HXP','{"types":["user"],"checkpoint":5,"moved":"2026-12-25T17:42:33.260145848Z","subscribed":false}',1798220553264,1798220553264);
+INSERT INTO outfeed_reports VALUES('consumer','','billing','62Z5EGL6ECE4GJRU4C7EXCL3KE','{"checkpoint":5,"moved":"2026-12-25T17:54:58.361925943Z","subscribed":false}',1798221298365,1798221298365);
+INSERT INTO outfeed_reports VALUES('connector','source','ingest','NEYKKTYBUGZJAWXMA4CLFGYA4X','{"id":"ingest","kind":"grpc","state":"running","since":"2026-12-25T17:54:58.538532833Z"}',1798221298646,1798221298646);
+INSERT INTO outfeed_reports VALUES('connector','sink','copy','MAYVL23SN3DAUPSJVPIJ6ZMZYY','{"id":"copy","kind":"mirror","state":"running","since":"2026-12-25T17:54:58.538543443Z","checkpoint":3,"head":5}',1798221298646,1798221298646);
+INSERT INTO outfeed_reports VALUES('consumer','','copy','EUSJ3QXBC27NQYRV653VLO3LLE','{"types":["user"],"checkpoint":5,"moved":"2026-12-25T17:54:58.647770758Z","subscribed":false}',1798221298651,1798221298651);
 CREATE TABLE outfeed_source_offsets (
   source    text not null,
   partition text not null,
@@ -117,7 +117,7 @@ CREATE TABLE outfeed_source_keys (
   digest  text primary key,
   expires integer not null
 ) without rowid;
-INSERT INTO outfeed_source_keys VALUES('34c38bdc9f56e21a301aeae24584734d',1798306953025);
+INSERT INTO outfeed_source_keys VALUES('34c38bdc9f56e21a301aeae24584734d',1798307698338);
 CREATE TABLE outfeed_source_rejects (
   id        integer primary key,
   time      text not null default current_timestamp,
@@ -132,8 +132,8 @@ CREATE TABLE outfeed_checkpoints (
   cursor   text not null,
   moved_at integer not null
 );
-INSERT INTO outfeed_checkpoints VALUES('copy',5,'AZ-Dof_w4LdOBQWVsc743eviE4iLqsqN75gDAAA4dNnW',1798220553205134);
-INSERT INTO outfeed_checkpoints VALUES('billing',5,'AZ-Dof_w4LdOBQWVsc743eviE4iLqsqN75gDBQBFAy2T',1798220553048837);
+INSERT INTO outfeed_checkpoints VALUES('copy',5,'Ab-DwND-so3PAwUFnKfYiPK0spMGoKHcrZDvmAMAAAwPrzA',1798221298540329);
+INSERT INTO outfeed_checkpoints VALUES('billing',5,'Ab-DwND-so3PAwUFnKfYiPK0spMGoKHcrZDvmAMFAHF4W3U',1798221298360413);
 CREATE TABLE outfeed_dead_letters (
   consumer     text not null,
   event_id     integer not null,
@@ -151,7 +151,7 @@ CREATE TABLE outfeed_dead_letters (
   retry        integer not null default false, -- an operator has asked for another attempt
   primary key (consumer, event_id, time)
 );
-INSERT INTO outfeed_dead_letters VALUES('billing',4,1798220552952000,'file',replace('a''b\n','\n',char(10)),'stored','acme','application/octet-stream',X'00ff5c','{"origin":"Zürich"}','no price for files',1,1798220553047529,0);
+INSERT INTO outfeed_dead_letters VALUES('billing',4,1798221298272000,'file',replace('a''b\n','\n',char(10)),'stored','acme','application/octet-stream',X'00ff5c','{"origin":"Zürich"}','no price for files',1,1798221298359183,0);
 CREATE TABLE outfeed_sink_leases (
   name    text primary key,
   holder  text not null,
