@@ -56,6 +56,17 @@ test-services: examples/sidecar-node/node_modules ## Run the tests that need Mon
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres \
 	$(gotest) -tags services -run 'Mongo|NATS|Node' ./connector/suite ./connector/natssink ./connector/projector/mongotarget
 
+.PHONY: test-versions
+POSTGRES ?= 14 18
+test-versions: ## Run the store's and the feed's tests on other versions of PostgreSQL, from conda-forge (POSTGRES="14 18")
+	@scripts/need pgbouncer sqlite3
+	for version in $(POSTGRES); do \
+		prefix=$(dir $(TOOLS))postgresql-$$version; \
+		[ -x $$prefix/bin/initdb ] || micromamba create -q -y -p $$prefix -c conda-forge postgresql=$$version; \
+		$$prefix/bin/postgres --version; \
+		OUTFEED_TEST_POSTGRES= OUTFEED_TEST_PG_BIN=$$prefix/bin scripts/with-postgres $(gotest) ./store ./migrations ./feed; \
+	done
+
 FAULTS ?= 200
 EVENTS ?= 1000000
 SEED ?= 1

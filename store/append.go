@@ -1,10 +1,9 @@
 package store
 
 import (
+	"encoding/hex"
 	"fmt"
 	"strings"
-
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
@@ -67,32 +66,27 @@ func insertStatements(d sqldb.Dialect) []string {
 }
 
 // insertArrays sends an array for each column, so that the statement is as quick to plan for any
-// number of events. The arrays go as text, which every driver can send.
+// number of events. The arrays go as text, which every driver can send; pgx's encoder for that
+// form took a third of an ingest commit.
 func (s *Store) insertArrays(exec func(string, ...any) error, events []Event, metadata []string) error {
-	var texts [5][]string
-	payloads := make([][]byte, len(events))
+	var arrays [7]strings.Builder
 	for i, e := range events {
-		for column, text := range [5]string{e.EntityType, e.EntityID, e.Type, e.TenantID, e.ContentType} {
-			texts[column] = append(texts[column], text)
+		for column, text := range [7]string{e.EntityType, e.EntityID, e.Type, e.TenantID, e.ContentType, hex.EncodeToString(e.Payload), metadata[i]} {
+			arrays[column].WriteString(`,"`)
+			_, _ = elementEscapes.WriteString(&arrays[column], text)
+			arrays[column].WriteByte('"')
 		}
-		payloads[i] = e.Payload
 	}
-	args, types := []any{texts[0], texts[1], texts[2], texts[3], texts[4], metadata[:len(events)], payloads}, pgtype.NewMap()
-	for i, values := range args {
-		oid := uint32(pgtype.TextArrayOID)
-		if i == len(args)-1 {
-			oid = pgtype.ByteaArrayOID
-		}
-		literal, err := types.Encode(oid, pgtype.TextFormatCode, values, nil)
-		if err != nil {
-			return err
-		}
-		args[i] = string(literal)
+	args := make([]any, len(arrays))
+	for column := range arrays {
+		args[column] = "{" + arrays[column].String()[1:] + "}"
 	}
-	return exec(s.db.Q(insertInto+`select a, b, c, d, nullif(e, ''), nullif(payload, ''), nullif(f, '')
-		from unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::bytea[])
-		with ordinality r (a, b, c, d, e, f, payload, n) order by n`), args...)
+	return exec(s.db.Q(insertInto+`select a, b, c, d, nullif(e, ''), decode(nullif(payload, ''), 'hex'), nullif(metadata, '')
+		from unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[], $6::text[], $7::text[])
+		with ordinality r (a, b, c, d, e, payload, metadata, n) order by n`), args...)
 }
+
+var elementEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 func orNull[T string | []byte](value T) any {
 	if len(value) == 0 {
