@@ -11,6 +11,7 @@ TEST_PROGRAMS += chromium
 TEST_PROGRAMS += node npm
 TEST_PROGRAMS += javac java protoc grpc_java_plugin struct.proto grpc.jar protobuf.jar netty.jar guava.jar gson.jar perfmark.jar annotation.jar
 TEST_PROGRAMS += curl docker-compose
+SERVICE_PROGRAMS := mongod nats-server
 
 # scripts/need links the programs that it installs here.
 TOOLS := $(shell scripts/need)
@@ -38,6 +39,10 @@ help: ## List the targets
 build: ## Build bin/outfeed
 	CGO_ENABLED=0 go build -trimpath -o bin/outfeed ./cmd/outfeed
 
+.PHONY: programs
+programs: ## Install every program that the tests need, ahead of them
+	@scripts/need $(TEST_PROGRAMS) $(SERVICE_PROGRAMS)
+
 examples/%/node_modules: examples/%/package-lock.json
 	@scripts/need node npm
 	npm ci --prefix $(@D) --ignore-scripts --no-audit --no-fund
@@ -51,7 +56,7 @@ test: ## Run the tests, installing what they need (PKG=./store/... narrows, RACE
 
 .PHONY: test-services
 test-services: examples/sidecar-node/node_modules ## Run the tests that need MongoDB, NATS or Node, installing them (RACE=1 detects races)
-	@scripts/need initdb mongod nats-server node npm
+	@scripts/need initdb $(SERVICE_PROGRAMS) node npm
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres \
 	$(gotest) -tags services -run 'Mongo|NATS|Node' ./connector/suite ./connector/natssink ./connector/projector/mongotarget
