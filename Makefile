@@ -97,7 +97,7 @@ SCALE ?= 1
 bench: build ## Run the benchmarks (BENCH=Replay narrows, SCALE=0.02 shrinks, CHART=FILE draws the peers)
 	@scripts/need nats-server
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/outfeed" OUTFEED_BENCH_CHART="$(abspath $(CHART))" OUTFEED_TEST_PG_FSYNC=on OUTFEED_BENCH_SCALE=$(SCALE) \
-	scripts/with-postgres go test -C bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0
+	scripts/with-postgres go test -C bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 -v
 
 lint: ## Run golangci-lint on every module (PKG narrows)
 	@scripts/need golangci-lint

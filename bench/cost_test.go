@@ -39,7 +39,7 @@ func BenchmarkTrigger(b *testing.B) {
 }
 
 func BenchmarkNumbering(b *testing.B) {
-	db, n := dbtest.Open(b, dbtest.PostgresURL(b)), scaled(500_000)
+	db, n := dbtest.Open(b, dbtest.PostgresURL(b)), scaled(200_000)
 	f := feedkit.Open(b, db, feed.Config{})
 	must(b, db.Exec(`insert into outfeed.pending (entity_type, entity_id, event_type, tenant_id)
 		select 'order', (random() * 1e6)::int, 'updated', 'tenant-' || n % 50 from generate_series(1, ?::int) n`, n).Error)

@@ -1,6 +1,9 @@
 package feed
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // HoldReads takes one connection of the readers' share until release is called.
 func HoldReads(f *Feed) (release func()) {
@@ -10,3 +13,6 @@ func HoldReads(f *Feed) (release func()) {
 
 // HasPassed reports whether the feed has run a pass that found events.
 func HasPassed(f *Feed) bool { return f.tail.view.Load().tip.Head > 0 }
+
+// SetStepTimeout sets the next step's deadline.
+func SetStepTimeout(f *Feed, d time.Duration) { f.tail.timeout = d }

@@ -100,7 +100,7 @@ func (t *tail) sync(ctx context.Context) (*view, error) {
 	}
 	if t.finished < want {
 		n, began, before := t.started.Add(1), time.Now(), t.view.Load()
-		err := t.step(ctx)
+		err := t.patientStep(ctx)
 		if err != nil && ctx.Err() != nil {
 			return nil, err // says nothing about the database
 		}
@@ -132,6 +132,17 @@ func (t *tail) ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	return t.pool.PingContext(ctx)
+}
+
+// patientStep repeats a step that outlasted its deadline, for as long as the database answers.
+func (t *tail) patientStep(ctx context.Context) error {
+	for {
+		timeout := t.timeout
+		if err := t.step(ctx); err == nil || t.timeout == timeout || t.ping(ctx) != nil {
+			return err
+		}
+		t.log.WarnContext(ctx, "numbering is taking long, as with a large backlog; trying again", "deadline", t.timeout)
+	}
 }
 
 // step runs one pass and publishes its view.
