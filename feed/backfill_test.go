@@ -218,3 +218,15 @@ func TestBackfillBuriesAMovedRowBehindAnAppendedEvent(t *testing.T) {
 		r.expect("deleted 1@old", "snapshot 1@new")
 	})
 }
+
+func TestBackfillsEndIsLoggedThoughACheckSeesItFirst(t *testing.T) {
+	captureOnEach(t, func(r *captureRig) {
+		r.exec(createItems, `insert into items (id) values (1)`)
+		r.track("items", itemsTable())
+		feed.StepCheckingTracks(r.Context(), r.feed, 6)
+		r.expect("snapshot 1")
+		if !r.hasLogged("finished a backfill") {
+			r.Error("the end of the backfill was not logged")
+		}
+	})
+}

@@ -16,3 +16,12 @@ func HasPassed(f *Feed) bool { return f.tail.view.Load().tip.Head > 0 }
 
 // SetStepTimeout sets the next step's deadline.
 func SetStepTimeout(f *Feed, d time.Duration) { f.tail.timeout = d }
+
+// StepCheckingTracks takes steps of Run's work on tracked tables, with a check of them before each.
+func StepCheckingTracks(ctx context.Context, f *Feed, steps int) {
+	w := watcher{f: f}
+	for range steps {
+		w.checked = time.Time{}
+		w.step(ctx)
+	}
+}

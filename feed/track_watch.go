@@ -67,7 +67,7 @@ func (w *watcher) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	problems := map[string]string{}
+	problems, wasRunning := map[string]string{}, w.running
 	w.running = nil
 	for _, h := range all {
 		switch problems[h.Type] = h.Problem; h.Problem {
@@ -84,7 +84,8 @@ func (w *watcher) check(ctx context.Context) error {
 		if done.Changed {
 			w.f.log.Info("adapted to a change in a tracked table", "type", h.Type, "backfill_started", done.Backfill)
 		}
-		if !h.Broken && (done.Backfill || h.Backfill.Status == BackfillRunning) {
+		// A backfill that has just ended stays for the step that reports it.
+		if !h.Broken && (done.Backfill || h.Backfill.Status == BackfillRunning || slices.Contains(wasRunning, h.Type)) {
 			w.running = append(w.running, h.Type)
 		}
 	}
