@@ -19,10 +19,8 @@ const (
 // Append validates every event, then inserts them in order through exec, which must run its statements
 // in the caller's transaction. One event takes one statement.
 func (s *Store) Append(exec func(query string, args ...any) error, events []Event) error {
-	metadata := make([]string, len(events))
 	for i := range events {
-		var err error
-		if metadata[i], err = events[i].check(); err != nil {
+		if err := events[i].Validate(); err != nil {
 			if len(events) > 1 {
 				return fmt.Errorf("events[%d]: %w", i, err)
 			}
@@ -38,18 +36,18 @@ func (s *Store) Append(exec func(query string, args ...any) error, events []Even
 		if s.db.Postgres && n > 1 {
 			insert = s.insertArrays
 		}
-		if err := insert(exec, events[:n], metadata); err != nil {
+		if err := insert(exec, events[:n]); err != nil {
 			return fmt.Errorf("appending to the outbox: %w", err)
 		}
-		events, metadata = events[n:], metadata[n:]
+		events = events[n:]
 	}
 	return nil
 }
 
-func (s *Store) insertRows(exec func(string, ...any) error, events []Event, metadata []string) error {
+func (s *Store) insertRows(exec func(string, ...any) error, events []Event) error {
 	args := make([]any, 0, 7*len(events))
-	for i, e := range events {
-		args = append(args, e.EntityType, e.EntityID, e.Type, e.TenantID, orNull(e.ContentType), orNull(e.Payload), orNull(metadata[i]))
+	for _, e := range events {
+		args = append(args, e.EntityType, e.EntityID, e.Type, e.TenantID, orNull(e.ContentType), orNull(e.Payload), orNull(encodeMetadata(e.Metadata)))
 	}
 	return exec(s.inserts()[len(events)-1], args...)
 }
@@ -68,10 +66,10 @@ func insertStatements(d sqldb.Dialect) []string {
 // insertArrays sends an array for each column, so that the statement is as quick to plan for any
 // number of events. The arrays go as text, which every driver can send; pgx's encoder for that
 // form took a third of an ingest commit.
-func (s *Store) insertArrays(exec func(string, ...any) error, events []Event, metadata []string) error {
+func (s *Store) insertArrays(exec func(string, ...any) error, events []Event) error {
 	var arrays [7]strings.Builder
-	for i, e := range events {
-		for column, text := range [7]string{e.EntityType, e.EntityID, e.Type, e.TenantID, e.ContentType, hex.EncodeToString(e.Payload), metadata[i]} {
+	for _, e := range events {
+		for column, text := range [7]string{e.EntityType, e.EntityID, e.Type, e.TenantID, e.ContentType, hex.EncodeToString(e.Payload), encodeMetadata(e.Metadata)} {
 			arrays[column].WriteString(`,"`)
 			_, _ = elementEscapes.WriteString(&arrays[column], text)
 			arrays[column].WriteByte('"')

@@ -105,6 +105,7 @@ func testInvalidEvents(t *testing.T, o *outbox) {
 		"Metadata key is not valid":   func(e *store.Event) { e.Metadata = map[string]string{"\xc3": ""} },
 		"Metadata value contains NUL": func(e *store.Event) { e.Metadata = map[string]string{"k": "\x00"} },
 		"Metadata has 65544 bytes":    func(e *store.Event) { e.Metadata = map[string]string{"k": strings.Repeat("v", 65536)} },
+		"Metadata has 65540 bytes":    func(e *store.Event) { e.Metadata = map[string]string{"k": strings.Repeat("\x01", 10922)} },
 	}
 	tx := o.begin()
 	for message, spoil := range bad {

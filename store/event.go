@@ -43,13 +43,7 @@ type Event struct {
 
 // Validate returns the error that Append would refuse the event with. It names the field.
 func (e *Event) Validate() error {
-	_, err := e.check()
-	return err
-}
-
-// check validates the event and returns its metadata as it is stored.
-func (e *Event) check() (metadata string, err error) {
-	err = errors.Join(
+	err := errors.Join(
 		checkText("EntityType", e.EntityType, MaxNameBytes, true),
 		checkText("EntityID", e.EntityID, MaxEntityIDBytes, true),
 		checkText("Type", e.Type, MaxNameBytes, true),
@@ -58,24 +52,25 @@ func (e *Event) check() (metadata string, err error) {
 		checkSize("Payload", len(e.Payload), MaxPayloadBytes),
 	)
 	if e.EntityType == "*" {
-		return "", fmt.Errorf(`%w: EntityType is "*", which stands for every type`, ErrInvalidEvent)
+		return fmt.Errorf(`%w: EntityType is "*", which stands for every type`, ErrInvalidEvent)
 	}
 	if err != nil || len(e.Metadata) == 0 {
-		return "", err
+		return err
 	}
+	most := 2 // bytes of JSON, in which an escape takes up to six
 	for key, value := range e.Metadata {
 		if err := checkText("a Metadata key", key, MaxMetadataBytes, false); err != nil {
-			return "", err
+			return err
 		}
 		if err := checkText("a Metadata value", value, MaxMetadataBytes, false); err != nil {
-			return "", fmt.Errorf("%w (key %.64q)", err, key)
+			return fmt.Errorf("%w (key %.64q)", err, key)
 		}
+		most += 6 * (1 + len(key) + len(value))
 	}
-	text, err := json.Marshal(e.Metadata)
-	if err != nil {
-		return "", err
+	if most <= MaxMetadataBytes {
+		return nil
 	}
-	return string(text), checkSize("Metadata", len(text), MaxMetadataBytes)
+	return checkSize("Metadata", len(encodeMetadata(e.Metadata)), MaxMetadataBytes)
 }
 
 func checkText(field, text string, most int, required bool) error {
@@ -107,6 +102,15 @@ func (e *Event) Size() int {
 		size += 12 + len(key) + len(value)
 	}
 	return size
+}
+
+// encodeMetadata returns the stored form, which is empty for none.
+func encodeMetadata(metadata map[string]string) string {
+	if len(metadata) == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(metadata) // strings always encode
+	return string(text)
 }
 
 // decodeMetadata reads the stored form. Only a hand-written insert can store something else than an

@@ -29,21 +29,25 @@ func (s *Server) commitAll(ctx context.Context, q *queue) {
 }
 
 func (s *Server) commit(ctx context.Context, batch []message) error {
-	keys := make([]intake.Key, len(batch))
-	for i := range batch {
-		keys[i] = batch[i].key
+	keys, events := make([]intake.Key, len(batch)), make([]feed.Event, len(batch))
+	keyed := false
+	for i, m := range batch {
+		keys[i], events[i], keyed = m.key, m.event, keyed || m.key != ""
+	}
+	if !keyed {
+		return s.db.Append(ctx, s.feed, events)
 	}
 	return s.db.Commit(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		repeat, err := s.db.Claim(ctx, tx, keys, s.config.IdempotencyWindow)
 		if err != nil {
 			return err
 		}
-		events := make([]feed.Event, 0, len(batch))
-		for i := range batch {
+		fresh := make([]feed.Event, 0, len(events))
+		for i := range events {
 			if !repeat[i] {
-				events = append(events, batch[i].event)
+				fresh = append(fresh, events[i])
 			}
 		}
-		return s.feed.AppendSQL(ctx, tx, events...)
+		return s.feed.AppendSQL(ctx, tx, fresh...)
 	})
 }

@@ -17,14 +17,37 @@ import (
 
 func TestOKSurvivesACrashOfADatabaseThatCommitsAsynchronously(t *testing.T) {
 	server := dbtest.StartServer(t, "synchronous_commit=off", "wal_writer_delay=10s", "default_transaction_isolation=serializable")
-	r := start(t, dbtest.Open(t, server.URL), Config{})
-	dbtest.Exec(t, r.db, `checkpoint`)
-	want := numbered(4)
-	feedkit.Must(t, r.publish(want[0]))
-	_, err := r.open(want[1:]...).CloseAndRecv()
-	feedkit.Must(t, err)
-	server.Crash()
+	var want []*request
+	// A commit flushes all before it, so each kind is the last before a crash.
+	for _, m := range []*request{text("plain"), text("keyed", "idempotency_key", "k")} {
+		r := start(t, dbtest.Open(t, server.URL), Config{})
+		// The log may happen to be written anyway, so the setting is checked too.
+		dbtest.Exec(t, r.db, `create or replace function durable() returns trigger language plpgsql as $$ begin
+			if current_setting('synchronous_commit') <> 'on' then raise 'asynchronous commit'; end if; return null; end $$`,
+			`create or replace trigger durable after insert on outfeed.pending execute function durable()`, `checkpoint`)
+		feedkit.Must(t, r.publish(m))
+		server.Crash()
+		want = append(want, m)
+	}
 	start(t, dbtest.Open(t, server.URL), Config{}).expectPayloads(want...)
+}
+
+func TestOKHoweverTheHostConnects(t *testing.T) {
+	ways := map[string]func(t testing.TB, url string) string{"pgbouncer": dbtest.PgBouncer}
+	for _, mode := range []string{"cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol"} {
+		ways[mode] = func(t testing.TB, url string) string {
+			return dbtest.WithParam(t, url, "default_query_exec_mode", mode)
+		}
+	}
+	for name, via := range ways {
+		t.Run(name, func(t *testing.T) {
+			r, want := start(t, dbtest.Open(t, via(t, dbtest.PostgresURL(t))), Config{}), append([]*request{text("\x00'\\\xff")}, numbered(200)...)
+			feedkit.Must(t, r.publish(want[0]))
+			_, err := r.open(want[1:]...).CloseAndRecv()
+			feedkit.Must(t, err)
+			r.expectPayloads(want...)
+		})
+	}
 }
 
 func TestOKForAStreamMeansAllOfItInOrder(t *testing.T) {

@@ -1,0 +1,36 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// WithPgx lends fn the connection under the host's PostgreSQL pool, on which several statements can go
+// as one message. A connection that fn leaves in a transaction is discarded.
+func (d DB) WithPgx(ctx context.Context, fn func(*pgx.Conn) error) error {
+	conn, err := d.Pool.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	var result error
+	err = conn.Raw(func(driverConn any) error {
+		c, ok := driverConn.(interface{ Conn() *pgx.Conn })
+		if !ok {
+			return fmt.Errorf("the PostgreSQL driver is %T; Outfeed needs pgx, which gorm.io/driver/postgres uses by default", driverConn)
+		}
+		pg := c.Conn()
+		if result = fn(pg); pg.IsClosed() || pg.PgConn().TxStatus() != 'I' {
+			return driver.ErrBadConn // makes the pool discard it
+		}
+		return nil
+	})
+	if errors.Is(err, driver.ErrBadConn) {
+		err = nil
+	}
+	return errors.Join(result, err)
+}
