@@ -26,38 +26,64 @@ var (
 	eventFormats  = []int16{1, 1, 0, 0, 0, 0, 0, 1, 1, 0}
 )
 
-// readPostgres makes one round trip, and decodes the rows straight from the wire. tip is the
-// query for the page's PrunedAt and Tip.
+// readPostgres decodes a page straight from the wire. tip is the query for its PrunedAt and Tip.
 func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, error) {
+	// A page too long to leave each body its share is asked for only while events have none.
+	most := q.MaxEvents
+	if q.MaxBodyBytes > 0 {
+		most = min(most, max(1, q.MaxBodyBytes/leastShare))
+	}
+	if q.MaxEvents > most || q.MaxBodyBytes == 0 && q.MaxEvents >= leastPacked {
+		if page, ok, err := s.readPacked(ctx, q, tip); ok || err != nil {
+			return page, err
+		}
+	}
+	q.MaxEvents = most
+	return s.readRows(ctx, q, tip)
+}
+
+func (s *Store) readRows(ctx context.Context, q Query, tip string) (Page, error) {
 	columns, formats := thinColumns, eventFormats[:6]
 	if q.MaxBodyBytes > 0 {
 		// A running total costs the server more than the rest of the query. Instead each event has an
 		// equal share of the bytes, and the page ends before the first one that needs more.
-		columns += ", content_type, body_bytes"
-		switch share := q.MaxBodyBytes / q.MaxEvents; {
-		case q.MaxEvents == 1:
-			columns, formats = columns+", payload, metadata", eventFormats
-		case share >= leastShare:
-			columns += fmt.Sprintf(", case when body_bytes <= %[1]d then payload end, case when body_bytes <= %[1]d then metadata end", share)
-			formats = eventFormats
-		default: // a page this long is asked for only while events have no bodies
-			formats = eventFormats[:8]
+		bodies := "payload, metadata"
+		if q.MaxEvents > 1 {
+			bodies = fmt.Sprintf("case when body_bytes <= %[1]d then payload end, case when body_bytes <= %[1]d then metadata end", q.MaxBodyBytes/q.MaxEvents)
 		}
+		columns, formats = columns+", content_type, body_bytes, "+bodies, eventFormats
 	}
-	events, eventArgs := s.eventsSQL(q, columns)
-	floors, floorArgs := s.floorsSQL(q.After, q.Filter.Tenants)
-
-	var page Page
+	query, args := s.eventsSQL(q, columns)
 	rows := rowDecoder{events: slices.Grow(q.Into[:0], int(min(int64(q.MaxEvents), max(0, q.Until-q.After))))}
-	steps := []struct {
-		query   string
-		args    sqldb.Args
-		formats []int16
-		row     func([][]byte) error
-	}{
+	page, err := s.queryPage(ctx, q, tip, pageStep{query, args, formats, rows.add})
+	if err != nil {
+		return Page{}, err
+	}
+	if rows.cut && len(rows.events) == 0 {
+		q.MaxEvents = max(1, min(q.MaxEvents/2, q.MaxBodyBytes/max(rows.largest, leastShare)))
+		return s.readRows(ctx, q, tip)
+	}
+	page.Events = rows.events
+	page.finish(q, rows.cut, rows.largest)
+	return page, nil
+}
+
+// pageStep is one statement of a page's transaction.
+type pageStep struct {
+	query   string
+	args    sqldb.Args
+	formats []int16
+	row     func([][]byte) error
+}
+
+// queryPage runs events and reads the rest of the page, in one snapshot and one round trip.
+func (s *Store) queryPage(ctx context.Context, q Query, tip string, events pageStep) (Page, error) {
+	var page Page
+	floors, floorArgs := s.floorsSQL(q.After, q.Filter.Tenants)
+	steps := []pageStep{
 		{query: "begin isolation level repeatable read, read only"},
 		{query: readSettings},
-		{events, eventArgs, formats, rows.add},
+		events,
 		{floors, floorArgs, binaryResults, func(row [][]byte) error {
 			page.Floors = append(page.Floors, Floor{Type: string(row[0]), ID: int8Of(row[1]), Compacted: row[2][0] == 1, Prunes: int8Of(row[3])})
 			return nil
@@ -92,16 +118,7 @@ func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, er
 		}
 		return results.Close()
 	})
-	if err != nil {
-		return Page{}, err
-	}
-	if rows.cut && len(rows.events) == 0 {
-		q.MaxEvents = max(1, min(q.MaxEvents/2, q.MaxBodyBytes/max(rows.largest, leastShare)))
-		return s.readPostgres(ctx, q, tip)
-	}
-	page.Events = rows.events
-	page.finish(q, rows.cut, rows.largest)
-	return page, nil
+	return page, err
 }
 
 type rowDecoder struct {
@@ -111,14 +128,11 @@ type rowDecoder struct {
 	largest int
 }
 
-// postgresEpoch is 2000-01-01, from which timestamps count, in Unix microseconds.
-const postgresEpoch = 946_684_800_000_000
-
 func (d *rowDecoder) add(row [][]byte) error {
 	hasBody := len(row) > 6 && row[7] != nil
 	if hasBody {
 		d.largest = max(d.largest, int(binary.BigEndian.Uint32(row[7])))
-		d.cut = d.cut || len(row) == 8 || row[8] == nil && row[9] == nil
+		d.cut = d.cut || row[8] == nil && row[9] == nil
 	}
 	if d.cut {
 		return nil
@@ -126,7 +140,7 @@ func (d *rowDecoder) add(row [][]byte) error {
 	d.events = append(d.events, Event{})
 	e, previous := &d.events[len(d.events)-1], &d.events[max(0, len(d.events)-2)]
 	e.ID = int8Of(row[0])
-	e.Time = time.UnixMicro(int8Of(row[1]) + postgresEpoch).UTC()
+	e.Time = timeOf(row[1])
 	e.EntityType = d.string(row[2], previous.EntityType)
 	e.EntityID = d.string(row[3], "")
 	e.Type = d.string(row[4], previous.Type)
@@ -154,3 +168,8 @@ func (d *rowDecoder) string(value []byte, likely string) string {
 }
 
 func int8Of(value []byte) int64 { return int64(binary.BigEndian.Uint64(value)) }
+
+// postgresEpoch is 2000-01-01, from which timestamps count, in Unix microseconds.
+const postgresEpoch = 946_684_800_000_000
+
+func timeOf(value []byte) time.Time { return time.UnixMicro(int8Of(value) + postgresEpoch).UTC() }
