@@ -21,6 +21,7 @@ func (s *server) newGRPCServer() (*grpc.Server, error) {
 	options := []grpc.ServerOption{
 		grpc.ConnectionTimeout(10 * time.Second),
 		grpc.WriteBufferSize(128 << 10),
+		grpc.ForceServerCodecV2(newServerCodec()),
 		// Pings free the place of a subscriber whose machine has vanished.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
