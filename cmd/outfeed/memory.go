@@ -5,9 +5,9 @@ import (
 	"google.golang.org/grpc/mem"
 )
 
-// ballast is never touched, so it takes no memory. It spaces out garbage collections, which on a heap
-// of a few megabytes would otherwise run all through a replay.
-var ballast = make([]byte, 16<<20)
+// ballast returns memory that is never touched. It spaces out a server's garbage collections, which
+// on a heap of a few megabytes would otherwise run all through a replay.
+func ballast() []byte { return make([]byte, 16<<20) }
 
 // gRPC clears a whole buffer for each message, and by default has no size between 32 KiB and 1 MiB,
 // which is where batches lie.

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -87,6 +88,7 @@ func (s *server) onClose(release func()) { s.closers = append(s.closers, release
 
 // run serves until ctx ends, which is not an error.
 func (s *server) run(ctx context.Context) error {
+	defer runtime.KeepAlive(ballast())
 	life, fail := context.WithCancelCause(ctx)
 	s.fail = fail
 	if err := s.start(life); err != nil {
