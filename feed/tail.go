@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	briskPoll = time.Millisecond
+	briskPoll = time.Millisecond // from the start of one pass to the next
 	busyPoll  = 25 * time.Millisecond
 	idlePoll  = 50 * time.Millisecond
 	retryPoll = 250 * time.Millisecond
@@ -71,6 +71,7 @@ func (t *tail) run(ctx context.Context) {
 			return
 		case <-timer.C:
 		}
+		began := time.Now()
 		v, err := t.sync(ctx)
 		if err != nil {
 			timer.Reset(retryPoll)
@@ -84,7 +85,7 @@ func (t *tail) run(ctx context.Context) {
 		if v.tip.Head != head {
 			head, lastEvent = v.tip.Head, v.taken
 		}
-		timer.Reset(min(max(time.Since(lastEvent)/10, min(gather, busyPoll), briskPoll), idlePoll))
+		timer.Reset(min(max(time.Since(lastEvent)/10, min(gather, busyPoll), briskPoll-time.Since(began)), idlePoll))
 	}
 }
 
