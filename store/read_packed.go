@@ -23,6 +23,13 @@ func packedText(column string) string {
 var packedColumns = `string_agg(int8send(id), null), string_agg(timestamptz_send(time), null), string_agg(entity_type, chr(31)), ` +
 	packedText("entity_id") + `, string_agg(event_type, chr(31)), ` + packedText("tenant_id")
 
+// unpackable reports whether an event without a body keeps its page from being packed.
+func unpackable(e Event) bool {
+	return e.ContentType != "" || slices.ContainsFunc([]string{e.EntityType, e.EntityID, e.Type, e.TenantID}, func(text string) bool {
+		return len(text) > MaxEntityIDBytes || strings.Contains(text, separator)
+	})
+}
+
 // readPacked reports false if the page has to be read by rows.
 func (s *Store) readPacked(ctx context.Context, q Query, tip string) (page Page, ok bool, err error) {
 	columns, bodies := thinColumns, "false"

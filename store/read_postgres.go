@@ -28,18 +28,25 @@ var (
 
 // readPostgres decodes a page straight from the wire. tip is the query for its PrunedAt and Tip.
 func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, error) {
-	// A page too long to leave each body its share is asked for only while events have none.
-	most := q.MaxEvents
+	// byRows is the longest page to try no other way. One too long to leave each body its share is asked
+	// for only while events have none.
+	byRows := leastPacked - 1
 	if q.MaxBodyBytes > 0 {
-		most = min(most, max(1, q.MaxBodyBytes/leastShare))
+		byRows = max(1, q.MaxBodyBytes/leastShare)
 	}
-	if q.MaxEvents > most || q.MaxBodyBytes == 0 && q.MaxEvents >= leastPacked {
+	if q.MaxEvents > byRows {
 		if page, ok, err := s.readPacked(ctx, q, tip); ok || err != nil {
 			return page, err
 		}
+		if q.MaxBodyBytes > 0 {
+			q.MaxEvents = byRows
+		}
 	}
-	q.MaxEvents = most
-	return s.readRows(ctx, q, tip)
+	page, err := s.readRows(ctx, q, tip)
+	if page.NextMaxEvents > byRows && slices.ContainsFunc(page.Events, unpackable) {
+		page.NextMaxEvents = byRows // or each page would be read twice
+	}
+	return page, err
 }
 
 func (s *Store) readRows(ctx context.Context, q Query, tip string) (Page, error) {

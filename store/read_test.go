@@ -38,3 +38,23 @@ func TestLongPagesEqualShortOnes(t *testing.T) {
 		}
 	}
 }
+
+func TestPagesStayShortWhileEventsCannotBeJoined(t *testing.T) {
+	t.Parallel()
+	o := openOutbox(t, dbtest.Open(t, dbtest.PostgresURL(t)))
+	typed := thing("1")
+	typed.ContentType = "text/plain"
+	o.append(o.db, thing("1"), thing("a\x1fb"), typed)
+	o.pass()
+	for _, c := range []struct {
+		id              int64
+		bodyBytes, want int
+	}{{1, 0, 16384}, {1, 1 << 20, 16384}, {2, 0, 1023}, {2, 1 << 20, 8192}, {3, 0, 16384}, {3, 1 << 20, 8192}} {
+		for _, asked := range []int{100, 16384} {
+			page, err := o.Read(t.Context(), store.Query{After: c.id - 1, Until: c.id, MaxEvents: asked, MaxBodyBytes: c.bodyBytes})
+			if must(t, err); min(page.NextMaxEvents, 16384) != c.want {
+				t.Errorf("%+v: after asking for %d events, the next page may have %d", c, asked, page.NextMaxEvents)
+			}
+		}
+	}
+}
