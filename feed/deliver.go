@@ -40,7 +40,16 @@ func (r *reader) deliver(ctx context.Context, events []Event, through, erasures 
 				return err
 			}
 		}
-		n := r.fit(events, states)
+		ready := events[:min(len(events), r.sub.MaxBatchEvents)]
+		if r.sub.State {
+			ready = ready[:min(len(ready), len(states))]
+		}
+		if r.sub.OmitPayloads { // the buffer's events have them, and so do those read for their state
+			for i := range ready {
+				ready[i].Payload, ready[i].ContentType, ready[i].Metadata = nil, "", nil
+			}
+		}
+		n := r.fit(ready, states)
 		batch := Batch{Events: events[:n:n], Head: head}
 		if r.sub.State {
 			batch.States, states = states[:n:n], states[n:]
@@ -58,12 +67,8 @@ func (r *reader) deliver(ctx context.Context, events []Event, through, erasures 
 
 // fit returns how many of the events make the next batch: at least one.
 func (r *reader) fit(events []Event, states []state.State) int {
-	most := min(len(events), r.sub.MaxBatchEvents)
-	if r.sub.State {
-		most = min(most, len(states))
-	}
 	size := 0
-	for n := range most {
+	for n := range events {
 		size += events[n].Size()
 		if r.sub.State {
 			size += 16 + len(states[n].JSON)
@@ -72,7 +77,7 @@ func (r *reader) fit(events []Event, states []state.State) int {
 			return max(n, 1)
 		}
 	}
-	return most
+	return len(events)
 }
 
 // resolve reads the states of the first events, and makes the cursor vouch for them. A state can be newer

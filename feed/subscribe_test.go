@@ -305,3 +305,32 @@ func TestPassThatOutlastsItsDeadlineIsRepeated(t *testing.T) {
 	events, _ := replay(t, f, feed.Subscription{})
 	expectIDs(t, events, 1)
 }
+
+func TestOmittedPayloadsComeNeitherFromMemoryNorWithState(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
+		f := feedkit.Open(t, db, feed.Config{})
+		events := feedkit.Events("note", 4)
+		for i := range events {
+			events[i].Payload, events[i].ContentType, events[i].Metadata = []byte(`{"n":1}`), "application/json", map[string]string{"k": "v"}
+		}
+		must(t, f.Append(db, events[:2]...))
+		_, err := f.Describe(t.Context()) // with no subscriber, these stay out of memory
+		must(t, err)
+		feedkit.Run(t, f)
+		followers := []*follower{follow(t, f, feed.Subscription{OmitPayloads: true}), follow(t, f, feed.Subscription{OmitPayloads: true, State: true})}
+		must(t, f.Append(db, events[2:]...))
+		for kind, w := range followers {
+			for w.last.Position < 4 {
+				b := w.next()
+				for i, e := range b.Events {
+					if e.Payload != nil || e.ContentType != "" || e.Metadata != nil {
+						t.Errorf("follower %d got %+v", kind, e)
+					}
+					if kind == 1 && string(b.States[i].JSON) != `{"n":1}` {
+						t.Errorf("the state of event %d is %s", e.ID, b.States[i].JSON)
+					}
+				}
+			}
+		}
+	})
+}

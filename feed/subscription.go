@@ -47,7 +47,7 @@ type Subscription struct {
 
 	// State fills Batch.States.
 	State bool
-	// OmitPayloads allows events to come without payload, content type and metadata, which is faster.
+	// OmitPayloads leaves out each event's payload, content type and metadata, which is faster.
 	OmitPayloads bool
 
 	// MaxBatchEvents is 4096 by default and at most.
