@@ -39,17 +39,9 @@ func (r *reader) deliver(ctx context.Context, events []Event, through, erasures 
 			if states, err = r.resolve(ctx, events[:min(len(events), r.stateChunk)]); err != nil {
 				return err
 			}
+			r.omitPayloads(events[:len(states)])
 		}
-		ready := events[:min(len(events), r.sub.MaxBatchEvents)]
-		if r.sub.State {
-			ready = ready[:min(len(ready), len(states))]
-		}
-		if r.sub.OmitPayloads { // the buffer's events have them, and so do those read for their state
-			for i := range ready {
-				ready[i].Payload, ready[i].ContentType, ready[i].Metadata = nil, "", nil
-			}
-		}
-		n := r.fit(ready, states)
+		n := r.fit(events, states)
 		batch := Batch{Events: events[:n:n], Head: head}
 		if r.sub.State {
 			batch.States, states = states[:n:n], states[n:]
@@ -65,10 +57,25 @@ func (r *reader) deliver(ctx context.Context, events []Event, through, erasures 
 	return nil
 }
 
+// omitPayloads drops what the subscription has not asked for, from events that came with it all the
+// same: out of the buffer, or read for their state.
+func (r *reader) omitPayloads(events []Event) {
+	if !r.sub.OmitPayloads {
+		return
+	}
+	for i := range events {
+		events[i].Payload, events[i].ContentType, events[i].Metadata = nil, "", nil
+	}
+}
+
 // fit returns how many of the events make the next batch: at least one.
 func (r *reader) fit(events []Event, states []state.State) int {
+	most := min(len(events), r.sub.MaxBatchEvents)
+	if r.sub.State {
+		most = min(most, len(states))
+	}
 	size := 0
-	for n := range events {
+	for n := range most {
 		size += events[n].Size()
 		if r.sub.State {
 			size += 16 + len(states[n].JSON)
@@ -77,7 +84,7 @@ func (r *reader) fit(events []Event, states []state.State) int {
 			return max(n, 1)
 		}
 	}
-	return len(events)
+	return most
 }
 
 // resolve reads the states of the first events, and makes the cursor vouch for them. A state can be newer

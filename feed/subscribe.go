@@ -135,6 +135,9 @@ func (r *reader) step(ctx context.Context, heartbeat *time.Timer) error {
 	case v.recent.after <= position && position < v.tip.Head:
 		r.pages.rest()
 		events, through := v.recent.read(position, r.until, r.origins.match, r.sub.MaxBatchEvents, r.sub.MaxBatchBytes)
+		if !r.sub.State { // else they are needed until the states are read
+			r.omitPayloads(events)
+		}
 		return r.deliver(ctx, events, through, v.tip.Erasures)
 	case position < r.tip.Head:
 		page, err := r.pages.next(ctx, r, v.recent.after)
