@@ -24,7 +24,7 @@ func encodeEventResponses(events []feed.Event) []outfeedv1.EventResponse {
 	return messages
 }
 
-func encodeBatch(batch feed.Batch, withPayloads bool) *outfeedv1.SubscribeResponse {
+func encodeBatch(batch feed.Batch) *outfeedv1.SubscribeResponse {
 	size := 0
 	for i := range batch.Events {
 		size += batch.Events[i].Size() - 32 // nearer to the truth; append makes up for the rest
@@ -38,13 +38,11 @@ func encodeBatch(batch feed.Batch, withPayloads bool) *outfeedv1.SubscribeRespon
 		var event, nested int
 		b, event = begin(b, 1)
 		b = appendThinEvent(b, e)
-		if withPayloads {
-			b = appendText(b, 7, e.ContentType)
-			b = appendText(b, 8, e.Payload)
-			for key, value := range e.Metadata {
-				b, nested = begin(b, 9)
-				b = end(appendText(appendText(b, 1, key), 2, value), nested)
-			}
+		b = appendText(b, 7, e.ContentType)
+		b = appendText(b, 8, e.Payload)
+		for key, value := range e.Metadata {
+			b, nested = begin(b, 9)
+			b = end(appendText(appendText(b, 1, key), 2, value), nested)
 		}
 		if batch.States != nil {
 			s := batch.States[i]

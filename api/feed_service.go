@@ -50,7 +50,7 @@ func (s feedService) Subscribe(req *outfeedv1.SubscribeRequest, stream grpc.Serv
 			}
 			sub.Since = since.AsTime()
 		}
-		return a.subscribe(ctx, sub, func(b feed.Batch) error { return stream.Send(encodeBatch(b, !sub.OmitPayloads)) })
+		return a.subscribe(ctx, sub, func(b feed.Batch) error { return stream.Send(encodeBatch(b)) })
 	})
 }
 

@@ -119,7 +119,7 @@ func readPage(ctx context.Context, a access, sub feed.Subscription, limit int) (
 				return errBatchTooLong
 			}
 			searched := page.Next != "" && time.Since(began) >= pageSearch
-			page.Events = append(page.Events, batchJSON(b, !sub.OmitPayloads)...)
+			page.Events = append(page.Events, batchJSON(b)...)
 			page.Next, page.Position, page.Head = b.Cursor, b.Position, b.Head
 			page.More = !b.CaughtUp && (sub.Until == 0 || b.Position < sub.Until)
 			for i := range b.Events {

@@ -43,10 +43,10 @@ func newEventJSON(e feed.Event, withPayload bool) eventJSON {
 	return j
 }
 
-func batchJSON(b feed.Batch, withPayloads bool) []eventJSON {
+func batchJSON(b feed.Batch) []eventJSON {
 	events := make([]eventJSON, len(b.Events))
 	for i, e := range b.Events {
-		events[i] = newEventJSON(e, withPayloads)
+		events[i] = newEventJSON(e, true)
 		if b.States != nil {
 			events[i].State, events[i].StateStatus = b.States[i].JSON, stateNames[b.States[i].Status]
 		}

@@ -71,7 +71,7 @@ func listHistory(w http.ResponseWriter, r *http.Request, a access) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, historyJSON{batchJSON(feed.Batch{Events: page.Events}, false), page.Next})
+	return writeJSON(w, historyJSON{batchJSON(feed.Batch{Events: page.Events}), page.Next})
 }
 
 func getEvent(w http.ResponseWriter, r *http.Request, a access) error {

@@ -52,7 +52,7 @@ func streamEvents(w http.ResponseWriter, r *http.Request, a access, sub feed.Sub
 				fmt.Fprintf(&frames, "id: %d\n\n", b.Position)
 			}
 		}
-		if err := appendFrames(&frames, b, !sub.OmitPayloads); err != nil {
+		if err := appendFrames(&frames, b); err != nil {
 			return err
 		}
 		err := send(w, frames.Bytes())
@@ -73,12 +73,12 @@ func streamEvents(w http.ResponseWriter, r *http.Request, a access, sub feed.Sub
 	return nil
 }
 
-func appendFrames(frames *bytes.Buffer, b feed.Batch, withPayloads bool) error {
+func appendFrames(frames *bytes.Buffer, b feed.Batch) error {
 	if len(b.Events) == 0 {
 		fmt.Fprintf(frames, ": position %d of %d\n\n", b.Position, b.Head)
 		return nil
 	}
-	events, encoder := batchJSON(b, withPayloads), json.NewEncoder(frames)
+	events, encoder := batchJSON(b), json.NewEncoder(frames)
 	events[len(events)-1].Cursor = b.Cursor
 	for i := range events {
 		fmt.Fprintf(frames, "id: %d\ndata: ", events[i].ID)
