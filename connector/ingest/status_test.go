@@ -19,15 +19,17 @@ func TestOKSurvivesACrashOfADatabaseThatCommitsAsynchronously(t *testing.T) {
 	server := dbtest.StartServer(t, "synchronous_commit=off", "wal_writer_delay=10s", "default_transaction_isolation=serializable")
 	var want []*request
 	// A commit flushes all before it, so each kind is the last before a crash.
-	for _, m := range []*request{text("plain"), text("keyed", "idempotency_key", "k")} {
+	for _, requests := range [][]*request{numbered(4), {text("alone")}, {text("keyed", "idempotency_key", "k")}} {
 		r := start(t, dbtest.Open(t, server.URL), Config{})
 		// The log may happen to be written anyway, so the setting is checked too.
 		dbtest.Exec(t, r.db, `create or replace function durable() returns trigger language plpgsql as $$ begin
 			if current_setting('synchronous_commit') <> 'on' then raise 'asynchronous commit'; end if; return null; end $$`,
 			`create or replace trigger durable after insert on outfeed.pending execute function durable()`, `checkpoint`)
-		feedkit.Must(t, r.publish(m))
+		feedkit.Must(t, r.publish(requests[0]))
+		_, err := r.open(requests[1:]...).CloseAndRecv()
+		feedkit.Must(t, err)
 		server.Crash()
-		want = append(want, m)
+		want = append(want, requests...)
 	}
 	start(t, dbtest.Open(t, server.URL), Config{}).expectPayloads(want...)
 }
