@@ -20,6 +20,9 @@ export PATH := $(TOOLS):$(PATH)
 # A binary built with -race otherwise sleeps for a second before each exit.
 export GORACE ?= atexit_sleep_ms=0
 
+# Without their paths, all checkouts share their compiled packages.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+
 PKG ?= ./...
 # SQLite's translated C keeps its own memory, in which the race detector finds nothing at ten times the cost.
 # No other package can be left out like this: one with generic code would hide others' locks from it.
@@ -27,7 +30,7 @@ race := $(if $(filter 1,$(RACE)),-race -gcflags=modernc.org/sqlite/lib=-race=fal
 # Many tests wait on processes, so more packages than cores run at once.
 gotest := go test $(race) -vet=off -count=1 -timeout 15m -p 4
 # Checks that only read the code share their compiled packages with a release build.
-release := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
+release := CGO_ENABLED=0
 # With PKG, only the main module; without, bench/ and any other too.
 modules := $(if $(filter ./...,$(PKG)),$(dir $(wildcard go.mod */go.mod)),./)
 
@@ -37,7 +40,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/outfeed
-	CGO_ENABLED=0 go build -trimpath -o bin/outfeed ./cmd/outfeed
+	$(release) go build -o bin/outfeed ./cmd/outfeed
 
 .PHONY: programs
 programs: ## Install every program that the tests need, ahead of them

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -13,10 +12,18 @@ import (
 )
 
 // Root returns the folder of the repository.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
-}
+func Root() string { return root }
+
+// root is found from the folder in which go test starts a package's tests, since a build with -trimpath knows no paths.
+var root = func() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "scripts", "programs.txt")); err == nil {
+			break
+		}
+	}
+	return dir
+}()
 
 // Program returns the path of a program listed in scripts/programs.txt. If it
 // is not installed, the test fails with a hint; tests install nothing.
