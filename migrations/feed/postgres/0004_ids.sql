@@ -1,0 +1,1 @@
+-- Ids that are never reused, and the pass that hands them out.

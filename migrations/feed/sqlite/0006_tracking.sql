@@ -1,0 +1,1 @@
+-- Tracked tables' definitions and fingerprints.
