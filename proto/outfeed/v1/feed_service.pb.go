@@ -485,7 +485,10 @@ type Event struct {
 	Payload     []byte                 `protobuf:"bytes,8,opt,name=payload,proto3" json:"payload,omitempty"`
 	Metadata    map[string]string      `protobuf:"bytes,9,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Set if the request asked for it.
-	State         *State `protobuf:"bytes,10,opt,name=state,proto3" json:"state,omitempty"`
+	State *State `protobuf:"bytes,10,opt,name=state,proto3" json:"state,omitempty"`
+	// Erasure has removed the content type, the payload and the metadata. It is
+	// not set if the request left those out.
+	Erased        bool `protobuf:"varint,11,opt,name=erased,proto3" json:"erased,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -588,6 +591,13 @@ func (x *Event) GetState() *State {
 		return x.State
 	}
 	return nil
+}
+
+func (x *Event) GetErased() bool {
+	if x != nil {
+		return x.Erased
+	}
+	return false
 }
 
 // State is what an entity is now, which can be newer than its event.
@@ -1421,7 +1431,7 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\x03R\bposition\x12\x12\n" +
 	"\x04head\x18\x04 \x01(\x03R\x04head\x12\x1b\n" +
-	"\tcaught_up\x18\x05 \x01(\bR\bcaughtUp\"\xa1\x03\n" +
+	"\tcaught_up\x18\x05 \x01(\bR\bcaughtUp\"\xb9\x03\n" +
 	"\x05Event\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x1d\n" +
 	"\n" +
@@ -1435,7 +1445,8 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\apayload\x18\b \x01(\fR\apayload\x12;\n" +
 	"\bmetadata\x18\t \x03(\v2\x1f.outfeed.v1.Event.MetadataEntryR\bmetadata\x12'\n" +
 	"\x05state\x18\n" +
-	" \x01(\v2\x11.outfeed.v1.StateR\x05state\x1a;\n" +
+	" \x01(\v2\x11.outfeed.v1.StateR\x05state\x12\x16\n" +
+	"\x06erased\x18\v \x01(\bR\x06erased\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"L\n" +
