@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/go-chi/chi/v5"
@@ -19,6 +20,7 @@ func Handler(f *feed.Feed, opts ...Option) http.Handler {
 	o := collect(opts)
 	g := gate{feed: f, authorize: o.authorize}
 	r := chi.NewRouter()
+	r.Use(headAsGet)
 	r.NotFound(problem.NoRoute)
 	r.MethodNotAllowed(wrongMethod(r))
 
@@ -33,6 +35,16 @@ func Handler(f *feed.Feed, opts ...Option) http.Handler {
 	return r
 }
 
+// headAsGet gives every GET route to HEAD too. The server leaves the body out.
+func headAsGet(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodHead {
+			chi.RouteContext(r.Context()).RouteMethod = http.MethodGet
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 // route runs serve with the caller's access. serve returns an error only if it has written nothing; the
 // error is answered as problem+json.
 func (g gate) route(serve func(http.ResponseWriter, *http.Request, access) error) http.HandlerFunc {
@@ -45,7 +57,7 @@ func (g gate) route(serve func(http.ResponseWriter, *http.Request, access) error
 		}
 		if err != nil {
 			a.feed = g.feed
-			a.problem(r, err).Write(w)
+			a.problem(r, err).Answer(w, r)
 		}
 	}
 }
@@ -67,10 +79,13 @@ func wrongMethod(routes chi.Routes) http.HandlerFunc {
 			path = r.URL.Path
 		}
 		var allowed []string
-		for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodDelete} {
+		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
 			if routes.Match(chi.NewRouteContext(), method, path) {
 				allowed = append(allowed, method)
 			}
+		}
+		if slices.Contains(allowed, http.MethodGet) {
+			allowed = append(allowed, http.MethodHead)
 		}
 		w.Header().Set("Allow", strings.Join(allowed, ", "))
 		problem.New(http.StatusMethodNotAllowed, "METHOD_NOT_ALLOWED", "this route takes %s", w.Header().Get("Allow")).Write(w)

@@ -37,7 +37,7 @@ func listEvents(w http.ResponseWriter, r *http.Request, a access) error {
 	sub, startedBy := readSubscription(q)
 	limit := q.number("limit", 0, 1, maxPageEvents)
 	sub.Heartbeat = time.Duration(q.number("heartbeat_ms", 0, 50, 60_000)) * time.Millisecond
-	stream := wantsStream(r)
+	stream := problem.WantsStream(r)
 	if stream && limit > 0 {
 		q.refuse("limit", "is for pages; end a stream with until")
 	}
@@ -81,7 +81,7 @@ func readSubscription(q *query) (sub feed.Subscription, startedBy string) {
 		sub.Start.After, startedBy = q.parseNumber("after", after, 0, 0, math.MaxInt64), "after"
 	}
 	// A reconnecting EventSource repeats its first URL, and adds where it has got to.
-	if last := q.request.Header.Get(lastEventID); last != "" && wantsStream(q.request) {
+	if last := q.request.Header.Get(lastEventID); last != "" && problem.WantsStream(q.request) {
 		sub.Start, startedBy = feed.Start{Cursor: last}, lastEventID
 		if strings.Trim(last, "-0123456789") == "" {
 			sub.Start = feed.Start{After: q.parseNumber(lastEventID, last, 0, 0, math.MaxInt64)}

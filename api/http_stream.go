@@ -5,19 +5,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"mime"
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/problem"
 )
 
 const (
 	lastEventID = "Last-Event-ID"
-	eventStream = "text/event-stream"
 	// A client that takes less than sendChunk in stallLimit is cut off.
 	sendChunk = 64 << 10
 )
@@ -25,28 +23,19 @@ const (
 // stallLimit is a variable for the tests' sake.
 var stallLimit = 30 * time.Second
 
-func wantsStream(r *http.Request) bool {
-	for accepted := range strings.SplitSeq(strings.Join(r.Header.Values("Accept"), ","), ",") {
-		if name, params, _ := mime.ParseMediaType(accepted); name == eventStream {
-			quality, err := strconv.ParseFloat(params["q"], 64)
-			return err != nil || quality > 0
-		}
-	}
-	return false
-}
-
 // streamEvents sends Server-Sent Events. Whatever a user wrote goes in data, as one line of JSON.
 func streamEvents(w http.ResponseWriter, r *http.Request, a access, sub feed.Subscription) error {
 	var (
 		started, broken bool
 		position        int64
 	)
+	if r.Method == http.MethodHead {
+		return streamHeaders(w, r, a, sub)
+	}
 	err := a.subscribe(r.Context(), sub, func(b feed.Batch) error {
 		var frames bytes.Buffer
 		if !started {
-			w.Header().Set("Content-Type", eventStream)
-			w.Header().Set("X-Accel-Buffering", "no") // or nginx holds events back
-			w.Header().Set("Outfeed-Head", strconv.FormatInt(b.Head, 10))
+			setStreamHeaders(w, b)
 			if sub.Start.Now {
 				// If it is cut off before its first event, the client resumes here and not at a later head.
 				fmt.Fprintf(&frames, "id: %d\n\n", b.Position)
@@ -66,11 +55,29 @@ func streamEvents(w http.ResponseWriter, r *http.Request, a access, sub feed.Sub
 	case err == nil:
 		_ = send(w, fmt.Appendf(nil, "event: end\nid: %d\ndata: {\"position\":%[1]d}\n\n", position))
 	default:
-		if data, err := json.Marshal(a.problem(r, err)); err == nil {
-			_ = send(w, fmt.Appendf(nil, "event: problem\ndata: %s\n\n", data))
-		}
+		_ = send(w, a.problem(r, err).Frame())
 	}
 	return nil
+}
+
+func setStreamHeaders(w http.ResponseWriter, first feed.Batch) {
+	w.Header().Set("Content-Type", problem.EventStream)
+	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds events back
+	w.Header().Set("Outfeed-Head", strconv.FormatInt(first.Head, 10))
+}
+
+var errHeadersSet = errors.New("the headers are set")
+
+// streamHeaders answers HEAD with what a stream would begin with.
+func streamHeaders(w http.ResponseWriter, r *http.Request, a access, sub feed.Subscription) error {
+	err := a.subscribe(r.Context(), sub, func(b feed.Batch) error {
+		setStreamHeaders(w, b)
+		return errHeadersSet
+	})
+	if errors.Is(err, errHeadersSet) {
+		return nil
+	}
+	return err
 }
 
 func appendFrames(frames *bytes.Buffer, b feed.Batch) error {

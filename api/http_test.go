@@ -153,7 +153,7 @@ func TestHandlerMountsUnderAPrefix(t *testing.T) {
 			t.Errorf("%T: %d %s", host, a.StatusCode, a.body)
 		}
 		a := c.do(http.MethodDelete, "/ops/feed/v1/events")
-		if a.problem(t, 405, "METHOD_NOT_ALLOWED"); a.Header.Get("Allow") != "GET" {
+		if a.problem(t, 405, "METHOD_NOT_ALLOWED"); a.Header.Get("Allow") != "GET, HEAD" {
 			t.Errorf("%T: Allow is %q", host, a.Header.Get("Allow"))
 		}
 	}

@@ -34,7 +34,7 @@ func (s *server) serveHTTP() (err error) {
 			case s.open.Load():
 				routes.ServeHTTP(w, r)
 			default:
-				problem.Of(fault.ErrUnavailable.New("the server is starting")).Write(w)
+				problem.Of(fault.ErrUnavailable.New("the server is starting")).Answer(w, r)
 			}
 		}),
 		ReadHeaderTimeout: 10 * time.Second,

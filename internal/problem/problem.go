@@ -55,14 +55,19 @@ func Of(err error) *Details {
 	return d
 }
 
+// passes says that the same request may succeed later.
+func (d *Details) passes() bool {
+	return d.Status == http.StatusTooManyRequests || d.Status == http.StatusServiceUnavailable
+}
+
 // Write sends the problem as the whole response.
 func (d *Details) Write(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	switch d.Status {
-	case http.StatusUnauthorized:
+	switch {
+	case d.Status == http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+	case d.passes():
 		w.Header().Set("Retry-After", "1")
 	}
 	w.WriteHeader(d.Status)

@@ -22,8 +22,9 @@ export function live(main, query, signal, status) {
   repeat(1000, signal, async () => {
     try {
       const response = await request("events", { ...query, after, payloads: false }, { signal, headers: { Accept: "text/event-stream" } });
-      [state, failure, changed] = ["live", null, true];
       for await (const frame of stream(response)) {
+        if (frame.event === "problem") throw Object.assign(new Error(JSON.parse(frame.data).detail), { status: JSON.parse(frame.data).status });
+        if (state !== "live") [state, failure, changed] = ["live", null, true];
         after = frame.id ?? after;
         if (frame.event || !frame.data) continue;
         if (events.push(JSON.parse(frame.data)) > 2 * kept) events.splice(0, kept);
