@@ -44,6 +44,7 @@ func (s feedService) Subscribe(req *outfeedv1.SubscribeRequest, stream grpc.Serv
 			MaxBatchBytes:  int(req.GetMaxBatchBytes()),
 			Heartbeat:      time.Duration(req.GetHeartbeatMillis()) * time.Millisecond,
 		}
+		sub.StateAcrossTenants = req.GetStateAcrossTenants()
 		if since := req.GetSince(); since != nil {
 			if err := since.CheckValid(); err != nil {
 				return fault.ErrInvalid.New("since: %v", err)
@@ -88,7 +89,7 @@ func (s feedService) Describe(ctx context.Context, _ *outfeedv1.DescribeRequest)
 		if err != nil {
 			return nil, err
 		}
-		response := &outfeedv1.DescribeResponse{Name: d.Name, Head: d.Head}
+		response := &outfeedv1.DescribeResponse{Name: d.Name, Head: d.Head, FeedId: d.ID, TenantIds: a.scope.Tenants}
 		for _, t := range d.Types {
 			response.Types = append(response.Types, &outfeedv1.EntityType{Name: t.Name, Floor: t.Floor, Tracking: trackingMessage(d, t.Name)})
 		}

@@ -91,10 +91,10 @@ func (r *reader) fit(events []Event, states []state.State) int {
 // than its event, and a restore could undo it while keeping the event. A pass after the read numbers every change that the
 // states reflect, so a history that reaches the resulting head holds them all.
 func (r *reader) resolve(ctx context.Context, events []Event) ([]state.State, error) {
-	states, err := r.feed.States(ctx, events)
+	states, err := r.states(ctx, events)
 	for errors.Is(err, ErrLimit) && len(events) > 1 {
 		events = events[:max(1, len(events)/4)]
-		states, err = r.feed.States(ctx, events)
+		states, err = r.states(ctx, events)
 	}
 	if err != nil {
 		return nil, err

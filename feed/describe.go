@@ -15,6 +15,8 @@ type Type = store.Type
 // Description tells what a feed holds.
 type Description struct {
 	Name string
+	// ID tells this feed from others. Its replicas and its backups have the same.
+	ID   int64
 	Head int64
 	// Types lists, by name, the entity types that have events or a floor, or are tracked.
 	Types []Type
@@ -37,7 +39,7 @@ func (f *Feed) Describe(ctx context.Context, tenants ...string) (Description, er
 		return Description{}, err
 	}
 	tracks, err := shared(ctx, f.reads, func(ctx context.Context) ([]store.Track, error) { return f.store.Tracks(ctx) })
-	d := Description{Name: f.config.Name, Head: v.tip.Head, Types: types, Tracked: map[string]Tracking{}}
+	d := Description{Name: f.config.Name, ID: v.tip.Feed, Head: v.tip.Head, Types: types, Tracked: map[string]Tracking{}}
 	for _, t := range tracks {
 		if len(tenants) > 0 {
 			t.Backfill.Rows = 0 // counts the rows of all tenants

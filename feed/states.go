@@ -47,6 +47,11 @@ func (f *Feed) Get(ctx context.Context, ids ...int64) ([]Event, error) {
 // type without one, the state is the event's payload. A failed read is an error, never state.Gone.
 // If several rows of a tracked table have over 4 MiB of state in all, it is ErrLimit: ask for fewer.
 func (f *Feed) States(ctx context.Context, events []Event) ([]state.State, error) {
+	return f.states(ctx, events, nil)
+}
+
+// states is States. With a filter, it follows an entity into any tenant that the filter includes.
+func (f *Feed) states(ctx context.Context, events []Event, across *Filter) ([]state.State, error) {
 	byType := map[string][]int{}
 	var newest int64
 	for i := range events {
@@ -76,6 +81,9 @@ func (f *Feed) States(ctx context.Context, events []Event) ([]state.State, error
 			return struct{}{}, resolveInto(ctx, r, entityType, keys, found)
 		}); err != nil {
 			return nil, err
+		}
+		if across != nil {
+			followMoves(found, across.Tenants)
 		}
 		for _, i := range indexes {
 			states[i] = found[keyOf(&events[i])]

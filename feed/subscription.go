@@ -47,6 +47,9 @@ type Subscription struct {
 
 	// State fills Batch.States.
 	State bool
+	// StateAcrossTenants finds an entity that has another tenant than its event, if Filter includes that
+	// tenant. Its state is then gone only if the subscription sees no such entity.
+	StateAcrossTenants bool
 	// OmitPayloads leaves out each event's payload, content type and metadata, which is faster.
 	OmitPayloads bool
 

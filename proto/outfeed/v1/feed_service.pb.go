@@ -235,8 +235,12 @@ type SubscribeRequest struct {
 	MaxBatchBytes int32 `protobuf:"varint,11,opt,name=max_batch_bytes,json=maxBatchBytes,proto3" json:"max_batch_bytes,omitempty"`
 	// The longest silence before an empty response: 5000 by default, 50 to 60000.
 	HeartbeatMillis int32 `protobuf:"varint,12,opt,name=heartbeat_millis,json=heartbeatMillis,proto3" json:"heartbeat_millis,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// With include_state, an entity that has another tenant than its event is
+	// found, if the filter and the caller's scope include that tenant. Gone then
+	// means that this subscription sees no such entity, as a copy needs to know.
+	StateAcrossTenants bool `protobuf:"varint,13,opt,name=state_across_tenants,json=stateAcrossTenants,proto3" json:"state_across_tenants,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *SubscribeRequest) Reset() {
@@ -364,6 +368,13 @@ func (x *SubscribeRequest) GetHeartbeatMillis() int32 {
 		return x.HeartbeatMillis
 	}
 	return 0
+}
+
+func (x *SubscribeRequest) GetStateAcrossTenants() bool {
+	if x != nil {
+		return x.StateAcrossTenants
+	}
+	return false
 }
 
 type isSubscribeRequest_Start interface {
@@ -1025,10 +1036,14 @@ func (*DescribeRequest) Descriptor() ([]byte, []int) {
 }
 
 type DescribeResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Head          int64                  `protobuf:"varint,2,opt,name=head,proto3" json:"head,omitempty"`
-	Types         []*EntityType          `protobuf:"bytes,3,rep,name=types,proto3" json:"types,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Head  int64                  `protobuf:"varint,2,opt,name=head,proto3" json:"head,omitempty"`
+	Types []*EntityType          `protobuf:"bytes,3,rep,name=types,proto3" json:"types,omitempty"`
+	// Tells this feed from others. Its replicas and its backups have the same.
+	FeedId int64 `protobuf:"varint,5,opt,name=feed_id,json=feedId,proto3" json:"feed_id,omitempty"`
+	// The tenants that the caller may see. Empty means all.
+	TenantIds     []string `protobuf:"bytes,6,rep,name=tenant_ids,json=tenantIds,proto3" json:"tenant_ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1080,6 +1095,20 @@ func (x *DescribeResponse) GetHead() int64 {
 func (x *DescribeResponse) GetTypes() []*EntityType {
 	if x != nil {
 		return x.Types
+	}
+	return nil
+}
+
+func (x *DescribeResponse) GetFeedId() int64 {
+	if x != nil {
+		return x.FeedId
+	}
+	return 0
+}
+
+func (x *DescribeResponse) GetTenantIds() []string {
+	if x != nil {
+		return x.TenantIds
 	}
 	return nil
 }
@@ -1409,7 +1438,7 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\n" +
 	"tenant_ids\x18\x03 \x03(\tR\ttenantIds\x12\x1d\n" +
 	"\n" +
-	"entity_ids\x18\x04 \x03(\tR\tentityIds\"\xce\x03\n" +
+	"entity_ids\x18\x04 \x03(\tR\tentityIds\"\x80\x04\n" +
 	"\x10SubscribeRequest\x12*\n" +
 	"\x06filter\x18\x01 \x01(\v2\x12.outfeed.v1.FilterR\x06filter\x12\x18\n" +
 	"\x06cursor\x18\x02 \x01(\tH\x00R\x06cursor\x12\x1b\n" +
@@ -1424,7 +1453,8 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\x10max_batch_events\x18\n" +
 	" \x01(\x05R\x0emaxBatchEvents\x12&\n" +
 	"\x0fmax_batch_bytes\x18\v \x01(\x05R\rmaxBatchBytes\x12)\n" +
-	"\x10heartbeat_millis\x18\f \x01(\x05R\x0fheartbeatMillisB\a\n" +
+	"\x10heartbeat_millis\x18\f \x01(\x05R\x0fheartbeatMillis\x120\n" +
+	"\x14state_across_tenants\x18\r \x01(\bR\x12stateAcrossTenantsB\a\n" +
 	"\x05start\"\xa3\x01\n" +
 	"\x11SubscribeResponse\x12)\n" +
 	"\x06events\x18\x01 \x03(\v2\x11.outfeed.v1.EventR\x06events\x12\x16\n" +
@@ -1477,11 +1507,14 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\tentity_id\x18\x01 \x01(\tR\bentityId\x12\x1b\n" +
 	"\ttenant_id\x18\x02 \x01(\tR\btenantId\x12'\n" +
 	"\x05state\x18\x03 \x01(\v2\x11.outfeed.v1.StateR\x05state\"\x11\n" +
-	"\x0fDescribeRequest\"h\n" +
+	"\x0fDescribeRequest\"\xa0\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04head\x18\x02 \x01(\x03R\x04head\x12,\n" +
-	"\x05types\x18\x03 \x03(\v2\x16.outfeed.v1.EntityTypeR\x05types\"h\n" +
+	"\x05types\x18\x03 \x03(\v2\x16.outfeed.v1.EntityTypeR\x05types\x12\x17\n" +
+	"\afeed_id\x18\x05 \x01(\x03R\x06feedId\x12\x1d\n" +
+	"\n" +
+	"tenant_ids\x18\x06 \x03(\tR\ttenantIds\"h\n" +
 	"\n" +
 	"EntityType\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
