@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/rawgrpc"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -53,6 +54,10 @@ func Register(server grpc.ServiceRegistrar, f *feed.Feed, opts ...Option) error 
 	names := append([]string{outfeedv1.EventService_ServiceDesc.ServiceName}, o.aliases...)
 	slices.Sort(names)
 	names = slices.Compact(names)
+	var events sender = messageSender{}
+	if raw, ok := server.(rawgrpc.Server); ok {
+		server, events = raw.Server, rawSender{}
+	}
 	var taken map[string]grpc.ServiceInfo
 	if s, ok := server.(*grpc.Server); ok {
 		taken = s.GetServiceInfo()
@@ -70,8 +75,8 @@ func Register(server grpc.ServiceRegistrar, f *feed.Feed, opts ...Option) error 
 	for _, name := range names {
 		desc := outfeedv1.EventService_ServiceDesc
 		desc.ServiceName = name
-		server.RegisterService(&desc, eventService{gate: g})
+		server.RegisterService(&desc, eventService{gate: g, sender: events})
 	}
-	outfeedv1.RegisterFeedServiceServer(server, feedService{gate: g})
+	outfeedv1.RegisterFeedServiceServer(server, feedService{gate: g, sender: events})
 	return nil
 }

@@ -3,29 +3,44 @@ package api
 import (
 	"slices"
 
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/outfeed/outfeed/feed"
-	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
+	"github.com/outfeed/outfeed/internal/rawgrpc"
 )
 
-// Building a message for each event and marshalling it by reflection costs more than reading it from
-// the database. So events are encoded here, and set as the unknown fields of an empty message, which
-// any protobuf codec copies to the wire as they are.
+// rawSender encodes events itself, for the binary's server. Building a message for each event and
+// marshalling it by reflection costs more than reading it from the database.
+type rawSender struct{}
 
-func encodeEventResponses(events []feed.Event) []outfeedv1.EventResponse {
-	messages := make([]outfeedv1.EventResponse, len(events))
+func (rawSender) sendEvents(stream grpc.ServerStream, events []feed.Event) error {
+	messages := make([]rawgrpc.Message, len(events))
 	b := make([]byte, 0, 64*len(events))
 	for i := range events {
 		start := len(b)
 		b = appendThinEvent(b, &events[i])
-		messages[i].ProtoReflect().SetUnknown(b[start:len(b):len(b)])
+		messages[i] = b[start:len(b):len(b)]
+		if err := stream.SendMsg(&messages[i]); err != nil {
+			return err
+		}
 	}
-	return messages
+	return nil
 }
 
-func encodeBatch(batch feed.Batch) *outfeedv1.SubscribeResponse {
-	size := 0
+func (rawSender) sendBatch(stream grpc.ServerStream, b feed.Batch) error {
+	encoded, err := proto.MarshalOptions{}.MarshalAppend(encodeEvents(b), emptyResponse(b))
+	if err != nil {
+		return err
+	}
+	message := rawgrpc.Message(encoded)
+	return stream.SendMsg(&message)
+}
+
+// encodeEvents writes the field "events" of a SubscribeResponse, with room for the others after it.
+func encodeEvents(batch feed.Batch) []byte {
+	size := len(batch.Cursor) + 64
 	for i := range batch.Events {
 		size += batch.Events[i].Size() - 32 // nearer to the truth; append makes up for the rest
 	}
@@ -51,9 +66,7 @@ func encodeBatch(batch feed.Batch) *outfeedv1.SubscribeResponse {
 		}
 		b = end(b, event)
 	}
-	response := &outfeedv1.SubscribeResponse{Cursor: batch.Cursor, Position: batch.Position, Head: batch.Head, CaughtUp: batch.CaughtUp}
-	response.ProtoReflect().SetUnknown(b)
-	return response
+	return b
 }
 
 // appendThinEvent writes the fields that EventResponse and Event have in common.

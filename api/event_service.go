@@ -19,7 +19,8 @@ import (
 // eventService is the published contract: one event to a message, and one state to a call.
 type eventService struct {
 	outfeedv1.UnimplementedEventServiceServer
-	gate gate
+	gate   gate
+	sender sender
 }
 
 func (s eventService) SubscribeEvents(req *outfeedv1.EventSubscribeRequest, stream grpc.ServerStreamingServer[outfeedv1.EventResponse]) error {
@@ -35,13 +36,7 @@ func (s eventService) SubscribeEvents(req *outfeedv1.EventSubscribeRequest, stre
 				started = true
 				return stream.SendHeader(metadata.Pairs("outfeed-head", strconv.FormatInt(b.Head, 10)))
 			}
-			messages := encodeEventResponses(b.Events)
-			for i := range messages {
-				if err := stream.Send(&messages[i]); err != nil {
-					return err
-				}
-			}
-			return nil
+			return s.sender.sendEvents(stream, b.Events)
 		})
 	})
 }

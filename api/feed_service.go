@@ -23,7 +23,8 @@ const (
 // feedService serves batches, cursors and inline state.
 type feedService struct {
 	outfeedv1.UnimplementedFeedServiceServer
-	gate gate
+	gate   gate
+	sender sender
 }
 
 func (s feedService) Subscribe(req *outfeedv1.SubscribeRequest, stream grpc.ServerStreamingServer[outfeedv1.SubscribeResponse]) error {
@@ -51,7 +52,7 @@ func (s feedService) Subscribe(req *outfeedv1.SubscribeRequest, stream grpc.Serv
 			}
 			sub.Since = since.AsTime()
 		}
-		return a.subscribe(ctx, sub, func(b feed.Batch) error { return stream.Send(encodeBatch(b)) })
+		return a.subscribe(ctx, sub, func(b feed.Batch) error { return s.sender.sendBatch(stream, b) })
 	})
 }
 

@@ -15,13 +15,13 @@ import (
 
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/internal/dial"
+	"github.com/outfeed/outfeed/internal/rawgrpc"
 )
 
 func (s *server) newGRPCServer() (*grpc.Server, error) {
 	options := []grpc.ServerOption{
 		grpc.ConnectionTimeout(10 * time.Second),
 		grpc.WriteBufferSize(128 << 10),
-		grpc.ForceServerCodecV2(newServerCodec()),
 		// Pings free the place of a subscriber whose machine has vanished.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
@@ -33,22 +33,22 @@ func (s *server) newGRPCServer() (*grpc.Server, error) {
 		}
 		options = append(options, grpc.Creds(credentials.NewTLS(config)))
 	}
-	return grpc.NewServer(options...), nil
+	return rawgrpc.NewServer(options...).Server, nil
 }
 
 // listenGRPC registers the services, on the public server and on the one that
 // only this process can reach, and binds the public address.
 func (s *server) listenGRPC() (net.Listener, error) {
 	aliases := s.config.GRPC.ServiceAliases
-	if err := api.Register(s.grpc, s.feed, api.WithAliases(aliases...), api.WithAuthorizer(s.authorizer)); err != nil {
+	if err := api.Register(rawgrpc.Server{Server: s.grpc}, s.feed, api.WithAliases(aliases...), api.WithAuthorizer(s.authorizer)); err != nil {
 		return nil, err
 	}
 	healthpb.RegisterHealthServer(s.grpc, s.health)
 	if err := registerReflection(s.grpc, aliases); err != nil {
 		return nil, err
 	}
-	s.local, s.localPipe = grpc.NewServer(), bufconn.Listen(1<<20)
-	if err := api.Register(s.local, s.feed); err != nil {
+	s.local, s.localPipe = rawgrpc.NewServer().Server, bufconn.Listen(1<<20)
+	if err := api.Register(rawgrpc.Server{Server: s.local}, s.feed); err != nil {
 		return nil, err
 	}
 	listener, err := net.Listen("tcp", s.config.GRPC.Bind)
