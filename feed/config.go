@@ -28,7 +28,8 @@ type Config struct {
 	// MaxSubscribers bounds the open subscriptions in this process. Default: 10,000.
 	MaxSubscribers int
 	// ReplayConnections bounds how many of the pool's connections all readers of history take together.
-	// Readers of state get as many again. Default: a quarter of the pool's limit and at least 1, or 4 if it has no limit.
+	// Readers of tracked tables get as many again, and so does each resolver of the host's.
+	// Default: a quarter of the pool's limit and at least 1, or 4 if it has no limit.
 	ReplayConnections int
 
 	// Standby is a streaming standby of the PostgreSQL database, from which replays read as much history

@@ -111,6 +111,9 @@ func (r *reader) resolve(ctx context.Context, events []Event) ([]state.State, er
 	size := 1
 	for _, s := range states {
 		size += len(s.JSON)
+		if s.Status == state.TooLarge { // it was read all the same
+			size += state.MaxBytes
+		}
 	}
 	r.stateChunk = max(1, min(max(r.stateChunk, 4*len(states)), stateChunkBytes*len(states)/size, maxBatchEvents))
 	return states, nil

@@ -67,23 +67,25 @@ func (f *Feed) Entities(ctx context.Context, q EntityQuery) (EntityPage, error) 
 	if !ok {
 		return EntityPage{}, errPageToken
 	}
-	return shared(ctx, f.stateReads, func(ctx context.Context) (page EntityPage, err error) {
+	var page EntityPage
+	err = f.readTable(ctx, q.Type, func(ctx context.Context) error {
 		rows, more, err := t.Read(ctx, f.pool, table.Page{
 			After: after, Tenants: q.Tenants, MaxState: state.MaxBytes,
 			Rows: min(cmp.Or(q.PageSize, maxPageEntities), maxPageEntities), Bytes: entityPageBytes,
 		})
 		if errors.Is(err, table.ErrPosition) {
-			return page, errPageToken
+			return errPageToken
 		}
 		for _, row := range rows {
-			s := entityState(state.Entity{JSON: row.State, TooLarge: row.State == nil})
+			s := entityState(entityOf(row))
 			page.Entities = append(page.Entities, Entity{ID: row.ID, TenantID: row.Tenant, State: s})
 		}
 		if more {
 			page.NextPageToken = pageToken(t, rows[len(rows)-1].Position)
 		}
-		return page, err
+		return err
 	})
+	return page, err
 }
 
 var errPageToken = fault.ErrInvalid.New("the page token is garbled, or was made for another table or key")

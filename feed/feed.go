@@ -41,6 +41,7 @@ type Feed struct {
 	// The readers' shares of the pool. State has its own, so that a locked table of the host's stops no replay.
 	reads, stateReads     *semaphore.Weighted
 	prefetches, widePages *semaphore.Weighted
+	typeShares            typeShares
 
 	consumers, connections *roster.Roster[report]
 

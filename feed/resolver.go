@@ -2,28 +2,53 @@ package feed
 
 import (
 	"context"
+	"errors"
 
-	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/table"
 	"github.com/outfeed/outfeed/state"
 )
 
-// tableResolver serves a tracked table. It reads a batch with one query through the primary key, and
-// leaves a state over state.MaxBytes in the database.
-func tableResolver(db sqldb.Querier, t *table.Table) state.Resolver {
+// hostResolver calls the host's resolver within a share that no other type uses.
+func (f *Feed) hostResolver(entityType string, r state.Resolver) state.Resolver {
+	return state.Func(func(ctx context.Context, keys []state.Key) ([]state.Entity, error) {
+		return shared(ctx, f.shareOf(entityType).calls, func(ctx context.Context) ([]state.Entity, error) {
+			entities, err := r.Resolve(ctx, keys)
+			return entities, unreadableType(entityType, err)
+		})
+	})
+}
+
+// tableResolver serves a tracked table. It reads a batch through the primary key, and leaves a state
+// over state.MaxBytes in the database.
+func (f *Feed) tableResolver(entityType string, t *table.Table) state.Resolver {
 	return state.Func(func(ctx context.Context, keys []state.Key) ([]state.Entity, error) {
 		ids := make([]string, len(keys))
 		for i, key := range keys {
 			ids[i] = key.ID
 		}
-		rows, err := t.Lookup(ctx, db, ids, state.MaxBytes)
-		if err != nil {
-			return nil, err
-		}
-		entities := make([]state.Entity, len(rows))
-		for i, row := range rows {
-			entities[i] = state.Entity{ID: row.ID, TenantID: row.Tenant, JSON: row.State, TooLarge: row.State == nil}
-		}
-		return entities, nil
+		var entities []state.Entity
+		err := f.readTable(ctx, entityType, func(ctx context.Context) error {
+			rows, err := t.Lookup(ctx, f.pool, ids, state.MaxBytes)
+			for _, row := range rows {
+				entities = append(entities, entityOf(row))
+			}
+			return unreadableType(entityType, err)
+		})
+		return entities, err
 	})
+}
+
+func entityOf(row table.Row) state.Entity {
+	return state.Entity{ID: row.ID, TenantID: row.Tenant, JSON: row.State, TooLarge: row.State == nil}
+}
+
+// unreadableType is the error for a failed read of a type's state, or nil if cause is.
+func unreadableType(entityType string, cause error) error {
+	if cause == nil || errors.Is(cause, table.ErrTooMuch) || errors.Is(cause, table.ErrLocked) {
+		return cause
+	}
+	err := fault.ErrUnavailable.New("the state of type %q cannot be read", entityType)
+	err.Cause = cause
+	return err
 }

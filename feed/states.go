@@ -2,12 +2,10 @@ package feed
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/structjson"
-	"github.com/outfeed/outfeed/internal/table"
 	"github.com/outfeed/outfeed/state"
 )
 
@@ -25,13 +23,13 @@ func (f *Feed) resolver(ctx context.Context, entityType string, eventID int64) (
 	r := f.resolvers[entityType]
 	f.mu.RUnlock()
 	if r != nil {
-		return r, nil
+		return f.hostResolver(entityType, r), nil
 	}
 	t, err := f.trackedTable(ctx, entityType, eventID)
 	if t == nil {
 		return nil, err
 	}
-	return tableResolver(f.pool, t), nil
+	return f.tableResolver(entityType, t), nil
 }
 
 // Get returns those of the events that exist, in id order. It takes up to 1024 ids. If several
@@ -77,9 +75,7 @@ func (f *Feed) states(ctx context.Context, events []Event, across *Filter) ([]st
 				found[key], keys = state.State{Status: state.Gone}, append(keys, key)
 			}
 		}
-		if _, err := shared(ctx, f.stateReads, func(ctx context.Context) (struct{}, error) {
-			return struct{}{}, resolveInto(ctx, r, entityType, keys, found)
-		}); err != nil {
+		if err := resolveInto(ctx, r, entityType, keys, found); err != nil {
 			return nil, err
 		}
 		if across != nil {
@@ -95,21 +91,14 @@ func (f *Feed) states(ctx context.Context, events []Event, across *Filter) ([]st
 func keyOf(e *Event) state.Key { return state.Key{ID: e.EntityID, TenantID: e.TenantID} }
 
 func resolveInto(ctx context.Context, r state.Resolver, entityType string, keys []state.Key, found map[state.Key]state.State) error {
-	failed := func(cause error) error {
-		err := fault.ErrUnavailable.New("the state of type %q cannot be read", entityType)
-		err.Cause = cause
-		return err
-	}
 	entities, err := r.Resolve(ctx, keys)
-	if errors.Is(err, table.ErrTooMuch) {
+	if err != nil {
 		return err
-	} else if err != nil {
-		return failed(err)
 	}
 	for _, entity := range entities {
 		s := entityState(entity)
 		if s.Status == state.Found && !structjson.Valid(s.JSON) {
-			return failed(fmt.Errorf("the resolver's answer for %q is not JSON in UTF-8", entity.ID))
+			return unreadableType(entityType, fmt.Errorf("the resolver's answer for %q is not JSON in UTF-8", entity.ID))
 		}
 		found[state.Key{ID: entity.ID, TenantID: entity.TenantID}] = s
 	}

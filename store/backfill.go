@@ -186,6 +186,9 @@ func (s *Store) buryVanished(ctx context.Context, t Track, tip *Tip) error {
 		ids[i] = e.EntityID
 	}
 	rows, err := t.Table.Lookup(ctx, s.db.Pool, ids, 0)
+	if errors.Is(err, table.ErrLocked) {
+		return ErrBusy
+	}
 	if err != nil {
 		return err
 	}

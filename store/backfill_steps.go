@@ -14,11 +14,20 @@ import (
 )
 
 func (s *Store) snapshotPostgres(ctx context.Context, t Track, tip *Tip) error {
-	query, err := t.Table.PageQuery(nextRows(t))
-	if err != nil {
-		return err
+	step := func(isolate bool) error {
+		page := nextRows(t)
+		page.Isolate = isolate
+		query, err := t.Table.PageQuery(page)
+		if err != nil {
+			return err
+		}
+		return s.stepPostgres(ctx, t, tip, "null, null, "+t.Table.Literal(query))
 	}
-	return s.stepPostgres(ctx, t, tip, "null, null, "+t.Table.Literal(query))
+	err := step(false)
+	if table.RowFailure(err) {
+		return step(true)
+	}
+	return err
 }
 
 // stepPostgres calls the function backfill as a pass is called, in one message. work is its arguments
@@ -68,9 +77,9 @@ func (s *Store) burySQLite(ctx context.Context, t Track, vanished []int64, check
 
 func (s *Store) snapshotSQLite(ctx context.Context, t Track) error {
 	const insert = `insert into outfeed.pending (entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata)
-		select $1, substr(id, 1, %d), 'snapshot', tenant, iif(state is null, null, 'application/json'), state,
-			iif($2 and state is null, '{"payload_omitted":"too_large"}', null)
-		from (%s) where id is not null`
+		select $1, substr(id, 1, %d), 'snapshot', tenant, iif(kept, 'application/json', null), iif(kept, state, null),
+			iif($2 and not kept, '{"payload_omitted":"too_large"}', null)
+		from (select *, substr(state, 1, 1) is '{' as kept from (%s)) where id is not null`
 	const advance = `update outfeed.tracks set last_key = $2, rows_done = rows_done + $3,
 		backfill = iif($4, 'running', 'finished'), finished_at = iif($4, 0, ` + sqliteHead + `) where entity_type = $1`
 	return s.stepSQLite(ctx, t, func(tx sqldb.Querier) error {

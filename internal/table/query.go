@@ -7,35 +7,46 @@ import (
 )
 
 // The queries here have no parameters and four columns: id, tenant, state and key, which is the
-// position. The state is null if it exceeds maxState bytes, and is not computed if that is 0.
+// position. A state is not computed if maxState is 0. One that exceeds maxState bytes is replaced by its
+// size in decimal, so that it still counts as read, and one that raised an error by unreadableState.
 
-func (t *Table) columns(id, position string, maxState int) string {
-	state := "cast(null as text)"
-	if maxState > 0 {
-		state = t.State("t")
+const unreadableState = "0"
+
+// stateOf is the state of the row t. With isolate, an error in one row's values fails no other row.
+func (t *Table) stateOf(maxState int, isolate bool) string {
+	switch {
+	case maxState == 0:
+		return "cast(null as text)"
+	case isolate && t.Dialect.Postgres:
+		return t.postgresIsolatedState()
 	}
+	return t.State("t")
+}
+
+func (t *Table) columns(id, state, position string) string {
 	if t.Dialect.Postgres {
 		state += ` collate "C"`
 	}
 	return fmt.Sprintf("%s as id, cast(%s as text) as tenant, %s as state, %s as key", id, t.TenantID("t"), state, position)
 }
 
-// bounded wraps a query whose LIMIT or OFFSET keeps the planner from computing the state twice.
+// bounded wraps a query whose OFFSET keeps the planner from computing the state twice.
 func (t *Table) bounded(from string, maxState int) string {
 	size := t.Dialect.Pick("octet_length(r.state)", "length(cast(r.state as blob))")
-	return fmt.Sprintf("select r.id, r.tenant, case when %s <= %d then r.state end as state, r.key from %s r", size, maxState, from)
+	return fmt.Sprintf("select r.id, r.tenant, case when %s <= %d then r.state else cast(%[1]s as text) end as state, r.key from %[3]s r",
+		size, maxState, from)
 }
 
 // lookupQuery finds the entities with the given ids through the primary key. It may also return a row
 // twice, or one whose key is equal to an id without being spelled the same.
-func (t *Table) lookupQuery(ids []string, maxState int) string {
+func (t *Table) lookupQuery(ids []string, maxState int, isolate bool) string {
 	var keys [][]string
 	for _, id := range ids {
 		if key, ok := t.split(id); ok {
 			keys = append(keys, key)
 		}
 	}
-	columns := t.columns(t.ID("t"), "cast(null as text)", maxState)
+	columns := t.columns(t.ID("t"), t.stateOf(maxState, isolate), "cast(null as text)")
 	conditions := []string{t.Live("t")}
 	if t.Dialect.Postgres {
 		var arrays, names []string
@@ -85,14 +96,19 @@ type Page struct {
 	Tenants []string
 	// Dead includes the soft-deleted rows, with a null id, so that the work for a page is bounded too.
 	Dead bool
+	// Isolate keeps an error in one row's values from failing the page. It is slow, and meant for a
+	// second try after a [RowFailure].
+	Isolate bool
 }
 
 // PageQuery is the query for a page. It is for the caller to stop at p.Bytes.
 func (t *Table) PageQuery(p Page) (string, error) {
 	key := strings.Join(mapped(t.Key, func(c Column) string { return c.compared("t") }), ", ")
 	conditions := []string{t.Live("t")}
+	state := t.stateOf(p.MaxState, p.Isolate)
 	if p.Dead {
 		conditions[0] = t.keyed("t")
+		state = "case when " + t.Live("t") + " then " + state + " end"
 	}
 	if p.After != "" {
 		after, err := t.keyAt(p.After)
@@ -104,8 +120,8 @@ func (t *Table) PageQuery(p Page) (string, error) {
 	if len(p.Tenants) > 0 {
 		conditions = append(conditions, t.ofTenants(p.Tenants)...)
 	}
-	return t.bounded(fmt.Sprintf("(select %s from %s t where %s order by %s limit %d)",
-		t.columns(t.LiveID("t"), t.position("t"), p.MaxState), t.Quoted(), strings.Join(conditions, " and "), key, p.Rows), p.MaxState), nil
+	return t.bounded(fmt.Sprintf("(select %s from %s t where %s order by %s limit %d offset 0)",
+		t.columns(t.LiveID("t"), state, t.position("t")), t.Quoted(), strings.Join(conditions, " and "), key, p.Rows), p.MaxState), nil
 }
 
 // ofTenants returns the exact condition, and if possible one that an index on the tenant can serve.

@@ -41,7 +41,7 @@ func TestReadsGoThroughThePrimaryKey(t *testing.T) {
 		if !d.Postgres {
 			pageQuery, err := mails.PageQuery(page)
 			must(t, err)
-			for _, query := range []string{mails.lookupQuery(ids, 100), pageQuery} {
+			for _, query := range []string{mails.lookupQuery(ids, 100, false), pageQuery} {
 				steps, err := sqldb.All(ctx, d.Pool, func(s *string) []any { return []any{new(int), new(int), new(int), s} }, "explain query plan "+query)
 				must(t, err)
 				if plan := strings.Join(steps, "\n"); !strings.Contains(plan, "SEARCH t USING") || !strings.Contains(plan, "address") {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"unicode/utf8"
 
 	"github.com/outfeed/outfeed/internal/fault"
@@ -18,38 +19,68 @@ type Row struct {
 	ID, Tenant string
 	// State is valid UTF-8, or nil if it was left out.
 	State []byte
+	// Unreadable says that the state was left out because one of the row's values raised an error.
+	Unreadable bool
 	// Position is set in a page.
 	Position string
 	// Dead marks a soft-deleted row, which has no ID.
 	Dead bool
 }
 
-const lookupBytes = 4 << 20
+// A lookup returns up to lookupBytes. It reads past states that are too large to return, with up to
+// lookupQueries queries.
+const (
+	lookupBytes   = 4 << 20
+	lookupQueries = 8
+)
 
 // ErrTooMuch means that a lookup must ask for fewer ids.
 var ErrTooMuch error = fault.ErrLimit.New("the states of these entities take more than 4 MiB in all")
 
-// Lookup returns the entities that have the given ids, with one query. An id that no row could have is
-// left out like any other that none has. States over maxState bytes stay in the database.
+// ErrLocked means that a read gave way to a lock on the table. Try again.
+var ErrLocked = errors.New("another transaction holds a lock on the table")
+
+// Lookup returns the entities that have the given ids, as a rule with one query. An id that no row could
+// have is left out like any other that none has. States over maxState bytes stay in the database.
 func (t *Table) Lookup(ctx context.Context, q sqldb.Querier, ids []string, maxState int) ([]Row, error) {
 	wanted := make(map[string]bool, len(ids))
 	for _, id := range ids {
 		wanted[id] = true
 	}
-	rows, full, err := t.readCurrent(ctx, q, lookupBytes, func(t *Table) (string, error) { return t.lookupQuery(ids, maxState), nil })
-	if full && len(wanted) > 1 {
-		return nil, ErrTooMuch
+	several := len(wanted) > 1
+	room := lookupBytes
+	var found []Row
+	for range lookupQueries {
+		rows, full, err := t.readCurrent(ctx, q, room, func(t *Table, isolate bool) (string, error) {
+			return t.lookupQuery(ids, maxState, isolate), nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range rows {
+			room -= len(r.ID) + len(r.Tenant) + len(r.State)
+			if wanted[r.ID] {
+				delete(wanted, r.ID)
+				found = append(found, r)
+			}
+		}
+		switch {
+		case !full, !several:
+			return found, nil
+		case room <= 0:
+			return nil, ErrTooMuch
+		}
+		ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !wanted[id] })
 	}
-	return slices.DeleteFunc(rows, func(r Row) bool {
-		keep := wanted[r.ID]
-		delete(wanted, r.ID)
-		return !keep
-	}), err
+	return nil, ErrTooMuch
 }
 
 // Read returns a page, and whether another may follow.
 func (t *Table) Read(ctx context.Context, q sqldb.Querier, p Page) (rows []Row, more bool, err error) {
-	rows, full, err := t.readCurrent(ctx, q, p.Bytes, func(t *Table) (string, error) { return t.PageQuery(p) })
+	rows, full, err := t.readCurrent(ctx, q, p.Bytes, func(t *Table, isolate bool) (string, error) {
+		p.Isolate = isolate
+		return t.PageQuery(p)
+	})
 	return rows, full || len(rows) == p.Rows, err
 }
 
@@ -61,35 +92,49 @@ func (t *Table) Count(ctx context.Context, q sqldb.Querier) (count int64, err er
 	return count, err
 }
 
+// builder writes a query for a table. isolate is as in [Page].
+type builder func(t *Table, isolate bool) (string, error)
+
 // readCurrent looks at the catalog only after a failure: to name the cause, or to follow a change of type.
-func (t *Table) readCurrent(ctx context.Context, q sqldb.Querier, mostBytes int, build func(*Table) (string, error)) ([]Row, bool, error) {
-	query, err := build(t)
-	if err != nil {
-		return nil, false, err
-	}
+func (t *Table) readCurrent(ctx context.Context, q sqldb.Querier, mostBytes int, build builder) ([]Row, bool, error) {
 	var rows []Row
 	var full bool
-	err = sqldb.WhileBusy(ctx, func() (err error) {
-		rows, full, err = t.read(ctx, q, query, mostBytes)
-		return err
-	})
-	if err == nil {
-		return rows, full, nil
+	try := func(isolate bool) error {
+		query, err := build(t, isolate)
+		if err != nil {
+			return err
+		}
+		return sqldb.WhileBusy(ctx, func() (err error) {
+			rows, full, err = t.read(ctx, q, query, mostBytes)
+			return err
+		})
+	}
+	err := try(false)
+	switch {
+	case err == nil, errors.Is(err, ErrPosition):
+		return rows, full, err
+	case lockRefused(err):
+		return nil, false, fmt.Errorf("reading table %q: %w", t, ErrLocked)
 	}
 	switch now, problem := t.Refresh(ctx, q); {
 	case errors.Is(problem, ErrInvalid):
 		err = problem
 	case problem == nil && !now.Equal(t):
 		return now.readCurrent(ctx, q, mostBytes, build)
+	case RowFailure(err):
+		err = try(true)
 	}
-	return nil, false, fmt.Errorf("reading table %q: %w", t, err)
+	if err != nil {
+		return nil, false, fmt.Errorf("reading table %q: %w", t, err)
+	}
+	return rows, full, nil
 }
 
 func (t *Table) read(ctx context.Context, q sqldb.Querier, query string, mostBytes int) (all []Row, full bool, err error) {
 	var args []any
 	if t.Dialect.Postgres {
 		args = []any{query, t.Operators, mostBytes}
-		query = t.Dialect.Q(`select * from outfeed.read_rows($1, $2, nullif($3::bigint, 0))`)
+		query = t.Dialect.Q(`select * from outfeed.read_rows_nowait($1, $2, nullif($3::bigint, 0))`)
 	} else {
 		// Drivers turn computed text that looks like a date into a time, and back into other text.
 		query = "select cast(id as blob), cast(tenant as blob), state, key from (" + query + ")"
@@ -106,7 +151,16 @@ func (t *Table) read(ctx context.Context, q sqldb.Querier, query string, mostByt
 			return nil, false, err
 		}
 		r.ID, r.Dead, r.Tenant, r.Position = id.String, !id.Valid, tenant.String, position.String
-		size += len(r.ID) + len(r.Tenant) + len(r.State)
+		stateBytes := len(r.State)
+		if stateBytes > 0 && r.State[0] != '{' {
+			stateBytes, err = strconv.Atoi(string(r.State))
+			if err != nil {
+				return nil, false, err
+			}
+			r.Unreadable = string(r.State) == unreadableState
+			r.State = nil
+		}
+		size += len(r.ID) + len(r.Tenant) + stateBytes
 		full = mostBytes > 0 && size >= mostBytes
 		if !t.Dialect.Postgres && !utf8.Valid(r.State) {
 			r.State = bytes.ToValidUTF8(r.State, []byte("\uFFFD"))
