@@ -75,6 +75,7 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the feed: %w", err)
 	}
+	d.CheckJournal(ctx, config.Logger)
 	f := &Feed{
 		config:     config,
 		db:         db,

@@ -45,7 +45,7 @@ func IsPostgres(target string) bool {
 }
 
 // Check reports what is wrong with target, without touching a network or a
-// file. Its errors hold no part of target but the scheme.
+// file. Its errors hold no part of target but the scheme and the name of a parameter.
 //
 // What looks like a mistyped URL is refused rather than taken for a path, which
 // would serve an empty feed from a file named after the password.
@@ -62,6 +62,7 @@ func Check(target string) error {
 			return errors.New("the database URL is malformed: want postgres://USER:PASSWORD@HOST:PORT/NAME, " +
 				"with any of / ? # % @ and spaces in its parts percent-encoded")
 		}
+		return checkParameters(target)
 	case strings.HasPrefix(trimmed, "postgres:"), strings.HasPrefix(trimmed, "postgresql:"):
 		return errors.New("a PostgreSQL URL begins with postgres://, in lower case and without quotes")
 	case scheme.MatchString(target):
@@ -136,6 +137,9 @@ func postgresDialector(target string) (gorm.Dialector, error) {
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
+	}
+	if err := applyLibpqOptions(&config.Config); err != nil {
+		return nil, err
 	}
 	// Named prepared statements do not survive PgBouncer's transaction mode.
 	if !strings.Contains(target, "default_query_exec_mode=") {
