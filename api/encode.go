@@ -64,6 +64,9 @@ func encodeEvents(batch feed.Batch) []byte {
 			b, nested = begin(b, 10)
 			b = end(appendText(appendInt(b, 1, int64(stateStatus(s.Status))), 2, s.JSON), nested)
 		}
+		if e.Erased {
+			b = appendInt(b, 11, 1)
+		}
 		b = end(b, event)
 	}
 	return b

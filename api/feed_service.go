@@ -39,6 +39,7 @@ func (s feedService) Subscribe(req *outfeedv1.SubscribeRequest, stream grpc.Serv
 			Start:          feed.Start{Cursor: req.GetCursor(), After: req.GetAfterId(), Now: req.GetFromNow()},
 			Until:          req.GetUntilId(),
 			UntilHead:      req.GetUntilHead(),
+			FirstHead:      req.GetFirstHead(),
 			State:          req.GetIncludeState(),
 			OmitPayloads:   req.GetOmitPayloads(),
 			MaxBatchEvents: int(req.GetMaxBatchEvents()),

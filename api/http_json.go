@@ -23,6 +23,7 @@ type eventJSON struct {
 	// PayloadBase64 holds a payload that is not JSON.
 	PayloadBase64 []byte            `json:"payload_base64,omitempty"`
 	Metadata      map[string]string `json:"metadata,omitempty"`
+	Erased        bool              `json:"erased,omitempty"`
 	State         json.RawMessage   `json:"state,omitempty"`
 	StateStatus   string            `json:"state_status,omitempty"`
 	// Cursor is set in streams, on the last event of each batch.
@@ -34,7 +35,7 @@ func newEventJSON(e feed.Event, withPayload bool) eventJSON {
 	if !withPayload {
 		return j
 	}
-	j.ContentType, j.Metadata = e.ContentType, e.Metadata
+	j.ContentType, j.Metadata, j.Erased = e.ContentType, e.Metadata, e.Erased
 	if structjson.Valid(e.Payload) && !structjson.TooDeep(e.Payload) {
 		j.Payload = e.Payload
 	} else {

@@ -58,6 +58,6 @@ func eventMessage(e *feed.Event) *outfeedv1.Event {
 	return &outfeedv1.Event{
 		Id: e.ID, EventType: e.Type, EntityType: e.EntityType, EntityId: e.EntityID,
 		Time: timestamppb.New(e.Time), TenantId: e.TenantID,
-		ContentType: e.ContentType, Payload: bytes.Clone(e.Payload), Metadata: maps.Clone(e.Metadata),
+		ContentType: e.ContentType, Payload: bytes.Clone(e.Payload), Metadata: maps.Clone(e.Metadata), Erased: e.Erased,
 	}
 }

@@ -238,6 +238,7 @@ components:
         payload: { description: A payload that is JSON. }
         payload_base64: { type: string, contentEncoding: base64, description: Any other payload. }
         metadata: { type: object, additionalProperties: { type: string } }
+        erased: { type: boolean, description: "Erasure has removed the content type, the payload and the metadata." }
         state: { description: The entity's current state. }
         state_status: { type: string, enum: [found, gone, none, too_large] }
         cursor: { type: string, description: "In a stream, on the last event of each batch." }

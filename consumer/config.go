@@ -102,7 +102,8 @@ type Range struct {
 	Since time.Time
 	// Until is the last id to include. 0 means no bound.
 	Until int64
-	// Follow waits for new events, where the range would otherwise end at the head that it first saw.
+	// Follow waits for new events, where the range would otherwise end at the head that it first saw, or
+	// further on if compaction overtakes it.
 	Follow bool
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/outfeed/outfeed/internal/erased"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
@@ -95,7 +96,7 @@ func (s *Store) letters(ctx context.Context, where string, args ...any) ([]DeadL
 		e := &l.Event
 		return []any{
 			&l.Consumer, &e.ID, timeColumn{&e.Time}, &e.EntityType, &e.EntityID, &e.Type, &e.TenantID, &e.ContentType,
-			&e.Payload, metadataColumn{&e.Metadata}, &l.Error, &l.Attempts, timeColumn{&l.FailedAt}, &l.Retry,
+			&e.Payload, metadataColumn{e}, &l.Error, &l.Attempts, timeColumn{&l.FailedAt}, &l.Retry,
 		}
 	}, `select `+letterColumns+`, retry from outfeed.dead_letters where `+where, args...)
 	if err != nil {
@@ -112,6 +113,9 @@ func (s *Store) bury(ctx context.Context, tx Tx, l *DeadLetter) error {
 	metadata, err := json.Marshal(e.Metadata)
 	if err != nil {
 		return err
+	}
+	if e.Erased {
+		metadata = []byte(erased.Metadata)
 	}
 	_, err = s.exec(ctx, tx, `insert into outfeed.dead_letters as d (`+letterColumns+`)
 		values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
@@ -134,8 +138,14 @@ func storable(message string) string {
 	return strings.ToValidUTF8(strings.ReplaceAll(message[:min(len(message), 4096)], "\x00", "\uFFFD"), "\uFFFD")
 }
 
-type metadataColumn struct{ into *map[string]string }
+// metadataColumn also holds the mark of erasure.
+type metadataColumn struct{ into *Event }
 
 func (c metadataColumn) Scan(value any) error {
-	return json.Unmarshal(fmt.Appendf(nil, "%s", value), c.into)
+	text := fmt.Appendf(nil, "%s", value)
+	c.into.Erased = string(text) == erased.Metadata
+	if c.into.Erased {
+		return nil
+	}
+	return json.Unmarshal(text, &c.into.Metadata)
 }

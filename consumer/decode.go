@@ -120,6 +120,8 @@ func (d *decoder) event(data []byte, e, previous *Event) {
 			d.metadata(value, e)
 		case 10<<3 | sized:
 			d.state(value, &e.State)
+		case 11<<3 | varint:
+			e.Erased = number != 0
 		}
 	}
 	if timed {

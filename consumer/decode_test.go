@@ -23,7 +23,7 @@ func stock(data []byte) (response, error) {
 	for _, m := range m.GetEvents() {
 		e := Event{
 			ID: m.GetId(), Type: m.GetEventType(), EntityType: m.GetEntityType(), EntityID: m.GetEntityId(), TenantID: m.GetTenantId(),
-			ContentType: m.GetContentType(), Metadata: m.GetMetadata(), State: State{Status: StateStatus(m.GetState().GetStatus())},
+			ContentType: m.GetContentType(), Metadata: m.GetMetadata(), Erased: m.GetErased(), State: State{Status: StateStatus(m.GetState().GetStatus())},
 		}
 		e.Payload = append(e.Payload, m.GetPayload()...)
 		e.State.JSON = append(e.State.JSON, m.GetState().GetJson()...)
@@ -55,6 +55,7 @@ func drawMessage(t *rapid.T) []byte {
 			Id: rapid.Int64().Draw(t, "id"), EventType: text.Draw(t, "type"), EntityType: text.Draw(t, "entity type"),
 			EntityId: text.Draw(t, "entity"), TenantId: text.Draw(t, "tenant"), ContentType: text.Draw(t, "content type"),
 			Payload: rapid.SliceOf(rapid.Byte()).Draw(t, "payload"), Metadata: rapid.MapOfN(text, text, 0, 3).Draw(t, "metadata"),
+			Erased: rapid.Bool().Draw(t, "erased"),
 		}
 		if rapid.Bool().Draw(t, "full") {
 			e.Time = withUnknown(t, &timestamppb.Timestamp{Seconds: rapid.Int64Range(-1e10, 1e10).Draw(t, "s"), Nanos: rapid.Int32().Draw(t, "ns")})

@@ -21,6 +21,8 @@ type Event struct {
 	ContentType string
 	Payload     []byte
 	Metadata    map[string]string
+	// Erased says that erasure has removed the content type, the payload and the metadata.
+	Erased bool
 	// State is set if [Config.State] or the sink asks for it.
 	State State
 }

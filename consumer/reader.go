@@ -32,10 +32,13 @@ type reader struct {
 	conn grpc.ClientConnInterface
 	// at is where the next subscription begins: after the last response that was passed on.
 	at Checkpoint
-	// The bounds. When the head is first known, it goes into until and follow is set.
+	// The bounds. With the plain contract, the first head that is known goes into until and follow is set.
 	since  time.Time
 	until  int64
 	follow bool
+	// firstHead is the first head that FeedService told a range that does not follow. The producer says
+	// where such a range ends, because compaction can move that.
+	firstHead int64
 
 	out chan *response
 	// err says why out was closed: nil at the end of the range. refused says that it is the producer's.
@@ -163,7 +166,7 @@ func (r *reader) endAt(head int64) (empty bool) {
 	if r.follow {
 		return false
 	}
-	r.until, r.follow = min(cmp.Or(r.until, head), head), true
+	r.until, r.follow, r.firstHead = min(cmp.Or(r.until, head), head), true, 0
 	return head == 0
 }
 

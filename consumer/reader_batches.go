@@ -31,7 +31,7 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 	}
 	for first := true; ; first = false {
 		resp, _ := responses.Get().(*response)
-		if err := stream.RecvMsg(resp); errors.Is(err, io.EOF) && !first && r.until > 0 {
+		if err := stream.RecvMsg(resp); errors.Is(err, io.EOF) && !first && (r.until > 0 || !r.follow) {
 			return nil
 		} else if err != nil {
 			return err
@@ -44,8 +44,11 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 		}
 		watchdog.Stop()
 		r.connected(resp.head)
-		if r.endAt(resp.head) {
-			return nil
+		if !r.follow && r.firstHead == 0 {
+			if resp.head == 0 {
+				return nil
+			}
+			r.firstHead = resp.head
 		}
 		if first && before != "" && witness == "" && resp.position != r.at.ID && r.since.IsZero() {
 			return fault.ErrBadCursor.New("the checkpoint is at id %d but its cursor at %d; to move a checkpoint, reset it", r.at.ID, resp.position)
@@ -94,6 +97,7 @@ func (r *reader) request(cursor string) *pb.SubscribeRequest {
 		Filter:          r.cfg.filter(),
 		UntilId:         r.until,
 		UntilHead:       !r.follow,
+		FirstHead:       r.firstHead,
 		IncludeState:    r.cfg.State,
 		HeartbeatMillis: int32(r.cfg.Heartbeat.Milliseconds()),
 	}

@@ -26,8 +26,8 @@ type cursor struct {
 	// stamp is no earlier than any event up to vouched. SQLite's triggers can reuse ids before the feed
 	// has begun a new epoch; those events are later than the stamp.
 	stamp int64
-	// began is the head at which a replay from the oldest event began, and prunes is Tip.Prunes
-	// then. Both are 0 for other readers.
+	// began is the head at which a replay from the oldest event began, and 0 for other readers.
+	// prunes is Tip.Prunes when the reader began.
 	began, prunes int64
 }
 

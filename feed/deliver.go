@@ -64,7 +64,7 @@ func (r *reader) omitPayloads(events []Event) {
 		return
 	}
 	for i := range events {
-		events[i].Payload, events[i].ContentType, events[i].Metadata = nil, "", nil
+		events[i].Payload, events[i].ContentType, events[i].Metadata, events[i].Erased = nil, "", nil, false
 	}
 }
 
@@ -125,7 +125,7 @@ func (r *reader) send(b Batch) error {
 	c := r.at
 	c.epoch, c.stamp = r.first.epochOf(c.vouched), r.tip.Stamp
 	if !r.origins.other.oldest {
-		c.began, c.prunes = 0, 0
+		c.began = 0
 	}
 	b.Cursor, b.Position, b.CaughtUp = c.String(), c.position, c.position >= b.Head
 	err := r.handle(b)

@@ -21,7 +21,7 @@ var (
 	ErrRewound error = fault.ErrRewound
 	// ErrBeyondHead means that a starting id has not been handed out.
 	ErrBeyondHead error = fault.ErrBeyondHead
-	// ErrExpired means that retention has dropped events that the reader had not read.
+	// ErrExpired means that retention has removed events that the reader had not read, and that no later event makes up for.
 	ErrExpired error = fault.ErrExpired
 	// ErrTooManySubscribers means that Config.MaxSubscribers is reached.
 	ErrTooManySubscribers error = fault.ErrTooManySubscribers

@@ -92,20 +92,37 @@ func (o *origins) query(position, until int64) store.Query {
 	return q
 }
 
-// checkFloors fails if retention has dropped an event that the reader at c was still owed.
-func (o *origins) checkFloors(floors []store.Floor, c cursor) error {
+// position is where the reader at c stands in an entity type.
+func (o *origins) position(entityType string, c cursor) int64 {
+	return max(c.position, o.of(entityType).after)
+}
+
+// lost returns a floor that has passed an event that the reader at c was still owed.
+func (o *origins) lost(floors []store.Floor, c cursor) (store.Floor, bool) {
 	for _, floor := range floors {
-		start := o.of(floor.Type)
-		position := max(c.position, start.after)
-		if floor.ID <= position || len(o.filter.Types) > 0 && !slices.Contains(o.filter.Types, floor.Type) {
+		if floor.ID <= o.position(floor.Type, c) || !allowsType(o.filter, floor.Type) {
 			continue
 		}
-		// A replay is not owed what was dropped before it began, nor the tombstone of an entity that was
-		// gone by then.
-		if start.oldest && (floor.Prunes <= c.prunes || floor.Compacted && floor.ID <= c.began) {
+		// A replay is not owed what was removed before it began. Nor, in a compacted type, is it owed the
+		// events that existed by then: it would have lacked them had it begun a little later.
+		if o.of(floor.Type).oldest && (floor.Prunes <= c.prunes || floor.Compacted && floor.ID <= c.began) {
 			continue
 		}
-		return fault.ErrExpired.New("events of type %q up to id %d were dropped by age, and this reader is at %d; start again from 0", floor.Type, floor.ID, position)
+		return floor, true
 	}
-	return nil
+	return store.Floor{}, false
+}
+
+func allowsType(f Filter, entityType string) bool {
+	return len(f.Types) == 0 || slices.Contains(f.Types, entityType)
+}
+
+// checkFloors fails if retention has dropped by age an event that the reader at c was still owed.
+func (o *origins) checkFloors(floors []store.Floor, c cursor) error {
+	floor, lost := o.lost(floors, c)
+	if !lost {
+		return nil
+	}
+	return fault.ErrExpired.New("events of type %q up to id %d were dropped by age, and this reader is at %d; start again from 0",
+		floor.Type, floor.ID, o.position(floor.Type, c))
 }

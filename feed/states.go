@@ -106,6 +106,9 @@ func resolveInto(ctx context.Context, r state.Resolver, entityType string, keys 
 }
 
 func payloadState(e *Event) state.State {
+	if e.Erased {
+		return state.State{Status: state.Gone}
+	}
 	if len(e.Payload) == 0 {
 		return state.State{Status: state.None}
 	}

@@ -59,6 +59,8 @@ type reader struct {
 	tip     store.Tip // the furthest seen
 	at      cursor
 	pages   pager
+	// Tip.Prunes when the reader began, and when it last looked whether retention had overtaken it.
+	prunesAtStart, prunesChecked int64
 
 	stateChunk int
 	sent       time.Time
@@ -93,13 +95,14 @@ func (r *reader) start(ctx context.Context) error {
 		}
 	}
 	r.at.position = r.origins.next(-1)
+	r.prunesAtStart = r.at.prunes
 
 	r.until = math.MaxInt64
 	if r.sub.Until > 0 {
 		r.until = r.sub.Until
 	}
 	if r.sub.UntilHead {
-		r.until = min(r.until, v.tip.Head)
+		r.until = min(r.until, endingHead(r.sub, resumed, v.tip))
 	}
 	// Dropped events look older than any time, so the floors are checked after this search and before its jump.
 	var skipTo int64
@@ -113,7 +116,8 @@ func (r *reader) start(ctx context.Context) error {
 	}
 	if (v.tip.Prunes > 0 || skipTo > 0) && r.at.position < min(r.until, v.tip.Head) {
 		floors := store.Query{After: r.at.position, Until: r.at.position, Filter: r.sub.Filter, MaxEvents: 1}
-		if err := r.accept(r.pages.read(ctx, floors)); err != nil {
+		page, err := r.pages.read(ctx, floors)
+		if err := r.accept(ctx, page, err); err != nil {
 			return err
 		}
 	}
@@ -141,7 +145,7 @@ func (r *reader) step(ctx context.Context, heartbeat *time.Timer) error {
 		return r.deliver(ctx, events, through, v.tip.Erasures)
 	case position < r.tip.Head:
 		page, err := r.pages.next(ctx, r, v.recent.after)
-		if err := r.accept(page, err); err != nil {
+		if err := r.accept(ctx, page, err); err != nil {
 			return err
 		}
 		// The page lacks events that later ones have superseded. A restore could bring back only the former.
@@ -178,7 +182,7 @@ func (r *reader) observe(tip store.Tip) error {
 }
 
 // accept fails unless the page continues this reader's history without a loss.
-func (r *reader) accept(page store.Page, err error) error {
+func (r *reader) accept(ctx context.Context, page store.Page, err error) error {
 	if err != nil {
 		return err
 	}
@@ -190,5 +194,8 @@ func (r *reader) accept(page store.Page, err error) error {
 	if r.at.position == 0 && r.at.began > 0 { // a replay begins with its first page
 		r.at.began, r.at.prunes = page.Tip.Head, page.Tip.Prunes
 	}
-	return r.origins.checkFloors(page.Floors, r.at)
+	if err := r.origins.checkFloors(page.Floors, r.at); err != nil {
+		return err
+	}
+	return r.checkOvertaken(ctx, page)
 }

@@ -40,10 +40,15 @@ type Subscription struct {
 
 	// Since leaves out older events.
 	Since time.Time
-	// Until, if above 0, ends the subscription after this id.
+	// Until, if above 0, ends the subscription after this id. If compaction overtakes the subscription, and
+	// may have kept only events beyond this id, it fails with ErrExpired.
 	Until int64
-	// UntilHead ends the subscription at the head that the feed has when it begins.
+	// UntilHead ends the subscription at the head that the feed has when it begins. If compaction overtakes
+	// the subscription, it goes on to the events that were kept.
 	UntilHead bool
+	// FirstHead lets a subscription with UntilHead that resumes from a cursor keep its end: it is the Head
+	// of the first Batch before the interruption.
+	FirstHead int64
 
 	// State fills Batch.States.
 	State bool
@@ -92,6 +97,9 @@ func (s Subscription) withDefaults() (Subscription, error) {
 	)
 	if s.Until < 0 {
 		return s, fault.ErrInvalid.New("the last id is %d; it must not be negative", s.Until)
+	}
+	if s.FirstHead < 0 || s.FirstHead > 0 && !s.UntilHead {
+		return s, fault.ErrInvalid.New("the first head is %d; it must not be negative, and goes only with an end at the head", s.FirstHead)
 	}
 	for _, start := range s.TypeStarts {
 		if start.Cursor != "" || s.Start.Cursor != "" {

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/outfeed/outfeed/internal/erased"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
+
+const erasedMark = erased.Metadata
 
 // Erase removes the payload, content type and metadata of every committed event that the filter
 // selects, and returns how many had any. It numbers waiting events first, so those are included. It
@@ -38,8 +41,9 @@ func (s *Store) eraseEvents(ctx context.Context, events []Event) (n int64, err e
 		ids[i] = events[i].ID
 	}
 	var args sqldb.Args
-	erase := s.db.Q(`update outfeed.events set payload = null, content_type = null, metadata = null
-		where (payload is not null or content_type is not null or metadata is not null) and id in ` + sqldb.List(&args, ids))
+	mark := args.Add(erasedMark)
+	erase := s.db.Q(`update outfeed.events set payload = null, content_type = null, metadata = ` + mark + `
+		where (payload is not null or content_type is not null or metadata <> ` + mark + `) and id in ` + sqldb.List(&args, ids))
 	err = s.db.Write(ctx, func(tx sqldb.Querier) error {
 		if s.db.Postgres { // first, because pruning also locks this row before any event
 			if _, err := tx.ExecContext(ctx, s.db.Q(lockFeedRow)); err != nil {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/outfeed/outfeed/internal/erased"
 )
 
 // Limits on an appended event, in bytes.
@@ -39,6 +41,9 @@ type Event struct {
 	Payload     []byte
 	ContentType string
 	Metadata    map[string]string
+	// Erased says that erasure has removed the three fields above. It is not set where they are left out.
+	// Append ignores it.
+	Erased bool
 }
 
 // Validate returns the error that Append would refuse the event with. It names the field.
@@ -111,6 +116,14 @@ func encodeMetadata(metadata map[string]string) string {
 	}
 	text, _ := json.Marshal(metadata) // strings always encode
 	return string(text)
+}
+
+// setMetadata takes the metadata column, which also holds the mark of erasure.
+func (e *Event) setMetadata(text []byte) {
+	e.Erased = string(text) == erased.Metadata
+	if !e.Erased {
+		e.Metadata = decodeMetadata(text)
+	}
 }
 
 // decodeMetadata reads the stored form. Only a hand-written insert can store something else than an

@@ -123,8 +123,9 @@ func parsePeeked(rows [][][]byte) ([]Event, error) {
 		}
 		events[i] = Event{
 			ID: id, Time: time.UnixMicro(micros).UTC(), EntityType: string(row[2]), EntityID: string(row[3]), Type: string(row[4]),
-			TenantID: string(row[5]), ContentType: string(row[6]), Payload: payload, Metadata: decodeMetadata(row[8]),
+			TenantID: string(row[5]), ContentType: string(row[6]), Payload: payload,
 		}
+		events[i].setMetadata(row[8])
 	}
 	return events, nil
 }

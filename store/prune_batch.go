@@ -9,31 +9,31 @@ import (
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
-// walk moves a step's mark over the type's events, and deletes by condition in each window.
-func (p pruner) walk(ctx context.Context, step string, cutoff time.Time, condition string) (total int64, err error) {
+// walk moves a step's mark over the type's events, and deletes by its condition in each window.
+func (p pruner) walk(ctx context.Context, st step) (total int64, err error) {
 	marks, err := readColumn[int64](ctx, p.Store,
-		`select coalesce(max(id), 0) from outfeed.prune_marks where entity_type = $1 and step = $2`, p.policy.Type, step)
+		`select coalesce(max(through), 0) from outfeed.prune_marks where entity_type = $1 and step = $2`, p.policy.Type, st.name)
 	if err != nil {
 		return 0, err
 	}
 	for after := marks[0]; ; {
 		began := time.Now()
-		through, full, err := p.window(ctx, step, after, cutoff)
+		through, full, err := p.window(ctx, st, after)
 		if err != nil || through == after {
 			return total, err
 		}
 		var n int
 		finished := false
 		err = p.db.Write(ctx, func(tx sqldb.Querier) error {
-			if n, err = p.remove(ctx, tx, step, condition, p.timeArg(cutoff), after, through); err != nil {
+			if n, err = p.remove(ctx, tx, st, after, through); err != nil {
 				return err
 			}
 			// One window of arrivals can supersede more than a batch.
-			if finished = step != stepArrived || n < pruneBatch; !finished {
+			if finished = st.name != stepArrived || n < pruneBatch; !finished {
 				return nil
 			}
-			_, err := tx.ExecContext(ctx, p.db.Q(`insert into outfeed.prune_marks as m (entity_type, step, id) values ($1, $2, $3)
-				on conflict (entity_type, step) do update set id = excluded.id where m.id < excluded.id`), p.policy.Type, step, through)
+			_, err := tx.ExecContext(ctx, p.db.Q(`insert into outfeed.prune_marks as m (entity_type, step, through) values ($1, $2, $3)
+				on conflict (entity_type, step) do update set through = excluded.through where m.through < excluded.through`), p.policy.Type, st.name, through)
 			return err
 		})
 		if err != nil {
@@ -54,7 +54,7 @@ func (p pruner) walk(ctx context.Context, step string, cutoff time.Time, conditi
 }
 
 // window returns where the step's next batch ends, which is after if there is none, and whether more may follow.
-func (p pruner) window(ctx context.Context, step string, after int64, cutoff time.Time) (through int64, full bool, err error) {
+func (p pruner) window(ctx context.Context, st step, after int64) (through int64, full bool, err error) {
 	page, err := p.Read(ctx, Query{After: after, Until: math.MaxInt64, Filter: Filter{Types: []string{p.policy.Type}}, MaxEvents: pruneBatch})
 	if err != nil {
 		return 0, false, err
@@ -62,7 +62,7 @@ func (p pruner) window(ctx context.Context, step string, after int64, cutoff tim
 	through = after
 	for _, e := range page.Events {
 		// An event dated far ahead by a wrong clock is kept, but must not hold retention up for years.
-		if step != stepArrived && !e.Time.Before(cutoff) && e.Time.Before(p.now.Add(24*time.Hour)) {
+		if st.name != stepArrived && !e.Time.Before(st.cutoff) && e.Time.Before(p.now.Add(24*time.Hour)) {
 			return through, false, nil
 		}
 		through = e.ID
@@ -74,7 +74,7 @@ func (p pruner) window(ctx context.Context, step string, after int64, cutoff tim
 const lockFeedRow = `set local idle_in_transaction_session_timeout = '30s'; select from outfeed.feed for update`
 
 // remove deletes one batch, and records in the same transaction what readers must know of it.
-func (p pruner) remove(ctx context.Context, tx sqldb.Querier, step, condition string, cutoff any, after, through int64) (int, error) {
+func (p pruner) remove(ctx context.Context, tx sqldb.Querier, st step, after, through int64) (int, error) {
 	if p.db.Postgres {
 		// The row lock lets one pruner work at a time. Passes only read that row.
 		const prepare = `set local enable_seqscan = off; set local enable_hashjoin = off; set local enable_mergejoin = off;
@@ -83,16 +83,15 @@ func (p pruner) remove(ctx context.Context, tx sqldb.Querier, step, condition st
 			return 0, err
 		}
 	}
-	removed, err := sqldb.All(ctx, tx, func(e *Event) []any { return []any{&e.ID, &e.TenantID} },
-		p.db.Q("delete from outfeed.events where "+condition+" returning id, substr(tenant_id, 1, 200)"), p.policy.Type, cutoff, after, through)
+	removed, err := sqldb.All(ctx, tx, func(e *Event) []any { return []any{&e.ID, &e.Type, &e.TenantID} },
+		p.db.Q("delete from outfeed.events where "+st.condition+" returning id, event_type, substr(tenant_id, 1, 200)"),
+		p.policy.Type, p.timeArg(st.cutoff), after, through)
 	if err != nil || len(removed) == 0 {
 		return 0, err
 	}
-	floors, highest := map[string]int64{}, int64(0)
+	var highest int64
 	for _, e := range removed {
-		if highest = max(highest, e.ID); step == stepExpired || step == stepTombstones {
-			floors[e.TenantID] = max(floors[e.TenantID], e.ID)
-		}
+		highest = max(highest, e.ID)
 	}
 	// Following the clock keeps prunes rising across a restore, which a plain count would not.
 	greatest := p.db.Pick("greatest", "max")
@@ -101,13 +100,5 @@ func (p pruner) remove(ctx context.Context, tx sqldb.Querier, step, condition st
 	if _, err := tx.ExecContext(ctx, update); err != nil {
 		return 0, err
 	}
-	raise := p.db.Q(`insert into outfeed.floors as f (entity_type, tenant_id, compacted, id, prunes)
-		values ($1, $2, $3, $4, (select prunes from outfeed.feed))
-		on conflict (entity_type, tenant_id, compacted) do update set id = ` + greatest + `(f.id, excluded.id), prunes = excluded.prunes`)
-	for tenant, id := range floors {
-		if _, err := tx.ExecContext(ctx, raise, p.policy.Type, tenant, step == stepTombstones, id); err != nil {
-			return 0, err
-		}
-	}
-	return len(removed), nil
+	return len(removed), p.raiseFloors(ctx, tx, st, removed)
 }

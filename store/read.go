@@ -42,7 +42,7 @@ type Page struct {
 type Floor struct {
 	Type string
 	ID   int64
-	// Compacted means that only tombstones were dropped.
+	// Compacted means that the type is compacted, and that no live entity lost its newest event.
 	Compacted bool
 	// Prunes is what Tip.Prunes became with the last drop.
 	Prunes int64

@@ -156,7 +156,8 @@ func (d *rowDecoder) add(row [][]byte) error {
 		e.ContentType = d.string(row[6], previous.ContentType)
 	}
 	if hasBody {
-		e.Payload, e.Metadata = bytes.Clone(row[8]), decodeMetadata(row[9])
+		e.Payload = bytes.Clone(row[8])
+		e.setMetadata(row[9])
 	}
 	return nil
 }

@@ -57,7 +57,8 @@ func scanEvents(ctx context.Context, q sqldb.Querier, maxBodyBytes int, query st
 		if total += len(e.Payload) + len(metadata); total > maxBodyBytes && len(events) > 0 {
 			return events, true, nil
 		}
-		e.ContentType, e.Metadata = contentType.String, decodeMetadata(metadata)
+		e.ContentType = contentType.String
+		e.setMetadata(metadata)
 		// SQLite stores any bytes as text, and one invalid string would fail every client's decoder.
 		for _, text := range []*string{&e.EntityType, &e.EntityID, &e.Type, &e.TenantID, &e.ContentType} {
 			*text = strings.ToValidUTF8(*text, "\uFFFD")

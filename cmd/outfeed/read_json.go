@@ -57,6 +57,9 @@ func (l *eventLines) appendEvent(out []byte, e *consumer.Event) []byte {
 		}
 		out = append(out, '}')
 	}
+	if e.Erased {
+		out = append(out, `,"erased":true`...)
+	}
 	if e.State.Status != 0 {
 		out = appendJSONString(append(out, `,"state_status":`...), e.State.Status.String())
 	}

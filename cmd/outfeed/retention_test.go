@@ -21,7 +21,7 @@ func TestEraseAndPruneBesideAServer(t *testing.T) {
 		runOutfeed(t, "erase", "--db", database, "--tenant", "").expect(t, exitUsage, "is empty")
 		runOutfeed(t, "erase", "--db", database, "--tenant", "other").expect(t, 0, "erased: 0")
 		runOutfeed(t, "erase", "--db", database, "--type", "order", "--entity", "42").expect(t, 0, "erased: 3")
-		runOutfeed(t, "get", "1", "--addr", s.grpc).expect(t, exitNoState, "NO_STATE")
+		runOutfeed(t, "get", "1", "--addr", s.grpc).expect(t, exitNoState, "ENTITY_GONE")
 
 		file := configFile(t, "retention: [{ type: order, compact_after: 1ms }]")
 		runOutfeed(t, "prune", "--db", database).expect(t, exitUsage, "no retention")

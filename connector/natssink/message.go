@@ -33,6 +33,7 @@ type body struct {
 	Payload       json.RawMessage   `json:"payload,omitempty"`
 	PayloadBase64 []byte            `json:"payload_base64,omitempty"`
 	Metadata      map[string]string `json:"metadata,omitempty"`
+	Erased        bool              `json:"erased,omitempty"`
 	StateStatus   string            `json:"state_status,omitempty"`
 	State         json.RawMessage   `json:"state,omitempty"`
 }
@@ -44,7 +45,8 @@ func newMessage(prefix, name string, e consumer.Event) (*nats.Msg, error) {
 	}
 	content := body{
 		ID: e.ID, Time: e.Time.UTC().Format("2006-01-02T15:04:05.000000Z"), EntityType: e.EntityType, EntityID: e.EntityID,
-		EventType: e.Type, TenantID: e.TenantID, ContentType: e.ContentType, Metadata: e.Metadata, StateStatus: e.State.Status.String(),
+		EventType: e.Type, TenantID: e.TenantID, ContentType: e.ContentType, Metadata: e.Metadata, Erased: e.Erased,
+		StateStatus: e.State.Status.String(),
 	}
 	if structjson.Valid(e.Payload) {
 		content.Payload = e.Payload

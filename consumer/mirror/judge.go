@@ -183,7 +183,9 @@ func (r *recent) Apply(_ context.Context, b consumer.Batch) error {
 	for i := range b.Events {
 		r.ids[b.Events[i].EntityID] = true
 	}
-	if r.at = b.To; r.at.ID >= r.head {
+	r.at = b.To
+	// Passing the head is not enough: compaction may have replaced an event below it with one above.
+	if b.CaughtUp && r.at.ID >= r.head {
 		r.stop(errCaughtUp)
 	}
 	return nil

@@ -1,1 +1,15 @@
--- Retention and erasure.
+-- Floors for the readers that choose among an entity's events: the highest id that retention has
+-- removed of each event type.
+create table outfeed.event_floors (
+  entity_type varchar(255) collate "C" not null,
+  event_type  varchar(255) collate "C" not null,
+  tenant_id   varchar(200) collate "C" not null, -- the indexed prefix
+  compacted   boolean not null, -- a newer event stands for each; otherwise they were dropped by age
+  id          bigint not null,
+  prunes      bigint not null, -- feed.prunes at the last removal
+  primary key (entity_type, event_type, tenant_id, compacted)
+);
+create index event_floors_by_id on outfeed.event_floors (id);
+
+-- The name stops the pruning of a format 1 replica, which would remove events and raise no event floor.
+alter table outfeed.prune_marks rename column id to through;

@@ -220,9 +220,11 @@ type SubscribeRequest struct {
 	Start isSubscribeRequest_Start `protobuf_oneof:"start"`
 	// Leave out events older than this.
 	Since *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
-	// End the stream after this id. 0 means no bound.
+	// End the stream after this id. 0 means no bound. If compaction overtakes the
+	// stream, and may have kept only events beyond this id, it fails as expired.
 	UntilId int64 `protobuf:"varint,6,opt,name=until_id,json=untilId,proto3" json:"until_id,omitempty"`
-	// End the stream at the head that the feed had when it began.
+	// End the stream at the head that the feed had when it began. If compaction
+	// overtakes the stream, it goes on to the events that were kept.
 	UntilHead bool `protobuf:"varint,7,opt,name=until_head,json=untilHead,proto3" json:"until_head,omitempty"`
 	// Send each entity's current state with its event.
 	IncludeState bool `protobuf:"varint,8,opt,name=include_state,json=includeState,proto3" json:"include_state,omitempty"`
@@ -235,6 +237,9 @@ type SubscribeRequest struct {
 	MaxBatchBytes int32 `protobuf:"varint,11,opt,name=max_batch_bytes,json=maxBatchBytes,proto3" json:"max_batch_bytes,omitempty"`
 	// The longest silence before an empty response: 5000 by default, 50 to 60000.
 	HeartbeatMillis int32 `protobuf:"varint,12,opt,name=heartbeat_millis,json=heartbeatMillis,proto3" json:"heartbeat_millis,omitempty"`
+	// Lets a stream with until_head that resumes from a cursor keep its end: the
+	// head in the first response before the interruption.
+	FirstHead int64 `protobuf:"varint,14,opt,name=first_head,json=firstHead,proto3" json:"first_head,omitempty"`
 	// With include_state, an entity that has another tenant than its event is
 	// found, if the filter and the caller's scope include that tenant. Gone then
 	// means that this subscription sees no such entity, as a copy needs to know.
@@ -366,6 +371,13 @@ func (x *SubscribeRequest) GetMaxBatchBytes() int32 {
 func (x *SubscribeRequest) GetHeartbeatMillis() int32 {
 	if x != nil {
 		return x.HeartbeatMillis
+	}
+	return 0
+}
+
+func (x *SubscribeRequest) GetFirstHead() int64 {
+	if x != nil {
+		return x.FirstHead
 	}
 	return 0
 }
@@ -1438,7 +1450,7 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\n" +
 	"tenant_ids\x18\x03 \x03(\tR\ttenantIds\x12\x1d\n" +
 	"\n" +
-	"entity_ids\x18\x04 \x03(\tR\tentityIds\"\x80\x04\n" +
+	"entity_ids\x18\x04 \x03(\tR\tentityIds\"\x9f\x04\n" +
 	"\x10SubscribeRequest\x12*\n" +
 	"\x06filter\x18\x01 \x01(\v2\x12.outfeed.v1.FilterR\x06filter\x12\x18\n" +
 	"\x06cursor\x18\x02 \x01(\tH\x00R\x06cursor\x12\x1b\n" +
@@ -1453,7 +1465,9 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\x10max_batch_events\x18\n" +
 	" \x01(\x05R\x0emaxBatchEvents\x12&\n" +
 	"\x0fmax_batch_bytes\x18\v \x01(\x05R\rmaxBatchBytes\x12)\n" +
-	"\x10heartbeat_millis\x18\f \x01(\x05R\x0fheartbeatMillis\x120\n" +
+	"\x10heartbeat_millis\x18\f \x01(\x05R\x0fheartbeatMillis\x12\x1d\n" +
+	"\n" +
+	"first_head\x18\x0e \x01(\x03R\tfirstHead\x120\n" +
 	"\x14state_across_tenants\x18\r \x01(\bR\x12stateAcrossTenantsB\a\n" +
 	"\x05start\"\xa3\x01\n" +
 	"\x11SubscribeResponse\x12)\n" +
