@@ -3,14 +3,18 @@ package feed
 import (
 	"context"
 	"database/sql"
+	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"gorm.io/gorm"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
 // Append adds events, in order, in the caller's transaction: they exist if and only if it commits. It
 // works in GORM hooks and nested transactions. Given a handle with no transaction, it commits the
-// events together by itself.
+// events together by itself. In a hook that has none, as under SkipDefaultTransaction, it fails.
 //
 // If one event is invalid, none is written and the error wraps ErrInvalidEvent. After any other error,
 // roll back.
@@ -18,10 +22,22 @@ func (f *Feed) Append(tx *gorm.DB, events ...Event) error {
 	if tx.Error != nil || tx.DryRun {
 		return tx.Error
 	}
-	if _, open := tx.Statement.ConnPool.(gorm.TxCommitter); !open && len(events) > 1 {
+	_, open := tx.Statement.ConnPool.(gorm.TxCommitter)
+	if !open && tx.SkipDefaultTransaction && inWriteHook(tx.Statement) {
+		return errHookWithoutTransaction
+	}
+	if !open && len(events) > 1 {
 		return tx.Transaction(func(tx *gorm.DB) error { return f.append(tx.Statement.Context, tx.Statement.ConnPool, events) })
 	}
 	return f.append(tx.Statement.Context, tx.Statement.ConnPool, events)
+}
+
+var errHookWithoutTransaction = errors.New("cannot append in a GORM hook that has no transaction, as the event would not " +
+	"commit with its change: wrap the call in db.Transaction, or turn SkipDefaultTransaction off")
+
+// inWriteHook tells a hook's handle by its statement, which is the one that GORM is running.
+func inWriteHook(s *gorm.Statement) bool {
+	return s.ReflectValue.IsValid() && !slices.Contains(s.BuildClauses, "SELECT")
 }
 
 // AppendSQL is Append for a database/sql transaction.
@@ -31,6 +47,11 @@ func (f *Feed) AppendSQL(ctx context.Context, tx *sql.Tx, events ...Event) error
 
 // AppendPgx is Append for a pgx transaction.
 func (f *Feed) AppendPgx(ctx context.Context, tx pgx.Tx, events ...Event) error {
+	if conn := tx.Conn(); conn != nil { // a host's wrapper may have none to show
+		if err := sqldb.CheckConnEncoding(conn); err != nil {
+			return err
+		}
+	}
 	return f.insert(ctx, events, func(ctx context.Context, query string, args ...any) error {
 		_, err := tx.Exec(ctx, query, args...)
 		return err

@@ -127,7 +127,7 @@ func (r *reader) send(b Batch) error {
 	if !r.origins.other.oldest {
 		c.began = 0
 	}
-	b.Cursor, b.Position, b.CaughtUp = c.String(), c.position, c.position >= b.Head
+	b.Cursor, b.Position, b.CaughtUp = c.String(), c.position, c.position >= b.Head && r.owed == 0
 	err := r.handle(b)
 	r.sent, r.caughtUp = time.Now(), b.CaughtUp
 	return err

@@ -14,8 +14,8 @@ func HoldReads(f *Feed) (release func()) {
 // HasPassed reports whether the feed has run a pass that found events.
 func HasPassed(f *Feed) bool { return f.tail.view.Load().tip.Head > 0 }
 
-// SetStepTimeout sets the next step's deadline.
-func SetStepTimeout(f *Feed, d time.Duration) { f.tail.timeout = d }
+// SetPassPatience sets how long a pass may show no sign of life. Call it before the first pass.
+func SetPassPatience(f *Feed, d time.Duration) { f.tail.guard.patience, f.tail.guard.every = d, d/5 }
 
 // StepCheckingTracks takes steps of Run's work on tracked tables, with a check of them before each.
 func StepCheckingTracks(ctx context.Context, f *Feed, steps int) {

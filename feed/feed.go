@@ -99,10 +99,13 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 	if config.TracerProvider != nil {
 		f.tracer = config.TracerProvider.Tracer(instrumentationScope)
 	}
-	f.tail = newTail(s, d.Pool, f.log, f.metrics)
 	f.consumers = &roster.Roster[report]{DB: d, Role: "consumer", Logger: f.log}
 	f.connections = &roster.Roster[report]{DB: d, Role: "connection", Transient: true, Logger: f.log}
 	f.life, f.stop = context.WithCancelCause(context.Background())
+	f.tail, err = newTail(ctx, f.life, s, d, f.log, f.metrics)
+	if err != nil {
+		return nil, fmt.Errorf("opening the feed: %w", err)
+	}
 	return f, nil
 }
 
@@ -119,6 +122,7 @@ func (f *Feed) Run(ctx context.Context) error {
 	}
 	defer stopMetrics()
 	var background sync.WaitGroup
+	defer f.tail.rest()
 	defer background.Wait()
 	defer f.stop(fault.ErrUnavailable.New("the server is shutting down"))
 	background.Go(func() { f.keepPruning(ctx) })
@@ -129,13 +133,12 @@ func (f *Feed) Run(ctx context.Context) error {
 	return nil
 }
 
-// Ready returns nil if the database answers and Run has not ended.
+// Ready returns nil if the database answers and Run has not ended. It does not wait for a long pass.
 func (f *Feed) Ready(ctx context.Context) error {
 	if f.life.Err() != nil {
 		return context.Cause(f.life)
 	}
-	_, err := f.tail.recent(ctx)
-	return fault.Wrap(ctx, err)
+	return fault.Wrap(ctx, f.tail.answers(ctx))
 }
 
 // NewEpoch declares that the database may have lost history without the feed noticing, as when a

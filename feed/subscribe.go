@@ -61,6 +61,8 @@ type reader struct {
 	pages   pager
 	// Tip.Prunes when the reader began, and when it last looked whether retention had overtaken it.
 	prunesAtStart, prunesChecked int64
+	// owed is the pass that a reader which started during a long one has yet to wait for, or 0.
+	owed ticket
 
 	stateChunk int
 	sent       time.Time
@@ -76,7 +78,7 @@ func (r *reader) start(ctx context.Context) error {
 			return err
 		}
 	}
-	v, err := r.feed.tail.sync(ctx)
+	v, err := r.firstView(ctx)
 	if err != nil {
 		return fault.Wrap(ctx, err)
 	}
@@ -101,7 +103,10 @@ func (r *reader) start(ctx context.Context) error {
 	if r.sub.Until > 0 {
 		r.until = r.sub.Until
 	}
-	if r.sub.UntilHead {
+	if r.sub.UntilHead && r.sub.FirstHead > 0 {
+		r.owed = 0 // the read began before this pass
+	}
+	if r.sub.UntilHead && r.owed == 0 {
 		r.until = min(r.until, endingHead(r.sub, resumed, v.tip))
 	}
 	// Dropped events look older than any time, so the floors are checked after this search and before its jump.
@@ -130,6 +135,9 @@ func (r *reader) start(ctx context.Context) error {
 func (r *reader) step(ctx context.Context, heartbeat *time.Timer) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if r.owed != 0 && r.at.position >= r.first.tip.Head {
+		return r.awaitBacklog(ctx)
 	}
 	v := r.feed.tail.view.Load()
 	if err := r.observe(v.tip); err != nil {

@@ -294,18 +294,6 @@ func TestLongReplayWithChangingDensity(t *testing.T) {
 	}
 }
 
-func TestPassThatOutlastsItsDeadlineIsRepeated(t *testing.T) {
-	db := dbtest.Open(t, dbtest.PostgresURL(t))
-	f := feedkit.Open(t, db, feed.Config{})
-	dbtest.Exec(t, db, // as slow as a large backlog
-		`create function dawdle() returns trigger language plpgsql as $$ begin perform pg_sleep(0.3); return new; end $$`,
-		`create trigger dawdle before insert on outfeed.events for each row execute function dawdle()`)
-	must(t, f.Append(db, paid("1")))
-	feed.SetStepTimeout(f, 50*time.Millisecond)
-	events, _ := replay(t, f, feed.Subscription{})
-	expectIDs(t, events, 1)
-}
-
 func TestOmittedPayloadsComeNeitherFromMemoryNorWithState(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
 		f := feedkit.Open(t, db, feed.Config{})

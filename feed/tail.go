@@ -2,12 +2,13 @@ package feed
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/store"
 )
 
@@ -19,10 +20,8 @@ const (
 	// A view older than this is not taken as proof that the database answers.
 	freshFor   = time.Second
 	sweepEvery = time.Minute
-	// A step's first deadline. It only gets the feed off a dead connection: it doubles whenever it
-	// expires, so that a backlog of any size is numbered in the end.
-	stepTimeout = 10 * time.Second
-	pingTimeout = 5 * time.Second
+	// publishTimeout gets the reads that follow a pass off a dead connection.
+	publishTimeout = 10 * time.Second
 )
 
 // view is what this process knows of the feed after a pass. It never changes.
@@ -38,24 +37,28 @@ type view struct {
 // tail runs the passes of one process and shares what they find with all of its subscribers.
 type tail struct {
 	store       *store.Store
-	pool        *sql.DB
+	life        context.Context // the feed's, so that no caller's leaving ends a pass
 	log         *slog.Logger
 	metrics     *metrics
 	view        atomic.Pointer[view]
 	subscribers atomic.Int64
-	started     atomic.Uint64 // steps begun
 
-	turn     chan struct{} // held during a step; guards the fields below
-	finished uint64        // the last step that ran to its end
-	err      error         // how it ended
-	timeout  time.Duration
-	swept    time.Time
+	mu       sync.Mutex
+	progress progress
+
+	// Only the step that is running uses these.
+	guard   *guard // nil on SQLite, where no connection dies and no pass is long
+	swept   time.Time
+	failure string // as last logged
 }
 
-func newTail(s *store.Store, pool *sql.DB, log *slog.Logger, m *metrics) *tail {
-	t := &tail{store: s, pool: pool, log: log, metrics: m, turn: make(chan struct{}, 1), timeout: stepTimeout}
+func newTail(ctx, life context.Context, s *store.Store, db sqldb.DB, log *slog.Logger, m *metrics) (t *tail, err error) {
+	t = &tail{store: s, life: life, log: log, metrics: m, progress: progress{news: make(chan struct{})}}
 	t.view.Store(&view{changed: make(chan struct{})})
-	return t
+	if db.Postgres {
+		t.guard, err = newGuard(ctx, t, db)
+	}
+	return t, err
 }
 
 // run polls until ctx ends: often while events trickle, less so while they pour, and ever less often after
@@ -89,101 +92,62 @@ func (t *tail) run(ctx context.Context) {
 	}
 }
 
-// sync returns a view that includes everything committed before the call. Callers that wait together
-// share one pass.
-func (t *tail) sync(ctx context.Context) (*view, error) {
-	want := t.started.Load() + 1
-	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if t.finished < want {
-		n, began, before := t.started.Add(1), time.Now(), t.view.Load()
-		err := t.patientStep(ctx)
-		if err != nil && ctx.Err() != nil {
-			return nil, err // says nothing about the database
-		}
-		t.logChange(err)
-		t.metrics.passed(ctx, began, before, t.view.Load(), err)
-		t.finished, t.err = n, err
-	}
-	return t.view.Load(), t.err
-}
-
-// recent is sync for callers that need only to know that the database still answers.
-func (t *tail) recent(ctx context.Context) (*view, error) {
-	if v := t.view.Load(); time.Since(v.taken) < freshFor {
-		return v, nil
-	}
-	return t.sync(ctx)
-}
-
-func (t *tail) logChange(err error) {
+// logOutcome logs when passes begin to fail, fail for another reason, or work again.
+func (t *tail) logOutcome(err error) {
+	failure := sqldb.Gist(err)
 	switch {
-	case err != nil && t.err == nil:
+	case failure == t.failure:
+	case err != nil:
 		t.log.Error("cannot number events; retrying", "error", err)
-	case err == nil && t.err != nil:
+	default:
 		t.log.Info("numbering events again")
 	}
-}
-
-func (t *tail) ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
-	defer cancel()
-	return t.pool.PingContext(ctx)
-}
-
-// patientStep repeats a step that outlasted its deadline, for as long as the database answers.
-func (t *tail) patientStep(ctx context.Context) error {
-	for {
-		timeout := t.timeout
-		if err := t.step(ctx); err == nil || t.timeout == timeout || t.ping(ctx) != nil {
-			return err
-		}
-		t.log.WarnContext(ctx, "numbering is taking long, as with a large backlog; trying again", "deadline", t.timeout)
-	}
+	t.failure = failure
 }
 
 // step runs one pass and publishes its view.
-func (t *tail) step(caller context.Context) (err error) {
-	// Where one connection was dead, the pool's others may be too. Each must not cost a longer deadline.
-	if t.err != nil {
-		if err := t.ping(caller); err != nil {
-			return err
-		}
-	}
-	ctx, cancel := context.WithTimeout(caller, t.timeout)
-	defer cancel()
-	defer func() {
-		if err == nil {
-			t.timeout = stepTimeout
-		} else if ctx.Err() != nil && caller.Err() == nil {
-			t.timeout = min(2*t.timeout, 24*time.Hour)
-		}
-	}()
-
-	old := t.view.Load()
-	next := *old
-	last, sweep := old.tip, time.Since(t.swept) > sweepEvery
+func (t *tail) step(ctx context.Context) error {
+	last, sweep := t.view.Load().tip, time.Since(t.swept) > sweepEvery
 	if sweep {
 		last = last.Sweeping()
 	}
+	var tip store.Tip
 	var peeked []Event
 	wanted := t.subscribers.Load() > 0
-	if wanted {
-		next.tip, peeked, err = t.store.PassAndPeek(ctx, last)
+	pass := func(ctx context.Context) (err error) {
+		if wanted {
+			tip, peeked, err = t.store.PassAndPeek(ctx, last)
+		} else {
+			tip, err = t.store.Pass(ctx, last)
+		}
+		return err
+	}
+	var err error
+	if t.guard != nil {
+		err = t.guard.run(ctx, pass)
 	} else {
-		next.tip, err = t.store.Pass(ctx, last)
+		err = pass(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	next.taken = time.Now()
 	if sweep {
-		t.swept = next.taken
+		t.swept = time.Now()
 	}
+	shown := t.view.Load().tip
+	if shown.Epoch == tip.Epoch && shown.Head > max(tip.Head, last.Head) {
+		return nil // the guard has published a later tip, while the answer was on its way
+	}
+	return t.publish(ctx, tip, peeked, wanted)
+}
+
+// publish makes the view of a tip. wanted says that subscribers have a use for the newest events.
+func (t *tail) publish(ctx context.Context, tip store.Tip, peeked []Event, wanted bool) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
+	defer cancel()
+	old := t.view.Load()
+	next := *old
+	next.tip, next.taken = tip, time.Now()
 	newEpoch := next.tip.Epoch != old.tip.Epoch
 	if newEpoch {
 		if next.epochs, err = t.store.Epochs(ctx); err != nil {
@@ -198,9 +162,6 @@ func (t *tail) step(caller context.Context) (err error) {
 		next.recent = buffer{after: old.tip.Head}
 	}
 	if newEpoch || !next.recent.fill(ctx, t.store, next.tip, peeked, wanted) {
-		if caller.Err() != nil { // one subscriber's leaving must not cost the others their buffer
-			return caller.Err()
-		}
 		next.recent = buffer{after: next.tip.Head}
 	}
 	if outdated || next.tip.Head != old.tip.Head {

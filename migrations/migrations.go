@@ -39,6 +39,9 @@ func (s Set) Apply(ctx context.Context, db *gorm.DB, schema string) error {
 	if err != nil {
 		return err
 	}
+	if err := d.CheckEncoding(ctx); err != nil {
+		return err
+	}
 	if script, err := s.missing(ctx, d.Dialect, d.Pool); err != nil || script == "" {
 		return err
 	}

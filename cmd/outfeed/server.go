@@ -120,7 +120,7 @@ func (s *server) start(ctx context.Context) (err error) {
 	if err := errors.Join(s.startMetrics(ctx), s.startTraces(ctx)); err != nil {
 		return err
 	}
-	if s.db, err = dburl.Open(s.config.Database); err != nil {
+	if s.db, err = dburl.OpenPrimary(s.config.Database); err != nil {
 		return err
 	}
 	s.onClose(func() { _ = dburl.Close(s.db) })

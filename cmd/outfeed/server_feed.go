@@ -16,6 +16,7 @@ import (
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dburl"
 	"github.com/outfeed/outfeed/internal/pace"
+	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
 // openFeed waits for the database, and migrates it.
@@ -59,6 +60,9 @@ func (s *server) untilDatabaseAnswers(ctx context.Context, step func() error) er
 }
 
 func databaseAway(err error) bool {
+	if errors.Is(err, sqldb.ErrStandby) { // as in the middle of a failover
+		return true
+	}
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
 		// Connection exceptions, a start or shutdown, and too many connections.
 		return strings.HasPrefix(refusal.Code, "08") || strings.HasPrefix(refusal.Code, "57P") || refusal.Code == "53300"

@@ -126,7 +126,7 @@ func (c projectorConfig) openTarget(s *server, sink config.Sink) (_ projector.Ta
 		db := sql.OpenDB(connector)
 		return mssqltarget.New(db), func() { _ = db.Close() }, nil
 	default:
-		db, err := dburl.Open(c.Target)
+		db, err := dburl.OpenPrimary(c.Target)
 		if err != nil {
 			return nil, nil, err
 		}

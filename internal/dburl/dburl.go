@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/libtnb/sqlite"
 	"gorm.io/driver/postgres"
@@ -86,13 +87,18 @@ func hasCredentials(target string) bool {
 //
 // For PostgreSQL it does not connect, so it succeeds while the server is down.
 // For SQLite it creates the file if there is none. No error shows a password.
-func Open(target string) (*gorm.DB, error) {
+func Open(target string) (*gorm.DB, error) { return openPool(target, nil) }
+
+// OpenPrimary is [Open] for a pool that is written to for long. It makes no connection to a standby.
+func OpenPrimary(target string) (*gorm.DB, error) { return openPool(target, refuseStandby) }
+
+func openPool(target string, validate pgconn.ValidateConnectFunc) (*gorm.DB, error) {
 	if err := Check(target); err != nil {
 		return nil, err
 	}
 	open := sqliteDialector
 	if IsPostgres(target) {
-		open = postgresDialector
+		open = func(target string) (gorm.Dialector, error) { return postgresDialector(target, validate) }
 	}
 	dialector, err := open(target)
 	if err != nil {
@@ -125,7 +131,7 @@ func bound(pool *sql.DB) {
 	pool.SetConnMaxIdleTime(5 * time.Minute)
 }
 
-func postgresDialector(target string) (gorm.Dialector, error) {
+func postgresDialector(target string, validate pgconn.ValidateConnectFunc) (gorm.Dialector, error) {
 	config, err := pgx.ParseConfig(target)
 	if err != nil {
 		// pgx quotes the URL between backticks, hiding only some forms of password.
@@ -147,6 +153,10 @@ func postgresDialector(target string) (gorm.Dialector, error) {
 	}
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "outfeed"
+	}
+	config.RuntimeParams["client_encoding"] = "UTF8" // whatever the database's or the role's default
+	if config.ValidateConnect == nil {               // else the URL has target_session_attrs
+		config.ValidateConnect = validate
 	}
 	return postgres.New(postgres.Config{Conn: stdlib.OpenDB(*config)}), nil
 }

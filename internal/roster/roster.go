@@ -1,4 +1,4 @@
-// Package roster shares, through the feed's database, what running parts say of themselves.
+// Package roster shares, through the feed's database or a file beside it, what running parts say of themselves.
 //
 // A member's report lives in memory and may change at any rate. A process writes the changed reports of
 // all its members together, at most once a second, and the unchanged ones every 20 s. With no members it
@@ -97,7 +97,8 @@ func (m *Member[T]) Leave() {
 func (r *Roster[T]) Run(ctx context.Context) {
 	ticker := time.NewTicker(flushEvery)
 	defer ticker.Stop()
-	for failing := false; ; {
+	var failure string
+	for {
 		select {
 		case <-ctx.Done():
 			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
@@ -109,10 +110,10 @@ func (r *Roster[T]) Run(ctx context.Context) {
 		limited, cancel := context.WithTimeout(ctx, refreshEvery)
 		err := r.flush(limited, false)
 		cancel()
-		if err != nil && !failing && ctx.Err() == nil {
+		if err != nil && sqldb.Gist(err) != failure && ctx.Err() == nil {
 			r.Logger.Warn("cannot store reports; retrying", "role", r.Role, "error", err)
 		}
-		failing = err != nil
+		failure = sqldb.Gist(err)
 	}
 }
 

@@ -70,7 +70,9 @@ func TestCopiesComeAndGo(t *testing.T) {
 			expect("two copies", 2, 0)
 			first.Leave()
 			expect("one has left", 1, 0)
-			must(t, a.exec(t.Context(), `update outfeed.reports set expires = expires - $1`, lifetime.Milliseconds()))
+			must(t, a.eachPlace(t.Context(), func(db sqldb.DB) error {
+				return exec(t.Context(), db, `update outfeed.reports set expires = expires - $1`, lifetime.Milliseconds())
+			}))
 			expect("the other's process has died", 0, 1)
 			third := a.Join(Key{Name: "c"}, 3)
 			expect("a third has come", 1, 0)

@@ -1,6 +1,7 @@
 package roster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -24,7 +25,7 @@ type Row[T any] struct {
 // and within a key the present ones come first, then the latest.
 func (r *Roster[T]) Read(ctx context.Context, only *Key) ([]Row[T], error) {
 	var args sqldb.Args
-	query := `select owner, name, report, seen, expires > {now} as present from outfeed.reports where role = ` + args.Add(r.Role)
+	query := `select owner, name, session, report, seen, expires > {now} as present from outfeed.reports where role = ` + args.Add(r.Role)
 	if only != nil {
 		query += " and owner = " + args.Add(only.Owner) + " and name = " + args.Add(only.Name)
 	}
@@ -33,14 +34,18 @@ func (r *Roster[T]) Read(ctx context.Context, only *Key) ([]Row[T], error) {
 	}
 	type stored struct {
 		Row[T]
-		report string
-		seen   int64
+		session, report string
+		seen            int64
 	}
 	var all []stored
-	err := sqldb.WhileBusy(ctx, func() (err error) {
-		all, err = sqldb.All(ctx, r.DB.Pool, func(s *stored) []any { return []any{&s.Owner, &s.Name, &s.report, &s.seen, &s.Present} },
-			r.q(query+" order by name, owner, present desc, seen desc, session desc"), args...)
+	err := r.eachPlace(ctx, func(db sqldb.DB) error {
+		found, err := read(ctx, db, func(s *stored) []any { return []any{&s.Owner, &s.Name, &s.session, &s.report, &s.seen, &s.Present} }, query, args...)
+		all = append(all, found...)
 		return err
+	})
+	slices.SortFunc(all, func(a, b stored) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Owner, b.Owner),
+			trueFirst(a.Present, b.Present), cmp.Compare(b.seen, a.seen), cmp.Compare(b.session, a.session))
 	})
 	rows := make([]Row[T], len(all))
 	for i, s := range all {
@@ -53,11 +58,22 @@ func (r *Roster[T]) Read(ctx context.Context, only *Key) ([]Row[T], error) {
 	return rows, err
 }
 
-// Keys returns the keys in the table.
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+// Keys returns the stored keys. One may come twice.
 func (r *Roster[T]) Keys(ctx context.Context) (keys []Key, err error) {
-	err = sqldb.WhileBusy(ctx, func() error {
-		keys, err = sqldb.All(ctx, r.DB.Pool, func(k *Key) []any { return []any{&k.Owner, &k.Name} },
-			r.q(`select distinct owner, name from outfeed.reports where role = $1`), r.Role)
+	err = r.eachPlace(ctx, func(db sqldb.DB) error {
+		found, err := read(ctx, db, func(k *Key) []any { return []any{&k.Owner, &k.Name} },
+			`select distinct owner, name from outfeed.reports where role = $1`, r.Role)
+		keys = append(keys, found...)
 		return err
 	})
 	return keys, err
@@ -65,10 +81,46 @@ func (r *Roster[T]) Keys(ctx context.Context) (keys []Key, err error) {
 
 // Forget removes a key's rows. A member that is still running writes its row again.
 func (r *Roster[T]) Forget(ctx context.Context, key Key) error {
-	return r.exec(ctx, `delete from outfeed.reports where role = $1 and owner = $2 and name = $3`, r.Role, key.Owner, key.Name)
+	const rows = `from outfeed.reports where role = $1 and owner = $2 and name = $3`
+	return r.eachPlace(ctx, func(db sqldb.DB) error {
+		// A delete that finds nothing would still take SQLite's write lock.
+		found, err := read(ctx, db, func(session *string) []any { return []any{session} }, `select session `+rows, r.Role, key.Owner, key.Name)
+		if err != nil || len(found) == 0 {
+			return err
+		}
+		return exec(ctx, db, `delete `+rows, r.Role, key.Owner, key.Name)
+	})
+}
+
+// eachPlace lends fn each database that can hold reports: the feed's own and, on SQLite, the file beside
+// it. There the feed's own has those of format 1.
+func (r *Roster[T]) eachPlace(ctx context.Context, fn func(sqldb.DB) error) error {
+	if err := fn(r.DB); err != nil || r.DB.Postgres {
+		return err
+	}
+	file, err := findFile(ctx, r.DB)
+	if err != nil || file.database == "" {
+		return err
+	}
+	return file.visit(ctx, fn)
 }
 
 func (r *Roster[T]) write(ctx context.Context, changes []change[T]) error {
+	write := func(db sqldb.DB) error { return r.writeTo(ctx, db, changes) }
+	if r.DB.Postgres {
+		return write(r.DB)
+	}
+	file, err := findFile(ctx, r.DB)
+	switch {
+	case err != nil:
+		return err
+	case file.database == "":
+		return write(r.DB)
+	}
+	return file.write(ctx, write)
+}
+
+func (r *Roster[T]) writeTo(ctx context.Context, db sqldb.DB, changes []change[T]) error {
 	for chunk := range slices.Chunk(changes, 500) {
 		args := sqldb.Args{r.Role}
 		rows := make([]string, len(chunk))
@@ -80,7 +132,7 @@ func (r *Roster[T]) write(ctx context.Context, changes []change[T]) error {
 			m := c.member
 			rows[i] = fmt.Sprintf("($1, %s, %s, %s, %s, {now}, {now} + %d)", args.Add(m.key.Owner), args.Add(m.key.Name), args.Add(m.session), args.Add(c.report), life)
 		}
-		err := r.exec(ctx, `insert into outfeed.reports (role, owner, name, session, report, seen, expires) values `+strings.Join(rows, ", ")+`
+		err := exec(ctx, db, `insert into outfeed.reports (role, owner, name, session, report, seen, expires) values `+strings.Join(rows, ", ")+`
 			on conflict (role, owner, name, session) do update set report = excluded.report, seen = excluded.seen, expires = excluded.expires`, args...)
 		if err != nil {
 			return err
@@ -90,19 +142,27 @@ func (r *Roster[T]) write(ctx context.Context, changes []change[T]) error {
 		return nil
 	}
 	// Somebody came or went, which can leave a row that says nothing any more.
-	return r.exec(ctx, `delete from outfeed.reports as r where role = $1 and expires <= {now} and ($2 or exists (
+	return exec(ctx, db, `delete from outfeed.reports as r where role = $1 and expires <= {now} and ($2 or exists (
 		select 1 from outfeed.reports n where n.role = r.role and n.owner = r.owner and n.name = r.name
 		and (n.expires > {now} or (n.seen, n.session) > (r.seen, r.session))))`, r.Role, r.Transient)
 }
 
-func (r *Roster[T]) q(query string) string {
-	return r.DB.Q(strings.ReplaceAll(query, "{now}", r.DB.Millis()))
+func adapt(db sqldb.DB, query string) string {
+	return db.Q(strings.ReplaceAll(query, "{now}", db.Millis()))
+}
+
+func read[T any](ctx context.Context, db sqldb.DB, fields func(*T) []any, query string, args ...any) (all []T, err error) {
+	err = sqldb.WhileBusy(ctx, func() error {
+		all, err = sqldb.All(ctx, db.Pool, fields, adapt(db, query), args...)
+		return err
+	})
+	return all, err
 }
 
 // exec opens no transaction, so that a process that is paused midway holds no lock.
-func (r *Roster[T]) exec(ctx context.Context, query string, args ...any) error {
+func exec(ctx context.Context, db sqldb.DB, query string, args ...any) error {
 	return sqldb.WhileBusy(ctx, func() error {
-		_, err := r.DB.Pool.ExecContext(ctx, r.q(query), args...)
+		_, err := db.Pool.ExecContext(ctx, adapt(db, query), args...)
 		return err
 	})
 }

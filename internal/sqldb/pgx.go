@@ -10,7 +10,8 @@ import (
 )
 
 // WithPgx lends fn the connection under the host's PostgreSQL pool, on which several statements can go
-// as one message. A connection that fn leaves in a transaction is discarded.
+// as one message. A connection that fn leaves in a transaction is discarded, and so is one that
+// turns out to be read-only or to have the wrong encoding.
 func (d DB) WithPgx(ctx context.Context, fn func(*pgx.Conn) error) error {
 	conn, err := d.Pool.Conn(ctx)
 	if err != nil {
@@ -24,7 +25,12 @@ func (d DB) WithPgx(ctx context.Context, fn func(*pgx.Conn) error) error {
 			return fmt.Errorf("the PostgreSQL driver is %T; Outfeed needs pgx, which gorm.io/driver/postgres uses by default", driverConn)
 		}
 		pg := c.Conn()
-		if result = fn(pg); pg.IsClosed() || pg.PgConn().TxStatus() != 'I' {
+		result = CheckConnEncoding(pg)
+		if result != nil {
+			return driver.ErrBadConn
+		}
+		result = fn(pg)
+		if pg.IsClosed() || pg.PgConn().TxStatus() != 'I' || ReadOnly(result) {
 			return driver.ErrBadConn // makes the pool discard it
 		}
 		return nil

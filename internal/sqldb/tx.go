@@ -3,7 +3,6 @@ package sqldb
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"strings"
 	"time"
@@ -25,7 +24,7 @@ func (d DB) Snapshot(ctx context.Context, fn func(tx Querier) error) error {
 	})
 }
 
-func (d DB) transact(ctx context.Context, begin string, fn func(tx Querier) error) error {
+func (d DB) transact(ctx context.Context, begin string, fn func(tx Querier) error) (err error) {
 	conn, err := d.Pool.Conn(ctx)
 	if err != nil {
 		return err
@@ -34,6 +33,9 @@ func (d DB) transact(ctx context.Context, begin string, fn func(tx Querier) erro
 	defer func() {
 		if !committed {
 			rollBack(ctx, conn)
+		}
+		if ReadOnly(err) {
+			discard(conn)
 		}
 		_ = conn.Close()
 	}()
@@ -59,7 +61,7 @@ func rollBack(ctx context.Context, conn *sql.Conn) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
 	if _, err := conn.ExecContext(ctx, "rollback"); err != nil && !strings.Contains(err.Error(), "no transaction is active") {
-		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
+		discard(conn)
 	}
 }
 
