@@ -38,5 +38,5 @@ func trackingMessage(d feed.Description, entityType string) *outfeedv1.Tracking 
 	case feed.BackfillFinished:
 		backfill.Status = outfeedv1.BackfillStatus_BACKFILL_STATUS_FINISHED
 	}
-	return &outfeedv1.Tracking{Columns: t.Columns, KeyColumns: t.Key, Backfill: backfill}
+	return &outfeedv1.Tracking{Columns: t.Columns, KeyColumns: t.Key, TextKeyColumns: t.TextKey, Backfill: backfill}
 }

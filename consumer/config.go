@@ -27,6 +27,9 @@ type Config struct {
 	// State asks for each entity's current state with its event.
 	State bool
 
+	// Keys asks for [State.Key] with each event of a tracked type.
+	Keys bool
+
 	// FromNow makes a consumer that has no checkpoint begin at the head, not at the oldest event kept.
 	FromNow bool
 

@@ -10,6 +10,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/outfeed/outfeed/internal/rpcerr"
 )
 
 // Conn is a connection to one of a producer's replicas, which consumers and generated clients can share.
@@ -45,7 +47,8 @@ func Dial(addrs []string, opts ...grpc.DialOption) (*Conn, error) {
 	return c, nil
 }
 
-// Invoke makes a unary call, and repeats it at each other address while the answer is UNAVAILABLE.
+// Invoke makes a unary call, and repeats it at each other address while the answer is UNAVAILABLE, or a
+// proxy's error page.
 func (c *Conn) Invoke(ctx context.Context, method string, args, reply any, opts ...grpc.CallOption) error {
 	return c.try(func(cc *grpc.ClientConn) error { return cc.Invoke(ctx, method, args, reply, opts...) })
 }
@@ -79,7 +82,7 @@ func (c *Conn) try(call func(*grpc.ClientConn) error) (err error) {
 			err = call(now)
 			cc = now
 		}
-		if status.Code(err) != codes.Unavailable {
+		if rpcerr.Of(err) != rpcerr.Unreachable {
 			break
 		}
 		if len(c.addrs) > 1 {

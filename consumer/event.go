@@ -32,6 +32,9 @@ type State struct {
 	Status StateStatus
 	// JSON is the state if Status is StateFound.
 	JSON json.RawMessage
+	// Key is a JSON object of the entity's key columns, whatever the Status, if [Config.Keys] is set and
+	// the type is tracked. They are null if the id does not fit a key of several columns.
+	Key json.RawMessage
 }
 
 // StateStatus says whether there is a state, or why not. The zero value means that it was not asked for.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/pace"
+	"github.com/outfeed/outfeed/internal/rpcerr"
 )
 
 var (
@@ -45,8 +46,9 @@ type reader struct {
 	err     error
 	refused bool
 
-	passed int // responses so far
-	stalls int // subscriptions in a row that opened and then fell silent
+	batched bool // FeedService has answered
+	passed  int  // responses so far
+	stalls  int  // subscriptions in a row that opened and then fell silent
 }
 
 func newReader(r *reporter, conn grpc.ClientConnInterface, from Checkpoint, bounds Range) *reader {
@@ -68,7 +70,7 @@ func (r *reader) run(ctx context.Context) {
 			r.update(func(s *Status) { s.Connected = false })
 			return
 		}
-		r.refused = refusal(err)
+		r.refused = refusal(err) && (rpcerr.Of(err) != rpcerr.Missing || r.passed == 0)
 		err = fault.FromStatus(err)
 		r.update(func(s *Status) { s.Connected, s.ConnErr = false, err })
 		if r.refused || ctx.Err() != nil { // The observer may have given up.
@@ -104,10 +106,10 @@ func (r *reader) attempt(ctx context.Context) error {
 		return Permanent(errors.New("the connection is closed"))
 	}
 	err := r.subscribe(ctx, cc)
-	code := status.Code(err)
+	away := rpcerr.Of(err) == rpcerr.Unreachable || status.Code(err) == codes.ResourceExhausted
 	// With one address, a new connection helps only if this one is dead, and others may be using it.
 	dead := errors.Is(err, errSilent) || cc.GetState() == connectivity.TransientFailure
-	if dead || len(own.addrs) > 1 && (code == codes.Unavailable || code == codes.ResourceExhausted) {
+	if dead || len(own.addrs) > 1 && away {
 		own.leave(cc)
 	}
 	return err
@@ -120,7 +122,8 @@ func (r *reader) subscribe(ctx context.Context, conn grpc.ClientConnInterface) e
 	if r.cfg.Service == "" {
 		err = r.readBatches(ctx, conn, cancel)
 	}
-	if r.cfg.Service != "" || status.Code(err) == codes.Unimplemented {
+	// The plain contract has no payloads or cursors, so a reader that has had them waits for them.
+	if r.cfg.Service != "" || rpcerr.Of(err) == rpcerr.Missing && !r.batched {
 		err = r.readPlain(ctx, conn, cancel)
 	}
 	switch {
@@ -133,14 +136,7 @@ func (r *reader) subscribe(ctx context.Context, conn grpc.ClientConnInterface) e
 }
 
 // refusal says that asking again would get the same answer.
-func refusal(err error) bool {
-	switch status.Code(err) {
-	case codes.InvalidArgument, codes.FailedPrecondition, codes.OutOfRange,
-		codes.Unauthenticated, codes.PermissionDenied, codes.Unimplemented:
-		return true
-	}
-	return isPermanent(err)
-}
+func refusal(err error) bool { return rpcerr.Of(err).Final() || isPermanent(err) }
 
 // pass hands a response to the sink's side, and takes as long as that needs to make room.
 func (r *reader) pass(ctx context.Context, resp *response) error {

@@ -29,6 +29,7 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 	if err != nil {
 		return err
 	}
+	var keys keyring
 	for first := true; ; first = false {
 		resp, _ := responses.Get().(*response)
 		if err := stream.RecvMsg(resp); errors.Is(err, io.EOF) && !first && (r.until > 0 || !r.follow) {
@@ -39,6 +40,12 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 		// The witness is checked after the stream has opened, so that no restore can fall between the two.
 		if first && witness != "" {
 			if err := r.checkCursor(ctx, conn, witness); err != nil {
+				return err
+			}
+		}
+		r.batched = true
+		if r.cfg.Keys {
+			if err := keys.fill(ctx, conn, resp.events); err != nil {
 				return err
 			}
 		}

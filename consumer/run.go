@@ -3,6 +3,7 @@ package consumer
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -61,7 +62,7 @@ func Replay(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, boun
 		err = l.open(ctx)
 	}
 	if err == nil {
-		s := &session{loop: l, replay: true, stored: Checkpoint{ID: bounds.After, Valid: bounds.After > 0}}
+		s := &session{loop: l, replay: true, replayID: rand.Text(), stored: Checkpoint{ID: bounds.After, Valid: bounds.After > 0}}
 		err = s.run(ctx, newReader(l.reporter, conn, s.stored, bounds))
 	}
 	if err != nil && ctx.Err() != nil {

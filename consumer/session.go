@@ -13,7 +13,8 @@ import (
 type session struct {
 	*loop
 	// replay keeps the checkpoint in memory only.
-	replay bool
+	replay   bool
+	replayID string
 	// lanes are held around each Apply with events: one for each partition, or one in all.
 	lanes []sync.Mutex
 
@@ -93,7 +94,7 @@ func (s *session) checkpoint() Checkpoint {
 
 // apply is one call of the sink. It fills in b.From.
 func (s *session) apply(ctx context.Context, b Batch) error {
-	b.Consumer = s.cfg.Name
+	b.Consumer, b.Replay = s.cfg.Name, s.replayID
 	call := func() error { return s.telemetry.apply(ctx, s.sink, b) }
 	to := b.To
 	if to.Valid || s.traits.Partitions == 0 {

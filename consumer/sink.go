@@ -85,6 +85,8 @@ type Batch struct {
 	CaughtUp bool
 	// Restart begins a resync: there are no events, and To is the start of the feed. See [Traits.Resync].
 	Restart bool
+	// Replay is empty in a [Run]. In a [Replay] it is text that all its batches share, and no other's.
+	Replay string
 
 	// The dead letter to add or to remove in the checkpoint's transaction.
 	bury, revive *DeadLetter

@@ -15,7 +15,9 @@ type Tracking struct {
 	// TableName is the table's name, on PostgreSQL with its schema.
 	TableName string
 	// Key is the primary key's columns. With several, an entity id is a JSON array in this order.
-	Key      []string
+	Key []string
+	// TextKey is those of them that are strings in the state even where an id reads as a number or a boolean.
+	TextKey  []string
 	Backfill Backfill
 	// Problem says why changes are, or were, not captured: the table, a column or a trigger has gone, or a
 	// trigger is disabled. It is empty if all is well.
@@ -28,7 +30,7 @@ func trackingOf(t store.Track) Tracking {
 			Type: t.Type, Columns: table.Names(t.Table.Columns), Tenant: t.Table.Tenant.Name, SoftDelete: t.Table.SoftDelete.Name,
 			History: t.History, NoBackfill: t.NoBackfill,
 		},
-		TableName: t.Table.String(), Key: table.Names(t.Table.Key), Backfill: t.Backfill,
+		TableName: t.Table.String(), Key: table.Names(t.Table.Key), TextKey: t.Table.TextKey(), Backfill: t.Backfill,
 	}
 }
 

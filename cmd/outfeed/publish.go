@@ -8,10 +8,9 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/publish"
+	"github.com/outfeed/outfeed/internal/rpcerr"
 	ingestv1 "github.com/outfeed/outfeed/proto/thadam/ingest/v1"
 )
 
@@ -70,7 +69,7 @@ func publishCommand(a *app) *cobra.Command {
 			switch {
 			case cmd.Context().Err() != nil:
 				return exitError{exitInterrupted, fmt.Errorf("interrupted%s", resumeHint(done))}
-			case status.Code(err) == codes.Unimplemented:
+			case rpcerr.Of(err) == rpcerr.Missing:
 				return fmt.Errorf("%s has no ingest service; --addr must be the bind of a source of kind grpc, not the feed's address", client.address())
 			case err != nil:
 				return fmt.Errorf("%w%s", client.explain(err), resumeHint(done))

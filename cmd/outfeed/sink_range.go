@@ -6,14 +6,13 @@ import (
 	"errors"
 	"net/http"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/ops"
 	"github.com/outfeed/outfeed/internal/problem"
+	"github.com/outfeed/outfeed/internal/rpcerr"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -39,7 +38,7 @@ func (k *configuredSink) locate(ctx context.Context, start ops.Start) (after, he
 		first, err = stream.Recv()
 	}
 	switch {
-	case status.Code(err) != codes.Unimplemented:
+	case rpcerr.Of(err) != rpcerr.Missing:
 		return first.GetPosition(), first.GetHead(), fault.FromStatus(err)
 	case req.Since != nil:
 		return 0, 0, fault.ErrInvalid.New("the feed of sink %q has only the plain contract, which cannot find a time; give an id", k.config.ID)

@@ -9,7 +9,7 @@ import (
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/pull"
 	"github.com/outfeed/outfeed/connector/grpcpull"
-	"github.com/outfeed/outfeed/internal/intake"
+	"github.com/outfeed/outfeed/internal/rpcerr"
 )
 
 // reflectWithin is how long the start waits for a server's descriptors before it leaves them to the task.
@@ -50,7 +50,7 @@ func preparePull(ctx context.Context, s *server, source config.Source, c pull.Co
 	return func(ctx context.Context) error {
 		if plan == nil {
 			found, err := c.Plan(ctx, source.ID, conn)
-			if intake.Transient(err) {
+			if rpcerr.Of(err).Transient() {
 				return err
 			} else if err != nil {
 				return permanent(err)

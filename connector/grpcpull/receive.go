@@ -14,17 +14,18 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/outfeed/outfeed/internal/intake"
 	"github.com/outfeed/outfeed/internal/pace"
+	"github.com/outfeed/outfeed/internal/rpcerr"
 )
 
 // receive calls the method again and again, from a position, and queues what it gets. It returns nil
 // when ctx ends, or the error that stops the source.
 func (s *Source[Req, Resp]) receive(ctx context.Context, at Position, q *queue) error {
 	wait, calling := pace.Backoff(s.config.MaxBackoff), activity{at.Partition, "call"}
-	for {
-		more := false
+	for served := false; ; {
+		more, answered := false, false
 		err := s.call(ctx, at, func() { s.health.set(calling, nil) }, func(response *Resp) error {
+			answered = true
 			page, err := s.config.Convert(at, response)
 			if err != nil {
 				return err
@@ -42,11 +43,14 @@ func (s *Source[Req, Resp]) receive(ctx context.Context, at Position, q *queue) 
 			wait.Reset()
 			return nil
 		})
+		class := rpcerr.Of(err)
+		transient := class.Transient() || class == rpcerr.Missing && served
+		served = served || answered
 		delay := s.config.Interval
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case err != nil && !intake.Transient(err):
+		case err != nil && !transient:
 			return err
 		case err != nil:
 			delay = wait.NextBackOff()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/outfeed/outfeed/connector/internal/eventuous"
 	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/rpcerr"
 	pb "github.com/outfeed/outfeed/proto/eventuous/grpcprojection"
 )
 
@@ -61,7 +62,7 @@ func (s *Sink) Open(context.Context, string) (consumer.Traits, error) {
 	case s.cfg.Partitions < 0 || s.cfg.MaxBatch < 0 || s.cfg.Timeout < 0:
 		return consumer.Traits{}, consumer.Permanent(errors.New("grpcsink: Partitions, MaxBatch and Timeout cannot be negative"))
 	}
-	return consumer.Traits{State: true, MaxBatch: s.cfg.MaxBatch, Partitions: s.cfg.Partitions, BareID: true}, nil
+	return consumer.Traits{State: true, MaxBatch: s.cfg.MaxBatch, Partitions: s.cfg.Partitions, BareID: true, Configure: eventuous.Configure}, nil
 }
 
 // Apply calls Project with the batch's events, and then StoreCheckpoint if it has a checkpoint.
@@ -75,7 +76,7 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 			return err
 		}
 		n := len(request.Events)
-		if err := s.project(ctx, request); n == 1 && eventuous.Rejected(err) {
+		if err := s.project(ctx, request); n == 1 && rpcerr.Of(err).BlamesRequest() {
 			return consumer.Blame(events[0], err)
 		} else if err != nil {
 			return err

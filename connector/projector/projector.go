@@ -66,7 +66,7 @@ func (s *Sink) Open(ctx context.Context, _ string) (consumer.Traits, error) {
 	}
 	store, err := s.target.Open(ctx)
 	// To the loop there are no partitions: one checkpoint commits with all of a batch's operations.
-	return consumer.Traits{State: true, MaxBatch: s.cfg.MaxBatch, Store: store}, err
+	return consumer.Traits{State: true, MaxBatch: s.cfg.MaxBatch, Store: store, Configure: eventuous.Configure}, err
 }
 
 // Load returns the target's checkpoint.

@@ -9,12 +9,10 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/status"
 
-	"github.com/outfeed/outfeed/connector/internal/eventuous"
 	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/rpcerr"
 	pb "github.com/outfeed/outfeed/proto/eventuous/projection"
 )
 
@@ -168,7 +166,7 @@ func (s *stream) explain(ctx context.Context, first *question, alone bool) error
 		return consumer.Blame(first.event, fmt.Errorf("%w within %s; make it answer Ignore, filter out this event type, or turn dead letters on", err, s.cfg.Timeout))
 	case errors.Is(err, errSilent):
 		return fmt.Errorf("%w event %d, or any other call, within %s", err, first.event.ID, s.cfg.Timeout)
-	case alone && (errors.Is(err, errUnknownID) || errors.Is(err, errHungUp) || eventuous.Rejected(err)):
+	case alone && (errors.Is(err, errUnknownID) || errors.Is(err, errHungUp) || rpcerr.Of(err).BlamesRequest()):
 		return consumer.Blame(first.event, err)
 	}
 	return fmt.Errorf("waiting for the answer to event %d: %w", first.event.ID, err)
@@ -180,6 +178,6 @@ func (s *stream) sidecarAlive(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, s.cfg.Timeout)
 	defer cancel()
 	_, err := healthpb.NewHealthClient(s.conn).Check(ctx, &healthpb.HealthCheckRequest{})
-	code := status.Code(err)
-	return code != codes.DeadlineExceeded && code != codes.Unavailable && code != codes.Canceled
+	class := rpcerr.Of(err)
+	return class != rpcerr.Unreachable && class != rpcerr.Interrupted
 }

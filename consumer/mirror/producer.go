@@ -10,11 +10,10 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/rpcerr"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -38,7 +37,7 @@ func (p producer) describe(ctx context.Context) (_ *pb.EntityType, head int64, e
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	resp, err := p.client().Describe(ctx, &pb.DescribeRequest{})
-	if status.Code(err) == codes.Unimplemented {
+	if rpcerr.Of(err) == rpcerr.Missing {
 		return nil, 0, consumer.Permanent(errors.New("a mirror needs outfeed.v1.FeedService, which this producer does not serve"))
 	} else if err != nil {
 		return nil, 0, fmt.Errorf("describing the feed: %w", fault.FromStatus(err))

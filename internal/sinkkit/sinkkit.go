@@ -18,7 +18,7 @@ import (
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
-// Producer is a feed on SQLite, running and served.
+// Producer is a feed, running and served.
 type Producer struct {
 	*feed.Feed
 	DB   *gorm.DB
@@ -26,9 +26,15 @@ type Producer struct {
 	t    testing.TB
 }
 
+// NewProducer is NewProducerOn with a new SQLite file.
 func NewProducer(t testing.TB, events ...feed.Event) *Producer {
 	t.Helper()
-	p := &Producer{DB: dbtest.Open(t, dbtest.SQLitePath(t)), t: t}
+	return NewProducerOn(t, dbtest.Open(t, dbtest.SQLitePath(t)), events...)
+}
+
+func NewProducerOn(t testing.TB, db *gorm.DB, events ...feed.Event) *Producer {
+	t.Helper()
+	p := &Producer{DB: db, t: t}
 	p.Feed = feedkit.Start(t, p.DB)
 	p.Conn = feedkit.Serve(t, p.Feed)
 	p.Add(events...)

@@ -42,6 +42,21 @@ func (t *Table) split(id string) ([]string, bool) {
 	return parts, true
 }
 
+// TextKey returns the key's columns whose JSON is a string even where it reads as a number or a boolean.
+func (t *Table) TextKey() []string {
+	var names []string
+	for _, c := range t.Key {
+		text := c.Type == affinityText
+		if t.Dialect.Postgres {
+			text = c.Array || c.Kind != Integer && c.Kind != Number && c.Kind != Bool
+		}
+		if text {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
 // fits is false of text that is no value of the column, as far as can be told without the database.
 func fits(c Column, text string) bool {
 	switch {

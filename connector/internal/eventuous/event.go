@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/structjson"
 )
 
 // Event is an event in the terms of both contracts.
@@ -34,19 +32,6 @@ func Map(e consumer.Event) (Event, error) {
 	metadata["entityType"], metadata["entityId"], metadata["tenantId"] = e.EntityType, e.EntityID, e.TenantID
 	metadata["time"] = e.Time.UTC().Format(time.RFC3339Nano)
 	return Event{ID: ID(e), Stream: e.EntityType + "-" + e.EntityID, Payload: payload, Metadata: metadata}, nil
-}
-
-func payload(e consumer.Event) (*structpb.Struct, error) {
-	switch {
-	case len(e.Payload) > 0:
-		return structjson.Struct(structjson.PayloadJSON(e.ContentType, e.Payload))
-	case e.State.Status == consumer.StateFound:
-		return structjson.Struct(e.State.JSON)
-	case e.State.Status == consumer.StateTooLarge:
-		// An empty payload would pass for the state of an entity that is gone.
-		return nil, errors.New("its entity's state exceeds the producer's limit")
-	}
-	return &structpb.Struct{}, nil
 }
 
 // ID returns the eventId of e: a version 8 UUID, as receivers written for Eventuous may parse it. Its

@@ -6,9 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/outfeed/outfeed/connector/internal/eventuous"
 	"github.com/outfeed/outfeed/consumer"
 )
@@ -31,27 +28,5 @@ func TestAStateThatIsTooLargeIsNotSentAsEmpty(t *testing.T) {
 	_, err := eventuous.Map(consumer.Event{ID: 7, State: consumer.State{Status: consumer.StateTooLarge}})
 	if blamed, ok := errors.AsType[*consumer.EventError](err); !ok || blamed.Event.ID != 7 {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestAnOutageIsNoRejection(t *testing.T) {
-	for err, want := range map[error]bool{
-		status.Error(codes.Unknown, "Exception was thrown by handler."):                      true,
-		status.Error(codes.InvalidArgument, "no such room"):                                  true,
-		status.Error(codes.ResourceExhausted, "grpc: received message larger than max"):      true,
-		status.Error(codes.ResourceExhausted, "slow down"):                                   false,
-		status.Error(codes.Internal, "stream terminated by RST_STREAM with error code: 2"):   false,
-		status.Error(codes.Unknown, "unexpected HTTP status code received from server: 500"): false,
-		status.Error(codes.Internal, "server closed the stream without sending trailers"):    false,
-		status.Error(codes.Unavailable, ""):                                                  false,
-		status.Error(codes.DeadlineExceeded, ""):                                             false,
-		status.Error(codes.Unauthenticated, ""):                                              false,
-		status.Error(codes.Unimplemented, ""):                                                false,
-		errors.New("not a status"):                                                           false,
-		nil:                                                                                  false,
-	} {
-		if eventuous.Rejected(err) != want {
-			t.Errorf("%v: want %v", err, want)
-		}
 	}
 }

@@ -1192,10 +1192,13 @@ type Tracking struct {
 	// The published columns, which are the keys of the state.
 	Columns []string `protobuf:"bytes,1,rep,name=columns,proto3" json:"columns,omitempty"`
 	// The primary key's columns. With several, an entity id is a JSON array in this order.
-	KeyColumns    []string  `protobuf:"bytes,2,rep,name=key_columns,json=keyColumns,proto3" json:"key_columns,omitempty"`
-	Backfill      *Backfill `protobuf:"bytes,3,opt,name=backfill,proto3" json:"backfill,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	KeyColumns []string  `protobuf:"bytes,2,rep,name=key_columns,json=keyColumns,proto3" json:"key_columns,omitempty"`
+	Backfill   *Backfill `protobuf:"bytes,3,opt,name=backfill,proto3" json:"backfill,omitempty"`
+	// The key columns that are strings in the state even where an id reads as a
+	// number or a boolean.
+	TextKeyColumns []string `protobuf:"bytes,8,rep,name=text_key_columns,json=textKeyColumns,proto3" json:"text_key_columns,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Tracking) Reset() {
@@ -1245,6 +1248,13 @@ func (x *Tracking) GetKeyColumns() []string {
 func (x *Tracking) GetBackfill() *Backfill {
 	if x != nil {
 		return x.Backfill
+	}
+	return nil
+}
+
+func (x *Tracking) GetTextKeyColumns() []string {
+	if x != nil {
+		return x.TextKeyColumns
 	}
 	return nil
 }
@@ -1533,12 +1543,13 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"EntityType\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x03R\x05floor\x120\n" +
-	"\btracking\x18\x03 \x01(\v2\x14.outfeed.v1.TrackingR\btracking\"w\n" +
+	"\btracking\x18\x03 \x01(\v2\x14.outfeed.v1.TrackingR\btracking\"\xa1\x01\n" +
 	"\bTracking\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12\x1f\n" +
 	"\vkey_columns\x18\x02 \x03(\tR\n" +
 	"keyColumns\x120\n" +
-	"\bbackfill\x18\x03 \x01(\v2\x14.outfeed.v1.BackfillR\bbackfill\"\x81\x01\n" +
+	"\bbackfill\x18\x03 \x01(\v2\x14.outfeed.v1.BackfillR\bbackfill\x12(\n" +
+	"\x10text_key_columns\x18\b \x03(\tR\x0etextKeyColumns\"\x81\x01\n" +
 	"\bBackfill\x122\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x1a.outfeed.v1.BackfillStatusR\x06status\x12\x1b\n" +
 	"\trows_done\x18\x02 \x01(\x03R\browsDone\x12$\n" +

@@ -13,13 +13,14 @@ import (
 	"github.com/bufbuild/protocompile"
 	"github.com/jhump/protoreflect/v2/grpcreflect"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/outfeed/outfeed/internal/rpcerr"
 )
 
 const reflectionTimeout = 30 * time.Second
@@ -90,7 +91,7 @@ func ask[T any](ctx context.Context, r reflection, question func(*grpcreflect.Cl
 	switch {
 	case err != nil && ctx.Err() != nil:
 		err = status.FromContextError(ctx.Err()).Err()
-	case status.Code(err) == codes.Unimplemented:
+	case rpcerr.Of(err) == rpcerr.Missing:
 		err = errors.New("the server has no reflection; set protos or descriptor_set")
 	}
 	return answer, err

@@ -18,7 +18,7 @@ import (
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/connector/grpcpull"
 	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/intake"
+	"github.com/outfeed/outfeed/internal/rpcerr"
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
@@ -223,7 +223,7 @@ func TestDescriptorsComeFromFilesASetOrReflection(t *testing.T) {
 	response := p.message(t, p.method.Output(), `{"order": {"extra": {"@type": "x/shop.Query"}}}`)
 	p.codec.known.Clear()
 	server.Stop()
-	if _, err := p.convert(t.Context(), grpcpull.Position{}, response); !intake.Transient(err) {
+	if _, err := p.convert(t.Context(), grpcpull.Position{}, response); !rpcerr.Of(err).Transient() {
 		t.Errorf("with the server away: %v", err)
 	}
 	if _, err := load(t, `method: a/b`, feedkit.Dial(t, feedkit.Listen(t, grpc.NewServer()))); err == nil || !strings.Contains(err.Error(), "set protos or descriptor_set") {
