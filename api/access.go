@@ -38,13 +38,16 @@ func (g gate) enter(ctx context.Context, authorization string) (access, error) {
 	if scope.Types != nil && len(scope.Types) == 0 || scope.Tenants != nil && len(scope.Tenants) == 0 {
 		return access{}, fault.ErrPermissionDenied.New("the caller may see no entity type or no tenant")
 	}
-	return access{feed: g.feed, scope: scope}, nil
+	again := func(ctx context.Context) (access, error) { return g.enter(ctx, authorization) }
+	return access{feed: g.feed, scope: scope, again: again}, nil
 }
 
 // access is the feed as one caller may see it.
 type access struct {
 	feed  *feed.Feed
 	scope Scope
+	// again asks the Authorizer once more. It is nil if there is none.
+	again func(context.Context) (access, error)
 }
 
 // narrow returns the values asked for, or all that are allowed if none was.
@@ -86,7 +89,7 @@ func (a access) subscribe(ctx context.Context, s feed.Subscription, handle func(
 	if s.Filter, err = a.filter(s.Filter); err != nil {
 		return err
 	}
-	return a.feed.Subscribe(ctx, s, handle)
+	return a.feed.Subscribe(ctx, s, a.whileAllowed(ctx, s.Filter, handle))
 }
 
 // eventState is an event with the state of its entity.

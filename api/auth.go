@@ -6,7 +6,9 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"time"
 
+	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/fault"
 )
 
@@ -29,7 +31,8 @@ type Scope struct {
 	Admin bool
 }
 
-// Authorizer decides a caller's scope, once for each call or stream. token is the bearer token, or "".
+// Authorizer decides a caller's scope, for each call, and every minute for a stream of
+// events. token is the bearer token, or "".
 // ctx is the request's, with whatever the host's interceptors or middleware have put there.
 type Authorizer func(ctx context.Context, token string) (Scope, error)
 
@@ -78,4 +81,30 @@ func refusal(err error) error {
 	failed := fault.ErrUnavailable.New("the caller cannot be checked")
 	failed.Cause = err
 	return failed
+}
+
+// authorizeEvery is a variable for the tests' sake.
+var authorizeEvery = time.Minute
+
+// whileAllowed keeps a stream from outliving its caller's right to what filter selects. It ends as
+// unavailable, since a client whose token has merely expired can resume with a new one.
+func (a access) whileAllowed(ctx context.Context, filter feed.Filter, handle func(feed.Batch) error) func(feed.Batch) error {
+	if a.again == nil {
+		return handle
+	}
+	asked := time.Now()
+	return func(b feed.Batch) error {
+		if time.Since(asked) < authorizeEvery {
+			return handle(b)
+		}
+		now, err := a.again(ctx)
+		if errors.Is(err, fault.ErrUnavailable) {
+			return err
+		}
+		if err != nil || !now.covers(filter) {
+			return fault.ErrUnavailable.New("the caller's access has changed; resume to go on")
+		}
+		asked = time.Now()
+		return handle(b)
+	}
 }
