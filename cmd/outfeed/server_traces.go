@@ -27,7 +27,12 @@ const flushTracesWithin = time.Second
 
 // startTraces connects to nothing yet. While the collector is away, spans are dropped.
 func (s *server) startTraces(ctx context.Context) error {
-	settings := s.config.Telemetry.Traces
+	settings, err := traceSettings(s.config.Telemetry.Traces)
+	if err != nil {
+		// The variables are often a whole platform's, and no reason to stop serving.
+		s.log.Warn("sending no traces", "error", err)
+		return nil
+	}
 	if settings == nil {
 		return nil
 	}
@@ -35,14 +40,19 @@ func (s *server) startTraces(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("telemetry.traces: %w", err)
 	}
-	rate := 1.0
-	if settings.SampleRate != nil {
-		rate = *settings.SampleRate
+	named := resource.NewSchemaless(attribute.String("service.name", cmp.Or(s.config.Name, "outfeed")))
+	service, err := resource.Merge(named, resource.Environment())
+	if err != nil {
+		return fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
-	provider := sdktrace.NewTracerProvider(
+	options := []sdktrace.TracerProviderOption{
 		sdktrace.WithBatcher(&loggingExporter{SpanExporter: exporter, log: s.log}),
-		sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.TraceIDRatioBased(rate))),
-		sdktrace.WithResource(resource.NewSchemaless(attribute.String("service.name", cmp.Or(s.config.Name, "outfeed")))))
+		sdktrace.WithResource(service),
+	}
+	if settings.SampleRate != nil { // else the SDK reads OTEL_TRACES_SAMPLER
+		options = append(options, sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.TraceIDRatioBased(*settings.SampleRate))))
+	}
+	provider := sdktrace.NewTracerProvider(options...)
 	s.telemetry.tracers = provider
 	s.onClose(func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTracesWithin)

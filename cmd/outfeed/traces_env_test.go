@@ -1,0 +1,60 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/dbtest"
+	"github.com/outfeed/outfeed/internal/testkit"
+)
+
+func TestOpenTelemetrysVariablesAloneSendTraces(t *testing.T) {
+	const sampled = "0af7651916cd43dd8448eb211c80319c"
+	c := &traceCollector{}
+	web := httptest.NewServer(c)
+	t.Cleanup(web.Close)
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", web.URL+"/base")
+	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-key=open%20sesame")
+	t.Setenv("OTEL_SERVICE_NAME", "billing")
+	t.Setenv("OTEL_TRACES_SAMPLER", "parentbased_always_off")
+	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "50")
+	database := dbtest.PostgresURL(t)
+	dbtest.Exec(t, dbtest.Open(t, database), `create table users (id int primary key)`, `create table copies (id int primary key)`)
+	s := startServe(t, "--db", database, "--config", configFile(t, `
+track: [{ type: user, table: users, columns: [id] }]
+sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: copies } }]
+`))
+	for i, carried := range []map[string]string{nil, {"traceparent": "00-" + sampled + "-b7ad6b7169203331-01"}} {
+		appendEvents(t, database, feed.Event{EntityType: "user", EntityID: "1", Type: "deleted", Metadata: carried})
+		s.awaitMetrics(t, fmt.Sprintf(`delivery_events_total{.*} %d`, i+1))
+	}
+	testkit.Eventually(t, "the event's trace", func() bool { return strings.Contains(c.got.String(), sampled) })
+	got := c.got.String()
+	if strings.Count(got, "outfeed.deliver") != 1 || !strings.HasPrefix(got, "/base/v1/traces [open sesame]") || !strings.Contains(got, "billing") {
+		t.Errorf("want one span of the service billing, with the header; got %q", got)
+	}
+}
+
+func TestTheFileWinsOverOpenTelemetrysVariables(t *testing.T) {
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:1")
+	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "X-Key=variable, team=shop")
+	file := &config.Traces{Exporter: config.ExporterOTLPHTTP, Endpoint: "http://127.0.0.1:2", Headers: map[string]string{"x-key": "file"}}
+	got, err := traceSettings(file)
+	if err != nil || got.Endpoint != file.Endpoint || !maps.Equal(got.Headers, map[string]string{"x-key": "file", "team": "shop"}) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	for _, name := range []string{"OTEL_TRACES_SAMPLER", "OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_PROTOCOL", "OTEL_EXPORTER_OTLP_HEADERS"} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv(name, "hunter2")
+			_, err := traceSettings(nil)
+			if err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("got %v", err)
+			}
+		})
+	}
+}
