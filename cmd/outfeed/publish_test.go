@@ -33,7 +33,7 @@ func TestPublishReadsFilesAsTheyAreSaved(t *testing.T) {
 	feedkit.Must(t, err)
 	for name, input := range map[string]string{
 		"no final newline": a + "\n" + b,
-		"CRLF and BOMs":    "\uFEFF" + a + "\r\n\uFEFF" + b + "\r\n",
+		"CRLF and a BOM":   "\uFEFF" + a + "\r\n" + b + "\r\n",
 		"blank and padded": "\n \t\n  " + a + " \n\n" + b + "\n\n",
 		"UTF-16":           utf16,
 	} {
@@ -54,7 +54,7 @@ func TestPublishLetsABadLineFailAlone(t *testing.T) {
 	var input, want, causes []string
 	for _, bad := range [][2]string{
 		{`{"id": `, "not JSON: unexpected end"},
-		{"{\"id\": \"caf\xe9\"}", "this is not UTF-8"},
+		{"{\"id\": \"caf\xe9\"}", "not JSON: invalid UTF-8"},
 		{`{"ID": 1}`, `entity_id: there is no key "id"; the keys are ID`},
 		{`{"id": null}`, "entity_id: id is null or empty"},
 		{`{"id": "\u0000"}`, "invalid event: EntityID contains NUL"},

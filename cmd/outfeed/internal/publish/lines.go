@@ -64,8 +64,7 @@ func (j Job) read(ctx context.Context, input io.Reader, lines chan<- line) error
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		// Files that were joined end to end have a byte order mark at each seam.
-		content = bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\uFEFF")))
+		content = bytes.TrimSpace(content)
 		if first && documentStart.Match(content) {
 			return errDocument
 		}
@@ -87,15 +86,11 @@ func (j Job) read(ctx context.Context, input io.Reader, lines chan<- line) error
 }
 
 func (j Job) request(content []byte) (*ingestv1.PublishRequest, error) {
-	if !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
-		return nil, errors.New("this is not UTF-8 text: save the file as UTF-8")
+	if !utf8.Valid(content) { // json.Valid lets that pass
+		return nil, errors.New("not JSON: invalid UTF-8")
 	}
 	if !json.Valid(content) {
-		err := json.Unmarshal(content, new(json.RawMessage))
-		if bytes.IndexByte(content, '\r') >= 0 {
-			return nil, fmt.Errorf("not JSON: %w; lines must end with LF or CRLF, not CR alone", err)
-		}
-		return nil, fmt.Errorf("not JSON: %w", err)
+		return nil, fmt.Errorf("not JSON: %w", json.Unmarshal(content, new(json.RawMessage)))
 	}
 	request := &ingestv1.PublishRequest{Stream: j.Stream, Payload: bytes.Clone(content), ContentType: "application/json", Attributes: map[string]string{}}
 	maps.Copy(request.Attributes, j.Attributes)
