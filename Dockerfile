@@ -19,6 +19,8 @@ COPY --from=build /out/tenants /out/i18n /bin/
 
 FROM base AS outfeed
 COPY --from=build /out/outfeed /bin/
+# A published port does not reach loopback. Beyond it, serve asks for tokens or --allow-unauthenticated.
+ENV OUTFEED_LISTEN=0.0.0.0
 EXPOSE 7070 7071
 ENTRYPOINT ["outfeed"]
 CMD ["serve"]

@@ -18,7 +18,7 @@ services:
       - ./examples/compose/init.sql:/docker-entrypoint-initdb.d/init.sql:ro
     healthcheck:
       # Over TCP, because the server that runs init.sql listens only on a socket.
-      test: [CMD, pg_isready, --host, 127.0.0.1]
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, postgres]
       interval: 1s
       retries: 60
 
@@ -27,7 +27,8 @@ services:
     build: .
     command: [serve, --config, /etc/outfeed.yaml]
     environment:
-      DATABASE_URL: postgres://postgres:${POSTGRES_PASSWORD:-example}@postgres:5432/shop?sslmode=disable
+      DATABASE_URL: postgres://postgres@postgres:5432/shop?sslmode=disable
+      PGPASSWORD: ${POSTGRES_PASSWORD:-example}
       TOKEN: ${TOKEN:-example-token}
     ports: ["127.0.0.1:7070:7070", "127.0.0.1:7071:7071"]
     volumes:
@@ -38,7 +39,8 @@ services:
     build: { context: ., target: examples }
     command: [tenants, -grpc, "0.0.0.0:7080", -http, "0.0.0.0:8080"]
     environment:
-      DATABASE_URL: postgres://postgres:${POSTGRES_PASSWORD:-example}@postgres:5432/tenants?sslmode=disable
+      DATABASE_URL: postgres://postgres@postgres:5432/tenants?sslmode=disable
+      PGPASSWORD: ${POSTGRES_PASSWORD:-example}
       TOKEN: ${TOKEN:-example-token}
     ports: ["127.0.0.1:7080:7080", "127.0.0.1:8080:8080"]
 
@@ -47,7 +49,8 @@ services:
     build: { context: ., target: examples }
     command: [i18n, -tenants, "tenants:7080", -http, "0.0.0.0:8081"]
     environment:
-      DATABASE_URL: postgres://postgres:${POSTGRES_PASSWORD:-example}@postgres:5432/i18n?sslmode=disable
+      DATABASE_URL: postgres://postgres@postgres:5432/i18n?sslmode=disable
+      PGPASSWORD: ${POSTGRES_PASSWORD:-example}
       TOKEN: ${TOKEN:-example-token}
     ports: ["127.0.0.1:8081:8081"]
 

@@ -21,7 +21,8 @@ type composeService struct {
 		HostIP string `json:"host_ip"`
 		Target int
 	}
-	Volumes []struct{ Type, Source, Target string }
+	Healthcheck struct{ Test []string }
+	Volumes     []struct{ Type, Source, Target string }
 }
 
 // testCompose runs each service's command, environment and files as plain processes. Only addresses and
@@ -33,6 +34,15 @@ func testCompose(t *testing.T, bin string) {
 	must(t, json.Unmarshal([]byte(testkit.Start(t, check).Output()), &project))
 
 	postgres := dbtest.StartServer(t)
+	_, port, _ := strings.Cut(postgres.Addr, ":")
+	probe := project.Services["postgres"].Healthcheck.Test
+	logged := len(postgres.Log())
+	dbtest.Tool(t, probe[1], append(probe[2:], "--port", port)...)
+	defer func() {
+		if strings.Contains(postgres.Log()[logged:], "FATAL:  role") {
+			t.Errorf("the health check fills the log:\n%s", postgres.Log())
+		}
+	}()
 	replacements, addrs := []string{"postgres:5432", postgres.Addr}, map[int]string{}
 	for name, service := range project.Services {
 		for _, port := range service.Ports {
@@ -74,6 +84,7 @@ func testCompose(t *testing.T, bin string) {
 			dbtest.Psql(t, postgres.URL, string(script))
 		}
 	}
+	testImageAddresses(t, bin)
 	// As it is written, with its addresses beyond loopback.
 	testkit.Start(t, command("outfeed", "outfeed", "validate", "--config", project.Services["outfeed"].Volumes[0].Source)).Output()
 	testkit.Start(t, command("outfeed", append([]string{"outfeed"}, project.Services["outfeed"].Command...)...))
@@ -97,6 +108,33 @@ func testCompose(t *testing.T, bin string) {
 		replay := testkit.Start(t, command("outfeed", "outfeed", "replay", "--addr", addrs[port]))
 		if replay.Wait() == 0 || !strings.Contains(replay.Stderr(), "token") {
 			t.Errorf("the feed on port %d answers without a token: %s%s", port, replay.Stdout(), replay.Stderr())
+		}
+	}
+}
+
+// testImageAddresses checks, with the image's variables, where it would listen. It opens no port.
+func testImageAddresses(t *testing.T, bin string) {
+	dockerfile, err := os.ReadFile("../Dockerfile")
+	must(t, err)
+	_, image, _ := strings.Cut(string(dockerfile), " AS outfeed\n")
+	var variables []string
+	for line := range strings.Lines(image) {
+		if variable, ok := strings.CutPrefix(line, "ENV "); ok {
+			variables = append(variables, strings.Fields(variable)...)
+		}
+	}
+	for file, want := range map[string][]string{
+		"name: open":                    {"grpc.bind: anyone who can reach", "http.bind: anyone who can reach", "--allow-unauthenticated"},
+		"tokens: [{name: a, token: b}]": {"grpc.bind: tokens reach this address beyond loopback", "is valid"},
+		"{grpc: {bind: 'localhost:1'}, http: {bind: 'localhost:2'}}": {"is valid"},
+	} {
+		cmd := exec.Command(filepath.Join(bin, "outfeed"), "validate", "--config", testkit.WriteFile(t, "outfeed.yaml", file))
+		cmd.Env = variables
+		out, _ := cmd.CombinedOutput()
+		for _, text := range want {
+			if !strings.Contains(string(out), text) {
+				t.Errorf("%s: the output lacks %q:\n%s", file, text, out)
+			}
 		}
 	}
 }

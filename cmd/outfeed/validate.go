@@ -18,6 +18,7 @@ func init() {
 
 func validateCommand(a *app) *cobra.Command {
 	var database databaseFlags
+	var listen listenHost
 	cmd := &cobra.Command{
 		Use:   "validate --config FILE",
 		Short: "Check a configuration file, without touching a network",
@@ -26,7 +27,7 @@ func validateCommand(a *app) *cobra.Command {
 			if database.config.value == "" {
 				return usageError("name the file with --config or OUTFEED_CONFIG")
 			}
-			file, warnings, err := database.load()
+			file, warnings, err := database.load(listen.defaults()...)
 			if err != nil {
 				return err
 			}
@@ -41,6 +42,7 @@ func validateCommand(a *app) *cobra.Command {
 		},
 	}
 	database.add(cmd)
+	listen.add(cmd)
 	return cmd
 }
 

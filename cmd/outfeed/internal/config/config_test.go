@@ -197,7 +197,7 @@ func TestMistakesAreNamedAndSecretsAreNot(t *testing.T) {
 		"http:\n  tls:\n":                                                           "f:2: http.tls.cert: is required",
 		"grpc:\n\tbind: 127.0.0.1:1":                                                "not tabs",
 		"name: a\n---\nname: b":                                                     "f:3: a second YAML document",
-		"name: a\nschema: Z\xfcrich":                                                "f:2: this is not UTF-8",
+		"name: a\nschema: Z\xfcrich":                                                "f: encoding: invalid UTF-8",
 		"# name: a":                                                                 "f: the file has no settings",
 		"name:\u00a0a\nschema: b":                                                   "no-break space",
 		"hunter2":                                                                   "want a mapping",
@@ -233,11 +233,11 @@ func TestListeningBeyondLoopback(t *testing.T) {
 
 func TestOverridesReplaceTheFileBeforeItIsChecked(t *testing.T) {
 	const text = "database: ${env:TEST_UNSET}\ngrpc: &same { bind: 127.0.0.1:1 }\nhttp: *same"
-	file, problems := load(t, text, Override{"database", "${literal}.db", "--db"}, Override{"grpc.bind", "127.0.0.1:2", "--grpc"})
+	file, problems := load(t, text, Override{Key: "database", Value: "${literal}.db", Origin: "--db"}, Override{Key: "grpc.bind", Value: "127.0.0.1:2", Origin: "--grpc"})
 	if problems != "" || file.Database != "${literal}.db" || file.GRPC.Bind != "127.0.0.1:2" || file.HTTP.Bind != "127.0.0.1:1" {
 		t.Errorf("got %+v\n%s", file, problems)
 	}
-	if _, got := load(t, "{}", Override{"http.bind", ":1", "--http"}); !strings.HasPrefix(got, "--http: http.bind: anyone") {
+	if _, got := load(t, "{}", Override{Key: "http.bind", Value: ":1", Origin: "--http"}); !strings.HasPrefix(got, "--http: http.bind: anyone") {
 		t.Errorf("got %s", got)
 	}
 }

@@ -20,6 +20,10 @@ type decoder struct {
 	problems    Problems
 	undecoded   []string          // paths
 	substituted map[string]string // a value, and the reference that gave it
+
+	read     size
+	errors   int
+	tooLarge bool
 }
 
 var (
@@ -28,6 +32,9 @@ var (
 )
 
 func (d *decoder) decode(at place, v reflect.Value) {
+	if d.stopped() {
+		return
+	}
 	if at.shape == broken {
 		d.undecoded = append(d.undecoded, at.path)
 		return
@@ -93,13 +100,16 @@ func (d *decoder) decodeStruct(at place, v reflect.Value) {
 			d.add(place{child, at.path}, "unknown key on this line; the keys here are "+strings.Join(keys, ", "), false)
 		}
 	}
+	if d.stopped() { // validation needs the whole value
+		return
+	}
 	switch v.Interface().(type) {
 	case Source:
 		d.decodeKind(at, v, d.kinds.Sources)
 	case Sink:
 		d.decodeKind(at, v, d.kinds.Sinks)
 	}
-	if section, ok := v.Addr().Interface().(interface{ Validate() error }); ok {
+	if section, ok := v.Addr().Interface().(interface{ Validate() error }); ok && !d.stopped() {
 		d.report(section.Validate(), at)
 	}
 }
@@ -116,6 +126,9 @@ func (d *decoder) decodeKind(at place, entry reflect.Value, kinds []Kind) {
 	config := reflect.New(kinds[i].defaults.Type()).Elem()
 	config.Set(kinds[i].defaults)
 	d.decode(at.child("config"), config)
+	if d.stopped() {
+		return
+	}
 	entry.FieldByName("Config").Set(config)
 	d.report(kinds[i].validate(entry.Interface()), at.child("config"), at)
 }
@@ -169,7 +182,11 @@ func (d *decoder) decodeScalar(at place, v reflect.Value) {
 }
 
 func (d *decoder) lookup(scheme, name string) (string, error) {
+	if d.stopped() {
+		return "", nil
+	}
 	value, err := lookup(scheme, name)
+	d.grow(0, size{bytes: len(value)})
 	if len(value) >= 6 { // hiding shorter ones would garble the words of messages
 		if d.substituted == nil {
 			d.substituted = map[string]string{}

@@ -9,11 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
-
-const maxFileBytes = 4 << 20
 
 // Override is a value from outside the file, which replaces the file's. It is
 // taken as it is, without substitution.
@@ -23,6 +22,8 @@ type Override struct {
 	Value string
 	// Origin is the flag or variable, for messages.
 	Origin string
+	// Default makes it apply only where the file has no value.
+	Default bool
 }
 
 // Load reads the file at path, applies overrides and defaults, and checks the
@@ -42,11 +43,17 @@ func Load(path string, kinds Kinds, overrides ...Override) (file *File, warnings
 			d.failLine(0, "the file has no settings")
 		}
 		for _, o := range overrides {
-			root.set(strings.Split(o.Key, "."), &node{shape: scalar, text: o.Value, origin: o.Origin})
+			steps := strings.Split(o.Key, ".")
+			if !o.Default || !root.has(steps) {
+				root.set(steps, &node{shape: scalar, text: o.Value, origin: o.Origin})
+			}
 		}
 		d.decode(place{node: root}, reflect.ValueOf(file).Elem())
 	}
 	slices.SortStableFunc(d.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	if d.errors >= maxProblems && !d.tooLarge {
+		d.problems = append(d.problems, Problem{Origin: path, Message: fmt.Sprintf("stopped after %d errors", maxProblems)})
+	}
 	if slices.ContainsFunc(d.problems, func(p Problem) bool { return !p.Warning }) {
 		return nil, nil, d.problems
 	}
@@ -60,9 +67,13 @@ func readText(path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	decoded := transform.NewReader(f, transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator))
+	text, err := io.ReadAll(io.LimitReader(decoded, maxFileBytes+1))
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
 	if len(text) > maxFileBytes {
 		return "", fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
 	}
-	return string(text), err
+	return string(text), nil
 }

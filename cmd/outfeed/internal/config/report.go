@@ -44,7 +44,7 @@ func (p place) follow(path string) (place, bool) {
 }
 
 func (d *decoder) failLine(line int, message string) {
-	d.problems = append(d.problems, Problem{Origin: d.origin, Line: line, Message: message})
+	d.record(Problem{Origin: d.origin, Line: line, Message: message})
 }
 
 // fail reports a value that could not be decoded.
@@ -57,6 +57,9 @@ func (d *decoder) fail(at place, format string, args ...any) {
 // the key it begins with, or else at the first.
 func (d *decoder) report(err error, places ...place) {
 	for _, err := range flatten(err) {
+		if d.stopped() {
+			return
+		}
 		at, message := places[0], err.Error()
 		if key, rest, found := strings.Cut(message, ": "); found && keyPath.MatchString(key) {
 			at, message = places[0].child(key), rest
@@ -79,12 +82,15 @@ func within(path, outer string) bool {
 }
 
 func (d *decoder) add(at place, message string, warning bool) {
+	if d.stopped() {
+		return
+	}
 	// A validator may quote a value, and what was substituted may be a secret.
 	for value, reference := range d.substituted {
 		message = strings.ReplaceAll(message, value, reference)
 	}
 	p := Problem{Origin: cmp.Or(at.origin, d.origin), Line: at.line, Key: at.path, Message: message, Warning: warning}
 	if !slices.Contains(d.problems, p) {
-		d.problems = append(d.problems, p)
+		d.record(p)
 	}
 }

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 )
 
@@ -41,6 +41,11 @@ func (n *node) get(key string) *node {
 	return nil
 }
 
+func (n *node) has(path []string) bool {
+	child := n.get(path[0])
+	return child != nil && (len(path) == 1 || child.has(path[1:]))
+}
+
 // set puts value at a path. It copies what it passes, which an alias may share.
 func (n *node) set(path []string, value *node) {
 	if n.shape != mapping && n.shape != null {
@@ -59,16 +64,14 @@ func (n *node) set(path []string, value *node) {
 	n.children = append(slices.DeleteFunc(slices.Clone(n.children), func(c *node) bool { return c.key == child.key }), child)
 }
 
-// parse returns nil if text is not YAML.
+// parse returns nil if text is not YAML, or exceeds a limit.
 func (d *decoder) parse(text string) *node {
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-	for i, line := range strings.Split(text, "\n") {
-		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
-			d.failLine(i+1, "this is not UTF-8 text: save the file as UTF-8")
-			return nil
-		}
+	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\r\n", "\n")) // it counts a comment's CRLF as two lines
+	if line, problem := checkTokens(tokens); problem != "" {
+		d.failLimit(line, problem)
+		return nil
 	}
-	file, err := parser.ParseBytes([]byte(text), 0, parser.AllowDuplicateMapKey())
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		d.failSyntax(text, err)
 		return nil
@@ -78,12 +81,15 @@ func (d *decoder) parse(text string) *node {
 		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
 			continue
 		}
-		n := d.convert(doc.Body, map[string]*node{})
+		n := d.convert(doc.Body, map[string]anchor{})
 		if root != nil {
 			d.failLine(n.line, "a second YAML document begins here: remove the --- above it")
 			break
 		}
 		root = n
+	}
+	if d.tooLarge {
+		return nil
 	}
 	if root == nil {
 		return &node{shape: null}
@@ -113,7 +119,13 @@ func (d *decoder) failSyntax(text string, err error) {
 	d.failLine(line, message)
 }
 
-func (d *decoder) convert(in ast.Node, anchors map[string]*node) *node {
+// anchor is a node that aliases can stand for.
+type anchor struct {
+	node node
+	size size
+}
+
+func (d *decoder) convert(in ast.Node, anchors map[string]anchor) *node {
 	n := &node{shape: scalar, line: in.GetToken().Position.Line}
 	switch in := in.(type) {
 	case *ast.NullNode:
@@ -123,11 +135,14 @@ func (d *decoder) convert(in ast.Node, anchors map[string]*node) *node {
 	case *ast.StringNode:
 		n.text = in.Value
 	case *ast.AnchorNode:
+		before := d.read
 		n = d.convert(in.Value, anchors)
-		anchors[in.Name.GetToken().Value] = new(*n)
+		anchors[in.Name.GetToken().Value] = anchor{*n, size{d.read.values - before.values, d.read.bytes - before.bytes}}
+		return n
 	case *ast.AliasNode:
 		if target, ok := anchors[in.Value.GetToken().Value]; ok {
-			return new(*target)
+			d.grow(n.line, target.size)
+			return new(target.node)
 		}
 		n.shape = broken
 		d.failLine(n.line, "this alias has no anchor above it: quote a value that begins with *")
@@ -150,14 +165,22 @@ func (d *decoder) convert(in ast.Node, anchors map[string]*node) *node {
 	default: // numbers and booleans
 		n.text, n.literal = in.GetToken().Value, true
 	}
+	d.grow(n.line, size{values: 1, bytes: len(n.text)})
 	return n
 }
 
-func (d *decoder) convertPairs(n *node, pairs []*ast.MappingValueNode, anchors map[string]*node) {
+func (d *decoder) convertPairs(n *node, pairs []*ast.MappingValueNode, anchors map[string]anchor) {
 	var merged []*node
+	byKey := map[string]*node{}
 	for _, pair := range pairs {
 		key, value := d.convert(pair.Key, anchors), d.convert(pair.Value, anchors)
-		switch first := n.get(key.text); {
+		if len(key.text) > maxKeyBytes {
+			d.failLimit(key.line, keyTooLong)
+		}
+		if d.tooLarge {
+			return
+		}
+		switch first := byKey[key.text]; {
 		case pair.Key.IsMergeKey() && value.shape == list:
 			merged = append(merged, value.children...)
 		case pair.Key.IsMergeKey():
@@ -166,6 +189,7 @@ func (d *decoder) convertPairs(n *node, pairs []*ast.MappingValueNode, anchors m
 			d.failLine(key.line, fmt.Sprintf("this key is already set on line %d", first.line))
 		default:
 			value.key, value.line = key.text, key.line
+			byKey[key.text] = value
 			n.children = append(n.children, value)
 		}
 	}
@@ -175,9 +199,13 @@ func (d *decoder) convertPairs(n *node, pairs []*ast.MappingValueNode, anchors m
 			continue
 		}
 		for _, child := range other.children {
-			if n.get(child.key) == nil {
+			if byKey[child.key] == nil {
+				byKey[child.key] = child
 				n.children = append(n.children, child)
 			}
 		}
+	}
+	if len(n.children) > maxKeys {
+		d.failLimit(n.line, tooManyKeys)
 	}
 }

@@ -33,6 +33,7 @@ func (f *File) Validate() error {
 		unique("retention[%d].type", f.Retention, func(r Retention) string { return r.Type }),
 		unique("sources[%d].id", f.Sources, func(s Source) string { return s.ID }),
 		unique("sinks[%d].id", f.Sinks, func(s Sink) string { return s.ID }),
+		f.checkTypes(),
 	}
 	if f.GRPC.Bind == f.HTTP.Bind && !strings.HasSuffix(f.HTTP.Bind, ":0") {
 		errs = append(errs, errors.New("http.bind: is the same as grpc.bind"))
@@ -61,7 +62,7 @@ func (f *File) exposure(l Listener) error {
 		return Warning("tokens reach this address beyond loopback unencrypted; set tls")
 	case len(f.Tokens) == 0 && (l.TLS == nil || l.TLS.ClientCA == "") && !f.AllowUnauthenticated:
 		return errors.New("anyone who can reach this address beyond loopback could read the whole feed; " +
-			"set tokens or tls.client_ca, or else allow_unauthenticated: true")
+			"set tokens or tls.client_ca, or else allow_unauthenticated: true (--allow-unauthenticated)")
 	}
 	return nil
 }
@@ -93,7 +94,7 @@ func (g GRPC) Validate() error {
 }
 
 func (t Token) Validate() error {
-	return errors.Join(dial.CheckToken(t.Token), filter("types", t.Types), filter("tenants", t.Tenants))
+	return errors.Join(dial.CheckToken(t.Token), filter("types", t.Types, maxTypes), filter("tenants", t.Tenants, maxTenants))
 }
 
 func (t Track) Validate() error {
@@ -128,7 +129,7 @@ func (s Source) Validate() error { return checkID(s.ID) }
 func (s Sink) Validate() error { return checkID(s.ID) }
 
 func (f From) Validate() error {
-	errs := []error{filter("types", f.Types), filter("event_types", f.EventTypes), filter("tenants", f.Tenants)}
+	errs := []error{filter("types", f.Types, maxTypes), filter("event_types", f.EventTypes, maxTypes), filter("tenants", f.Tenants, maxTenants)}
 	if f.URI != nil {
 		errs = append(errs, f.Config.Validate())
 	} else if f.Token != "" || f.Service != "" || f.Client != (tlsconf.Client{}) {
@@ -159,10 +160,16 @@ func serviceName(name string) error {
 	return nil
 }
 
-// filter refuses an empty list, which could mean either all or none.
-func filter(key string, values []string) error {
+// filter refuses an empty list, which could mean either all or none, and one that no subscription would take.
+func filter(key string, values []string, most int) error {
 	if values != nil && len(values) == 0 {
 		return errors.New(key + ": is empty; leave the key out to mean all")
+	}
+	if len(values) > most {
+		return fmt.Errorf("%s: has %d entries; the limit is %d", key, len(values), most)
+	}
+	if slices.ContainsFunc(values, func(v string) bool { return strings.ContainsRune(v, 0) }) {
+		return errors.New(key + ": has a NUL character")
 	}
 	if slices.Contains(values, "*") {
 		return errors.New(key + ": has no wildcards; leave the key out to mean all")
