@@ -336,6 +336,7 @@ components:
         since: { type: string, format: date-time }
         last_error: { type: string }
         last_error_at: { type: string, format: date-time }
+        warning: { type: string, description: "Names the types that the sink reads and its producer does not know." }
         remote: { type: boolean, description: "The sink reads another feed." }
         checkpoint: { type: integer, format: int64 }
         head: { type: integer, format: int64 }

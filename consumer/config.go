@@ -16,7 +16,8 @@ import (
 
 // Config describes a consumer. Only Name is required.
 type Config struct {
-	// Name identifies the checkpoint: up to 255 bytes of text. Copies of one consumer share a name.
+	// Name identifies the checkpoint: up to 255 bytes of text. Copies of one consumer share a name, and
+	// one with another filter is refused while they run.
 	Name string
 
 	// Types, EventTypes, Tenants and Entities select events by entity type, event type, tenant id and
@@ -65,6 +66,8 @@ type Config struct {
 	// TracerProvider gives each batch a span. In [Batch.Each], the handler's context continues the trace
 	// that appended its event. By default there are no spans.
 	TracerProvider trace.TracerProvider
+
+	stateAcrossTenants bool
 }
 
 func (c Config) withDefaults() (Config, error) {

@@ -34,6 +34,7 @@ func (s *session) deliver(ctx context.Context, lane int, events []Event, within 
 		}
 		if within != nil {
 			b.To = within.at(b.Events[len(b.Events)-1].ID)
+			b.Opening = within.opening
 			b.CaughtUp = within.caughtUp && len(b.Events) == len(events)
 		}
 		err := s.applyInLane(ctx, lane, b)

@@ -28,6 +28,7 @@ type span struct {
 	position int64
 	lastID   int64 // of its last event, or 0
 	caughtUp bool
+	opening  bool // it is the first of its subscription
 }
 
 // end is the checkpoint once all of the span's events are handled.

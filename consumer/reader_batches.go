@@ -30,6 +30,7 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 		return err
 	}
 	var keys keyring
+	passed := r.passed
 	for first := true; ; first = false {
 		resp, _ := responses.Get().(*response)
 		if err := stream.RecvMsg(resp); errors.Is(err, io.EOF) && !first && (r.until > 0 || !r.follow) {
@@ -61,6 +62,7 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 			return fault.ErrBadCursor.New("the checkpoint is at id %d but its cursor at %d; to move a checkpoint, reset it", r.at.ID, resp.position)
 		}
 		resp.before, before = before, resp.cursor
+		resp.opening = r.passed == passed
 		if resp.position >= r.at.ID {
 			if err := r.trim(resp); err != nil {
 				return err
@@ -101,12 +103,13 @@ func (c *Config) filter() *pb.Filter {
 
 func (r *reader) request(cursor string) *pb.SubscribeRequest {
 	req := &pb.SubscribeRequest{
-		Filter:          r.cfg.filter(),
-		UntilId:         r.until,
-		UntilHead:       !r.follow,
-		FirstHead:       r.firstHead,
-		IncludeState:    r.cfg.State,
-		HeartbeatMillis: int32(r.cfg.Heartbeat.Milliseconds()),
+		Filter:             r.cfg.filter(),
+		UntilId:            r.until,
+		UntilHead:          !r.follow,
+		FirstHead:          r.firstHead,
+		IncludeState:       r.cfg.State,
+		StateAcrossTenants: r.cfg.stateAcrossTenants,
+		HeartbeatMillis:    int32(r.cfg.Heartbeat.Milliseconds()),
 	}
 	if !r.since.IsZero() {
 		req.Since = timestamppb.New(r.since)

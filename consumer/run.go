@@ -19,8 +19,8 @@ import (
 //
 // It outlasts the producer's and the sink's failures: it reconnects, and retries a failing event for as
 // long as it fails, unless dead letters are on. It returns an error only where waiting cannot help: a
-// bad Config, a checkpoint or a token that the producer refuses ([ErrRewound] and the like), or a
-// [Permanent] error from the sink.
+// bad Config, a checkpoint or a token that the producer refuses ([ErrRewound] and the like), a
+// checkpoint that is for something else ([ErrOtherPurpose]), or a [Permanent] error from the sink.
 //
 // Run also reports its checkpoint and last error to the producer, for its operators. That is best
 // effort, and never holds up an event.
@@ -42,6 +42,7 @@ func Run(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, sink Si
 	}
 	if err == nil {
 		letters.Store(l.cfg.DeadLetters)
+		defer l.watchTypes(ctx)()
 		err = l.follow(ctx)
 	}
 	if ctx.Err() != nil {
@@ -74,9 +75,10 @@ func Replay(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, boun
 // loop is an opened sink with its configuration.
 type loop struct {
 	*reporter
-	conn   grpc.ClientConnInterface
-	sink   Sink
-	traits Traits
+	conn    grpc.ClientConnInterface
+	sink    Sink
+	traits  Traits
+	purpose purpose
 
 	telemetry *telemetry
 }
@@ -106,6 +108,8 @@ func (l *loop) open(ctx context.Context) error {
 		err = l.traits.Configure(cfg)
 	}
 	cfg.State = cfg.State || l.traits.State
+	cfg.stateAcrossTenants = l.traits.StateAcrossTenants
+	l.purpose = purposeOf(cfg, l.traits.Target)
 	cfg.DeadLetters = cmp.Or(cfg.DeadLetters, l.traits.Store)
 	switch t := l.traits; {
 	case err != nil:
@@ -127,9 +131,15 @@ func (l *loop) follow(ctx context.Context) error {
 	for started := false; ; {
 		s := &session{loop: l}
 		err := l.retry(ctx, func() (err error) {
+			if err := l.claim(ctx); err != nil {
+				return err
+			}
 			s.stored, err = l.sink.Load(ctx, l.cfg.Name)
 			return err
 		})
+		if errors.Is(err, ErrMoved) { // Another copy has begun the same resync.
+			continue
+		}
 		if err != nil {
 			return err
 		}

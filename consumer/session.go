@@ -35,6 +35,9 @@ func (s *session) run(ctx context.Context, r *reader) error {
 	if !s.replay {
 		helpers.Go(func() { cancel(s.watch(ctx)) })
 	}
+	if !s.replay && s.purposes() != nil {
+		helpers.Go(func() { cancel(s.defend(ctx)) })
+	}
 
 	deliver := s.inOrder
 	if s.traits.Partitions > 0 {
@@ -60,14 +63,16 @@ func (s *session) inOrder(ctx context.Context, in <-chan *response) error {
 		case len(resp.events) > 0:
 			err = s.deliver(ctx, 0, resp.events, &resp.span, nil)
 		case s.worthStoring(resp.end()):
-			err = s.retry(ctx, func() error { return s.apply(ctx, Batch{To: resp.end(), CaughtUp: resp.caughtUp}) })
+			err = s.retry(ctx, func() error {
+				return s.apply(ctx, Batch{To: resp.end(), CaughtUp: resp.caughtUp, Opening: resp.opening})
+			})
 		case s.traits.Resync:
 			// The reader may be ahead of the checkpoint, and a resync must see the position that it acts on.
 			to := s.checkpoint()
 			if resp.position > to.ID {
 				to = resp.end()
 			}
-			err = s.retry(ctx, func() error { return s.apply(ctx, Batch{To: to, CaughtUp: resp.caughtUp}) })
+			err = s.retry(ctx, func() error { return s.apply(ctx, Batch{To: to, CaughtUp: resp.caughtUp, Opening: resp.opening}) })
 		}
 		if err != nil {
 			return err
@@ -94,7 +99,7 @@ func (s *session) checkpoint() Checkpoint {
 
 // apply is one call of the sink. It fills in b.From.
 func (s *session) apply(ctx context.Context, b Batch) error {
-	b.Consumer, b.Replay = s.cfg.Name, s.replayID
+	b.Consumer, b.Replay, b.purpose = s.cfg.Name, s.replayID, s.purpose
 	call := func() error { return s.telemetry.apply(ctx, s.sink, b) }
 	to := b.To
 	if to.Valid || s.traits.Partitions == 0 {

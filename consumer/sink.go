@@ -32,6 +32,14 @@ type Traits struct {
 	// State asks for each entity's state with its event, whatever [Config.State] says.
 	State bool
 
+	// StateAcrossTenants is for a sink that keeps a copy. An entity that has another tenant than its event
+	// is found, if the consumer may see that tenant, so that [StateGone] means that it sees none.
+	StateAcrossTenants bool
+
+	// Target names what this sink alone may write to in its Store's database, such as a table. It is part of
+	// the checkpoint's purpose, and a second running consumer with the same Target is refused.
+	Target string
+
 	// MaxBatch is the most events in one Apply. 0 means as many as arrived together, up to 4096.
 	MaxBatch int
 
@@ -48,9 +56,9 @@ type Traits struct {
 	// of the producer is detected only if it happens while Run is running.
 	BareID bool
 
-	// Resync is for a sink, without partitions, that can rebuild itself. On [ErrRewound] or [ErrExpired]
-	// Run sends it a batch with Restart set and replays from the oldest event kept. It is also given
-	// every heartbeat, as a batch without events whose To may equal its From.
+	// Resync is for a sink, without partitions, that can rebuild itself. On [ErrRewound] or [ErrExpired],
+	// or with a changed filter or Target, Run sends it a batch with Restart set and replays from the oldest
+	// event kept. It is also given every heartbeat, as a batch without events whose To may equal its From.
 	Resync bool
 
 	// Store is the store that holds the sink's checkpoint, if one does. The sink passes every batch, with
@@ -87,10 +95,14 @@ type Batch struct {
 	Restart bool
 	// Replay is empty in a [Run]. In a [Replay] it is text that all its batches share, and no other's.
 	Replay string
+	// Opening marks a subscription's first response. The producer may have been configured anew before it.
+	Opening bool
 
 	// The dead letter to add or to remove in the checkpoint's transaction.
 	bury, revive *DeadLetter
 	tracer       trace.Tracer
+	// purpose must still be the checkpoint's for it to move, unless it is zero.
+	purpose purpose
 }
 
 // Each calls handle for each event in turn, and stops at the first error or panic, which it blames on

@@ -23,6 +23,8 @@ type Status struct {
 	// Attempts counts the failures in a row behind Err, and Since is the time of the first.
 	Attempts int
 	Since    time.Time
+	// Warning names the entity types in the filter that the producer does not know, as after a misspelling.
+	Warning string
 }
 
 // reporter keeps the status for the goroutines of one loop.

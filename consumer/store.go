@@ -17,6 +17,8 @@ import (
 // It is safe for concurrent use, and needs no closing.
 type Store struct {
 	db sqldb.DB
+	// outdated says that the tables are an earlier release's, and have no purposes.
+	outdated bool
 }
 
 // OpenStore creates or upgrades the tables in schema ("" for "outfeed"). An error that waiting cannot
@@ -32,6 +34,30 @@ func OpenStore(ctx context.Context, db *gorm.DB, schema string) (*Store, error) 
 		return nil, err
 	}
 	return &Store{db: d}, nil
+}
+
+// ErrNoStore means that a database has no tables for checkpoints.
+var ErrNoStore = errors.New("there are no checkpoint tables")
+
+// AttachStore opens the tables as they are, for an operator's tool: it leaves those of an earlier release
+// to the consumers that still use them. To run a consumer, use [OpenStore].
+func AttachStore(ctx context.Context, db *gorm.DB, schema string) (*Store, error) {
+	d, err := sqldb.New(db, schema)
+	if err != nil {
+		return nil, err
+	}
+	pending, err := migrations.Consumer.Pending(ctx, db, schema)
+	if err != nil {
+		return nil, err
+	}
+	whole, err := migrations.Consumer.Script(d.Name(), schema, 0)
+	if err != nil {
+		return nil, err
+	}
+	if pending == whole {
+		return nil, ErrNoStore
+	}
+	return &Store{db: d, outdated: pending != ""}, nil
 }
 
 // Tx is an open transaction: a *sql.Tx, a *sql.Conn that has begun one, or GORM's tx.Statement.ConnPool.
@@ -63,13 +89,17 @@ func (s *Store) Load(ctx context.Context, name string) (Checkpoint, error) {
 func (s *Store) Commit(ctx context.Context, tx Tx, b Batch) error {
 	var err error
 	now := s.time(time.Now())
+	args := sqldb.Args{b.Consumer, b.To.ID, b.To.Cursor, now}
 	switch {
 	case b.To.Valid && b.From.Valid:
-		err = s.changeOne(ctx, tx, `update outfeed.checkpoints set event_id = $2, cursor = $3, moved_at = $4
-			where consumer = $1 and event_id = $5 and cursor = $6`, b.Consumer, b.To.ID, b.To.Cursor, now, b.From.ID, b.From.Cursor)
+		args = append(args, b.From.ID, b.From.Cursor)
+		statement := `update outfeed.checkpoints set event_id = $2, cursor = $3, moved_at = $4
+			where consumer = $1 and event_id = $5 and cursor = $6 and ` + b.purpose.holds(&args)
+		err = s.changeOne(ctx, tx, statement, args...)
 	case b.To.Valid:
-		err = s.changeOne(ctx, tx, `insert into outfeed.checkpoints (consumer, event_id, cursor, moved_at)
-			values ($1, $2, $3, $4) on conflict do nothing`, b.Consumer, b.To.ID, b.To.Cursor, now)
+		statement := `insert into outfeed.checkpoints (consumer, event_id, cursor, moved_at)
+			select $1, $2, $3, $4 where ` + b.purpose.holds(&args) + ` on conflict do nothing`
+		err = s.changeOne(ctx, tx, statement, args...)
 	}
 	switch {
 	case err != nil:
@@ -107,7 +137,7 @@ func (s *Store) Checkpoints(ctx context.Context) ([]StoredCheckpoint, error) {
 }
 
 // Reset makes a consumer continue after an id, or with 0 from the oldest event kept. A running consumer
-// follows within about a second. The checkpoint is created if there is none.
+// follows within about a second. The checkpoint is created if there is none, and then suits any filter.
 func (s *Store) Reset(ctx context.Context, name string, after int64) error {
 	if err := checkName(name); err != nil {
 		return err
@@ -118,5 +148,8 @@ func (s *Store) Reset(ctx context.Context, name string, after int64) error {
 	_, err := s.exec(ctx, s.db.Pool, `insert into outfeed.checkpoints (consumer, event_id, cursor, moved_at) values ($1, $2, '', $3)
 		on conflict (consumer) do update set event_id = excluded.event_id, cursor = '', moved_at = excluded.moved_at`,
 		name, after, s.time(time.Now()))
-	return err
+	if err != nil {
+		return err
+	}
+	return s.ResetPurpose(ctx, name)
 }

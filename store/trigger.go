@@ -2,10 +2,9 @@ package store
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/internal/table"
 )
 
 // inspection compares a type's triggers with those that it should have.
@@ -38,10 +37,9 @@ func (s *Store) dropTriggers(entityType string) []string {
 	return statements
 }
 
-// captureName starts the names of a type's triggers. A type's own name may be too long for that.
+// captureName starts the names of a type's triggers.
 func (s *Store) captureName(entityType string) string {
-	sum := sha256.Sum256([]byte(entityType))
-	return s.db.Schema + "_" + hex.EncodeToString(sum[:8])
+	return s.db.Schema + table.CaptureSuffix(entityType)
 }
 
 func execAll(ctx context.Context, q sqldb.Querier, statements []string) error {

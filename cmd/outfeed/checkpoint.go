@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/dburl"
-	"github.com/outfeed/outfeed/migrations"
 )
 
 func init() {
@@ -142,12 +142,10 @@ func (f *databaseFlags) withConsumerStore(ctx context.Context, use func(*consume
 	}
 	defer dburl.Close(db)
 	name := dburl.Redact(file.Database)
-	if script, err := migrations.Consumer.Pending(ctx, db, file.Schema); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	} else if script != "" {
+	store, err := consumer.AttachStore(ctx, db, file.Schema)
+	if errors.Is(err, consumer.ErrNoStore) {
 		return fmt.Errorf("%s has no current checkpoint tables: name the consumer's database, or run 'outfeed migrate --tables consumer'", name)
 	}
-	store, err := consumer.OpenStore(ctx, db, file.Schema)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}

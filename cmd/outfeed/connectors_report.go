@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/ops"
 	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/internal/roster"
@@ -86,6 +88,10 @@ func (c *connectors) describe(key roster.Key, r ops.Connector) ops.Connector {
 		if state == ops.Retrying && s.progress.Attempts >= 3 {
 			state = ops.Stuck
 		}
+		if state == ops.Retrying && errors.Is(failure, consumer.ErrOtherPurpose) {
+			state = ops.Stopped
+		}
+		r.Warning = roster.Clip(s.progress.Warning)
 		if s.progress.Head > 0 {
 			r.Checkpoint, r.Head = s.progress.Checkpoint, s.progress.Head
 		}

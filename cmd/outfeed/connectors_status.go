@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -15,7 +16,6 @@ import (
 	"github.com/outfeed/outfeed/internal/ops"
 	"github.com/outfeed/outfeed/internal/roster"
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/migrations"
 )
 
 // connectorBook is what the feed's database knows of sources, sinks and dead letters. Every server
@@ -58,7 +58,7 @@ func (b *connectorBook) Status(ctx context.Context) (status ops.ConnectorStatus,
 	for _, row := range slices.Backward(rows) {
 		c, known := row.Report, all[row.Key]
 		if !row.Present {
-			c.State, c.Since, c.Replay = ops.Down, row.Seen, nil
+			c.State, c.Since, c.Replay, c.Warning = ops.Down, row.Seen, nil, ""
 		}
 		if slices.Index(telling, c.State) < slices.Index(telling, known.State) {
 			c, known = known, c
@@ -110,10 +110,10 @@ func (b *connectorBook) localLetters(ctx context.Context) (*consumer.Store, erro
 	if store := b.letters.Load(); store != nil {
 		return store, nil
 	}
-	if script, err := migrations.Consumer.Pending(ctx, b.db, b.config.Schema); err != nil || script != "" {
-		return nil, err
+	store, err := consumer.AttachStore(ctx, b.db, b.config.Schema)
+	if errors.Is(err, consumer.ErrNoStore) {
+		return nil, nil
 	}
-	store, err := consumer.OpenStore(ctx, b.db, b.config.Schema)
 	if err == nil {
 		b.letters.Store(store)
 	}

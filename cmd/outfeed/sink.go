@@ -57,6 +57,9 @@ type configuredSink struct {
 	// ownLetters is set while this replica delivers to a sink that keeps its dead letters itself.
 	ownLetters atomic.Pointer[consumer.Store]
 
+	// waiting is set while the sink waits for its lease.
+	waiting atomic.Bool
+
 	mu      sync.Mutex
 	current sinkStatus
 

@@ -43,6 +43,9 @@ func (k *configuredSink) rewind(ctx context.Context, after int64) error {
 		if err == nil {
 			err = sink.Apply(ctx, consumer.Batch{Consumer: k.config.ID, From: from, To: consumer.Checkpoint{ID: after, Valid: true}})
 		}
+		if err == nil {
+			return sink.letters.ResetPurpose(ctx, k.config.ID)
+		}
 		if !errors.Is(err, consumer.ErrMoved) {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc"
 	"gorm.io/gorm"
@@ -56,14 +57,15 @@ func validateMirror(sink config.Sink, c mirrorConfig) error {
 
 // checkMirrorOwnsTable keeps two mirrors from removing each other's rows.
 func checkMirrorOwnsTable(ctx context.Context, s *server, sink config.Sink) error {
-	own, err := resolveTable(ctx, s, sink.Config.(mirrorConfig).Table)
-	if err != nil {
-		return err
-	}
+	name := sink.Config.(mirrorConfig).Table
 	for _, other := range s.config.Sinks {
 		c, ok := other.Config.(mirrorConfig)
-		if !ok || other.ID == sink.ID {
+		if !ok || other.ID == sink.ID || !mayNameOneTable(name, c.Table) {
 			continue
+		}
+		own, err := resolveTable(ctx, s, name)
+		if err != nil {
+			return err
 		}
 		if theirs, err := resolveTable(ctx, s, c.Table); err != nil {
 			return err
@@ -72,6 +74,11 @@ func checkMirrorOwnsTable(ctx context.Context, s *server, sink config.Sink) erro
 		}
 	}
 	return nil
+}
+
+// mayNameOneTable spares the database a question for each pair of mirrors.
+func mayNameOneTable(a, b string) bool {
+	return a == b || strings.HasSuffix(a, "."+b) || strings.HasSuffix(b, "."+a)
 }
 
 // resolveTable returns one text for every name of a table. A name that no mirror could open stays as it is.

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/consumer"
@@ -21,23 +24,41 @@ func (k *configuredSink) run(ctx context.Context) error {
 		err = migrations.Consumer.Apply(ctx, s.db, s.config.Schema)
 	}
 	if err == nil {
-		// After a failure the sink stays blocked until it has opened, which can take a while.
-		opening := sinkRunning
-		if k.status().state == sinkBlocked {
-			opening = sinkBlocked
-		}
-		k.set(sinkStandby, nil)
-		leases := lease.Table{DB: db, Name: "outfeed.sink_leases", Logger: k.log}
-		err = leases.Hold(ctx, k.config.ID, func(ctx context.Context, _ *lease.Lease) error {
-			k.set(opening, nil)
-			defer k.set(sinkStandby, nil)
-			return k.deliver(ctx)
-		})
+		err = k.hold(ctx, lease.Table{DB: db, Name: "outfeed.sink_leases", Logger: k.log})
 	}
 	if err != nil && ctx.Err() == nil {
 		k.set(sinkBlocked, err)
 	}
 	return err
+}
+
+// hold delivers under the lease, and ends if that is another sink's with the same id.
+func (k *configuredSink) hold(ctx context.Context, leases lease.Table) error {
+	// After a failure the sink stays blocked until it has opened, which can take a while.
+	was, opening := k.status(), sinkRunning
+	if was.state == sinkBlocked {
+		opening = sinkBlocked
+	}
+	if was.state != sinkBlocked || !errors.Is(was.lastErr, consumer.ErrOtherPurpose) {
+		k.set(sinkStandby, nil)
+	}
+	k.waiting.Store(true)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var both errgroup.Group
+	both.Go(func() error {
+		defer stop()
+		return k.awaitRival(ctx)
+	})
+	err := leases.Hold(ctx, k.config.ID, func(ctx context.Context, _ *lease.Lease) error {
+		k.waiting.Store(false)
+		defer k.waiting.Store(true)
+		k.set(opening, nil)
+		defer k.set(sinkStandby, nil)
+		return k.deliver(ctx)
+	})
+	stop()
+	return cmp.Or(both.Wait(), err)
 }
 
 func (k *configuredSink) deliver(ctx context.Context) error {

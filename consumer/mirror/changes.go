@@ -13,10 +13,10 @@ import (
 // changes has at most one row for each entity.
 type changes struct{ found, gone []row }
 
-// changes reduces events to the last word on each entity. ordered says that a "deleted" event of an
-// entity that still exists will be followed by another.
-func (s *Sink) changes(ctx context.Context, events []consumer.Event, ordered bool) (c changes, err error) {
-	homes, err := s.homes(ctx, events, ordered)
+// changes reduces events to the last word on each entity. tracked says that they are a tracked type's,
+// in their turn.
+func (s *Sink) changes(ctx context.Context, events []consumer.Event, tracked bool) (c changes, err error) {
+	homes, err := s.homes(ctx, events, tracked)
 	if err != nil {
 		return c, err
 	}
@@ -34,7 +34,7 @@ func (s *Sink) changes(ctx context.Context, events []consumer.Event, ordered boo
 			c.found, decided[e.EntityID] = append(c.found, r), true
 			continue
 		}
-		if home, exists := homes[e.EntityID]; t.precedesDeletion(e) || exists && home != e.TenantID {
+		if home, exists := homes[e.EntityID]; exists && home != e.TenantID {
 			continue
 		}
 		// An id that is no key has no row.
@@ -52,19 +52,16 @@ func (t *target) outdatedBy(events []consumer.Event) bool {
 	return t.tracking == nil && slices.ContainsFunc(events, func(e consumer.Event) bool { return !t.listed || e.Type == "snapshot" })
 }
 
-// precedesDeletion says that, if e's entity is gone, a trigger has said so in a later event.
-func (t *target) precedesDeletion(e *consumer.Event) bool {
-	return t.tracking != nil && (e.Type == "created" || e.Type == "updated" || e.Type == "snapshot")
-}
+var capturedTypes = []string{"created", "updated", "deleted", "snapshot"}
 
 // homes finds the entities that an event calls gone only because it names another tenant than theirs.
-// Triggers announce a row's new tenant last, but events that a program appends promise no such order,
-// and may leave the tenant out.
-func (s *Sink) homes(ctx context.Context, events []consumer.Event, ordered bool) (map[string]string, error) {
+// The producer follows a table's row into any tenant, but a program's resolver may look only in the
+// tenant that an appended event names.
+func (s *Sink) homes(ctx context.Context, events []consumer.Event, tracked bool) (map[string]string, error) {
 	doubtful := map[string]bool{}
 	for i := range events {
 		e := &events[i]
-		if e.State.Status == consumer.StateGone && !s.target.precedesDeletion(e) && (!ordered || e.Type != "deleted") {
+		if isGone(*e) && (!tracked || !slices.Contains(capturedTypes, e.Type)) {
 			doubtful[e.EntityID] = true
 		}
 	}
@@ -100,7 +97,7 @@ func (s *Sink) blocked(ctx context.Context, b consumer.Batch, blamed *consumer.E
 		return blamed
 	}
 	// A retry brings the same state again. If the producer has mended it, ErrMoved has it read anew.
-	now, err := s.producer.stateAt(ctx, e.ID)
+	now, err := s.producer.stateAt(ctx, e, s.tenants)
 	switch {
 	case err != nil:
 		return blamed

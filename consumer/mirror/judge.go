@@ -100,6 +100,14 @@ func (v *verifier) repair(ctx context.Context, tx sqldb.Querier, suspects []susp
 // judgeExtra returns the suspects that are still there and have no recent event. It goes by the table's
 // keys, since the producer may spell an id otherwise than this database does.
 func (v *verifier) judgeExtra(ctx context.Context, tx sqldb.Querier, suspects []suspect) ([]suspect, error) {
+	// Under a new key, the producer's rows would all have failed to match.
+	described, _, err := v.recent.producer.describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := v.adopt(described); err != nil {
+		return nil, err
+	}
 	recent, err := v.rowKeys(ctx, tx, slices.Collect(maps.Keys(v.recent.ids)))
 	if err != nil {
 		return nil, err
@@ -134,10 +142,12 @@ type recent struct {
 var errCaughtUp = errors.New("caught up")
 
 // catchUp reads every event that has committed by now.
-func (r *recent) catchUp(ctx context.Context) (err error) {
-	if _, r.head, err = r.producer.describe(ctx); err != nil {
+func (r *recent) catchUp(ctx context.Context) error {
+	_, feed, err := r.producer.describe(ctx)
+	if err != nil {
 		return err
 	}
+	r.head = feed.GetHead()
 	ctx, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
 	cfg := r.cfg

@@ -25,7 +25,8 @@ type Config struct {
 	// Type is the entity type. Required.
 	Type string
 	// Table is the exact, unquoted name of an existing table, such as users or billing.users. Required.
-	// Its rows are the mirror's: one that the producer does not show to this consumer is removed.
+	// Its rows are the mirror's: one that the producer does not show to this consumer is removed. The table
+	// that the producer tracks as Type is refused, and so is one that another running mirror fills.
 	Table string
 	// Schema holds Outfeed's own tables: "outfeed" by default.
 	Schema string
@@ -47,6 +48,8 @@ type Sink struct {
 	target *target
 	// askAfter is when to ask again about a backfill that was off.
 	askAfter time.Time
+	// scope is the one that this Run has recorded.
+	scope string
 }
 
 // New returns a mirror in db of the producer behind conn, which is the connection to give to Run.
@@ -59,33 +62,35 @@ func New(db *gorm.DB, conn grpc.ClientConnInterface, config Config) *Sink {
 }
 
 // Open checks the table, and creates Outfeed's own if they are missing. It does not need the producer.
-func (s *Sink) Open(ctx context.Context, _ string) (_ consumer.Traits, err error) {
-	if s.db, s.store, err = s.open(ctx); err != nil {
+func (s *Sink) Open(ctx context.Context, _ string) (consumer.Traits, error) {
+	db, store, t, err := s.open(ctx)
+	if err != nil {
 		return consumer.Traits{}, err
 	}
-	s.target = nil
+	s.db, s.store, s.target, s.scope = db, store, nil, ""
 	configure := func(cfg *consumer.Config) error {
 		s.log, s.tenants = cfg.Logger.With("table", s.config.Table), cfg.Tenants
 		return s.configure(cfg)
 	}
-	return consumer.Traits{State: true, Resync: true, Store: s.store, Configure: configure}, nil
+	return consumer.Traits{State: true, StateAcrossTenants: true, Resync: true, Target: t.claimed(), Store: s.store, Configure: configure}, nil
 }
 
-func (s *Sink) open(ctx context.Context) (sqldb.DB, *consumer.Store, error) {
+func (s *Sink) open(ctx context.Context) (sqldb.DB, *consumer.Store, *target, error) {
 	db, err := sqldb.New(s.gorm, s.config.Schema)
 	switch {
 	case err != nil:
-		return db, nil, consumer.Permanent(err)
+		return db, nil, nil, consumer.Permanent(err)
 	case s.config.Type == "" || s.config.Type == "*" || s.config.Table == "":
-		return db, nil, consumer.Permanent(errors.New("mirror.Config needs one entity type in Type, and a Table"))
+		return db, nil, nil, consumer.Permanent(errors.New("mirror.Config needs one entity type in Type, and a Table"))
 	case s.producer.conn == nil:
-		return db, nil, consumer.Permanent(errors.New("the mirror's connection is nil"))
+		return db, nil, nil, consumer.Permanent(errors.New("the mirror's connection is nil"))
 	}
-	if _, err := describeTable(ctx, db, s.config.Table); err != nil {
-		return db, nil, err
+	t, err := describeTable(ctx, db, s.config.Table)
+	if err != nil {
+		return db, nil, nil, err
 	}
 	store, err := consumer.OpenStore(ctx, s.gorm, s.config.Schema)
-	return db, store, err
+	return db, store, t, err
 }
 
 func (s *Sink) configure(cfg *consumer.Config) error {
@@ -129,14 +134,15 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 	return err
 }
 
-func (s *Sink) apply(ctx context.Context, b consumer.Batch) (err error) {
-	if s.target == nil || b.Restart || s.target.outdatedBy(b.Events) {
-		if s.target, err = s.match(ctx, s.db); err != nil {
-			return err
-		}
+func (s *Sink) apply(ctx context.Context, b consumer.Batch) error {
+	if err := s.renewTarget(ctx, b); err != nil {
+		return err
 	}
 	if !b.To.Valid {
 		return s.applyAside(ctx, b)
+	}
+	if err := s.keepScope(ctx, b); err != nil {
+		return err
 	}
 	c, err := s.changes(ctx, b.Events, s.target.tracking != nil)
 	if err != nil {
@@ -173,6 +179,11 @@ func (s *Sink) applyAside(ctx context.Context, b consumer.Batch) error {
 		if err != nil {
 			return err
 		}
+		if slices.ContainsFunc(events, isGone) {
+			if err := s.askAgain(ctx); err != nil {
+				return err
+			}
+		}
 		c, err := s.changes(ctx, events, false)
 		if err == nil {
 			err = s.target.write(ctx, tx, c)
@@ -189,16 +200,43 @@ func lockCheckpoint(ctx context.Context, db sqldb.DB, tx sqldb.Querier, name str
 	return err
 }
 
+// renewTarget makes sure that a batch is read by the producer's present definition, where that matters.
+// Under a new key, the producer calls every id of the old one gone.
+func (s *Sink) renewTarget(ctx context.Context, b consumer.Batch) (err error) {
+	switch {
+	case s.target == nil || b.Restart || b.Opening || s.target.outdatedBy(b.Events):
+		s.target, err = s.match(ctx, s.db)
+	case slices.ContainsFunc(b.Events, isGone):
+		err = s.askAgain(ctx)
+	}
+	return err
+}
+
+func isGone(e consumer.Event) bool { return e.State.Status == consumer.StateGone }
+
+// askAgain checks the table, as it was last described, against what the producer publishes now.
+func (s *Sink) askAgain(ctx context.Context) error {
+	described, _, err := s.producer.describe(ctx)
+	if err != nil {
+		return err
+	}
+	return s.target.adopt(described)
+}
+
 // match describes the table, and checks it against what the producer publishes.
 func (s *Sink) match(ctx context.Context, db sqldb.DB) (*target, error) {
 	t, err := describeTable(ctx, db, s.config.Table)
 	if err != nil {
 		return nil, err
 	}
-	described, _, err := s.producer.describe(ctx)
+	described, feed, err := s.producer.describe(ctx)
 	if err != nil {
 		return nil, err
 	}
+	if err := t.checkNotOrigin(ctx, db, s.config.Type, feed.GetFeedId()); err != nil {
+		return nil, err
+	}
+	t.visibleTenants = feed.GetTenantIds()
 	if err := t.adopt(described); err != nil {
 		return nil, err
 	}

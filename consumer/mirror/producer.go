@@ -32,22 +32,22 @@ type producer struct {
 
 func (p producer) client() pb.FeedServiceClient { return pb.NewFeedServiceClient(p.conn) }
 
-// describe returns nil for a type that the producer does not list.
-func (p producer) describe(ctx context.Context) (_ *pb.EntityType, head int64, err error) {
+// describe returns nil for a type that the producer does not list, beside the whole feed's description.
+func (p producer) describe(ctx context.Context) (*pb.EntityType, *pb.DescribeResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	resp, err := p.client().Describe(ctx, &pb.DescribeRequest{})
 	if rpcerr.Of(err) == rpcerr.Missing {
-		return nil, 0, consumer.Permanent(errors.New("a mirror needs outfeed.v1.FeedService, which this producer does not serve"))
+		return nil, nil, consumer.Permanent(errors.New("a mirror needs outfeed.v1.FeedService, which this producer does not serve"))
 	} else if err != nil {
-		return nil, 0, fmt.Errorf("describing the feed: %w", fault.FromStatus(err))
+		return nil, nil, fmt.Errorf("describing the feed: %w", fault.FromStatus(err))
 	}
 	for _, t := range resp.GetTypes() {
 		if t.GetName() == p.entityType {
-			return t, resp.GetHead(), nil
+			return t, resp, nil
 		}
 	}
-	return nil, resp.GetHead(), nil
+	return nil, resp, nil
 }
 
 func (p producer) list(ctx context.Context, tenants []string, token string) (*pb.ListEntitiesResponse, error) {
@@ -68,8 +68,8 @@ func (p producer) refresh(ctx context.Context, events []consumer.Event, tenants 
 		states[e.EntityID] = consumer.State{}
 	}
 	for ids := range slices.Chunk(slices.Collect(maps.Keys(states)), idsPerCall) {
-		err := p.history(ctx, ids, tenants, func(e *pb.Event) bool {
-			// An event that names another tenant calls the entity gone.
+		err := p.history(ctx, ids, tenants, true, func(e *pb.Event) bool {
+			// A resolver may answer only for the tenant that an event names, and else calls the entity gone.
 			if state := stateOf(e.GetState()); state.Status != consumer.StateGone || states[e.GetEntityId()].Status == 0 {
 				states[e.GetEntityId()] = state
 			}
@@ -87,18 +87,27 @@ func (p producer) refresh(ctx context.Context, events []consumer.Event, tenants 
 	return fresh, nil
 }
 
-// stateAt returns the state that the event with an id would come with now.
-func (p producer) stateAt(ctx context.Context, id int64) (consumer.State, error) {
+// stateAt returns the state that an event would come with now.
+func (p producer) stateAt(ctx context.Context, e consumer.Event, tenants []string) (consumer.State, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	resp, err := p.client().GetStates(ctx, &pb.GetStatesRequest{EventIds: []int64{id}})
+	resp, err := p.client().GetStates(ctx, &pb.GetStatesRequest{EventIds: []int64{e.ID}})
 	if err != nil {
 		return consumer.State{}, err
 	}
 	if n := len(resp.GetStates()); n != 1 {
 		return consumer.State{}, fmt.Errorf("the producer answered one id with %d states", n)
 	}
-	return stateOf(resp.GetStates()[0].GetState()), nil
+	state := stateOf(resp.GetStates()[0].GetState())
+	if state.Status != consumer.StateGone {
+		return state, nil
+	}
+	// It may only have left the event's tenant.
+	fresh, err := p.refresh(ctx, []consumer.Event{e}, tenants)
+	if len(fresh) > 0 {
+		state = fresh[0].State
+	}
+	return state, err
 }
 
 // replaced says that e's id is known to be another entity's now, as it can be after a restore.
@@ -124,7 +133,7 @@ func (p producer) homes(ctx context.Context, ids, tenants []string) (map[string]
 	homes := map[string]string{}
 	for ids := range slices.Chunk(ids, idsPerCall) {
 		all := len(homes) + len(ids)
-		err := p.history(ctx, ids, tenants, func(e *pb.Event) bool {
+		err := p.history(ctx, ids, tenants, false, func(e *pb.Event) bool {
 			if e.GetState().GetStatus() != pb.StateStatus_STATE_STATUS_ENTITY_GONE {
 				homes[e.GetEntityId()] = e.GetTenantId()
 			}
@@ -142,12 +151,12 @@ func (p producer) homes(ctx context.Context, ids, tenants []string) (map[string]
 // It does not end at the first head, since compaction may meanwhile have replaced an entity's only event
 // with one beyond it. Nor can it wait to catch up, which it might never do with a busy entity. It ends at
 // the head that is known when the first is reached, as the events between the two are too new to be compacted.
-func (p producer) history(ctx context.Context, ids, tenants []string, visit func(*pb.Event) bool) error {
+func (p producer) history(ctx context.Context, ids, tenants []string, acrossTenants bool, visit func(*pb.Event) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	stream, err := p.client().Subscribe(ctx, &pb.SubscribeRequest{
 		Filter:       &pb.Filter{EntityTypes: []string{p.entityType}, EntityIds: ids, TenantIds: tenants},
-		IncludeState: true, OmitPayloads: true,
+		IncludeState: true, OmitPayloads: true, StateAcrossTenants: acrossTenants,
 	})
 	if err != nil {
 		return err

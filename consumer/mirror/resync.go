@@ -109,6 +109,10 @@ func (s *Sink) planResync(ctx context.Context, b consumer.Batch) (r *resync, err
 	if err != nil {
 		return r, err
 	}
+	// The replay cannot have met the rows under a key that the table does not have.
+	if err := s.target.adopt(described); err != nil {
+		return r, err
+	}
 	switch backfill := described.GetTracking().GetBackfill(); backfill.GetStatus() {
 	case pb.BackfillStatus_BACKFILL_STATUS_FINISHED:
 		r.finish = b.To.ID >= backfill.GetFinishedAtId()

@@ -22,7 +22,12 @@ type target struct {
 	// listed says that the producer knows the type, and tracking is nil unless triggers produce it.
 	listed   bool
 	tracking *pb.Tracking
+	// visibleTenants are those of the mirror's token, or none if it sees all.
+	visibleTenants []string
 }
+
+// claimed is the table as a [consumer.Traits.Target]: one text for all of its names.
+func (t *target) claimed() string { return "table " + t.Quoted() }
 
 type column struct {
 	table.Column

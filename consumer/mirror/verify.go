@@ -108,7 +108,7 @@ const (
 )
 
 func (v *verifier) open(ctx context.Context, s *Sink, cfg consumer.Config) error {
-	db, store, err := s.open(ctx)
+	db, store, _, err := s.open(ctx)
 	if err = cmp.Or(err, s.configure(&cfg)); err != nil {
 		return err
 	}
@@ -118,6 +118,9 @@ func (v *verifier) open(ctx context.Context, s *Sink, cfg consumer.Config) error
 	}
 	if v.target, err = s.match(ctx, db); err != nil {
 		return err
+	}
+	if err := store.CheckPurpose(ctx, cfg, v.claimed()); err != nil {
+		return fmt.Errorf("it must resync first, which it does when it runs: %w", err)
 	}
 	switch {
 	case v.tracking == nil:

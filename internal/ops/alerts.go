@@ -68,6 +68,9 @@ func (s *Status) judge(limits Limits) {
 	}
 	for _, c := range s.Sinks {
 		troubled[c.ID] = connector("sink", c) && !c.Remote
+		if c.Warning != "" {
+			raise(Warning, "sink", c.ID, "may wait in vain: %s", c.Warning)
+		}
 	}
 	for _, c := range s.Consumers {
 		switch lag := c.Lag; {

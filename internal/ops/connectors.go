@@ -82,6 +82,8 @@ type Connector struct {
 	LastError   string    `json:"last_error,omitempty"`
 	LastErrorAt time.Time `json:"last_error_at,omitzero"`
 
+	// Warning names the types that a sink reads and its producer does not know.
+	Warning string `json:"warning,omitempty"`
 	// Remote says that a sink reads another feed, whose ids Checkpoint and Head then are.
 	Remote     bool  `json:"remote,omitempty"`
 	Checkpoint int64 `json:"checkpoint,omitempty"`
