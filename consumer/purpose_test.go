@@ -10,6 +10,7 @@ import (
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/migrations"
 )
 
 func only(types ...string) consumer.Config { return consumer.Config{Types: types} }
@@ -81,7 +82,7 @@ func TestAPausedConsumerCannotMoveItsSuccessorsCheckpoint(t *testing.T) {
 	t.Parallel()
 	p, l := newProducer(t, sqlite(t)), newLedger(t, dbtest.Open(t, dbtest.PostgresURL(t)))
 	p.add("order", 1)
-	// While it handles the event, a wider consumer takes over.
+	// While it handles the event, another consumer takes over.
 	r := start(t, p.conn, only("order"), l.sink(func(*gorm.DB, consumer.Event) error {
 		return l.db.Exec(`update outfeed.purposes set filter = '{"types":["user"]}'`).Error
 	}))
@@ -89,29 +90,40 @@ func TestAPausedConsumerCannotMoveItsSuccessorsCheckpoint(t *testing.T) {
 	l.expect()
 }
 
+// formatOne returns a new database of like's kind with the first release's tables, and their names' prefix.
+func formatOne(t *testing.T, like *gorm.DB) (db *gorm.DB, prefix string) {
+	db, prefix = sqlite(t), "outfeed_"
+	if like.Name() == "postgres" {
+		db, prefix = dbtest.Open(t, dbtest.PostgresURL(t)), "outfeed."
+	}
+	script, err := migrations.Consumer.Script(db.Name(), "", 0)
+	must(t, err)
+	const last = "values ('consumer', 3);"
+	script, _, _ = strings.Cut(script, last)
+	dbtest.Exec(t, db, script+last+"commit;")
+	return db, prefix
+}
+
 func TestACheckpointWithoutAPurposeTakesThatOfItsFirstConsumer(t *testing.T) {
-	onBothStores(t, func(t *testing.T, p *producer, l *ledger) {
-		r := start(t, p.conn, only("order"), l.sink(nil))
+	onBothStores(t, func(t *testing.T, p *producer, earlier *ledger) {
+		r := start(t, p.conn, only("order"), earlier.sink(nil))
 		r.reach(4)
 		r.stop()
-		prefix := "outfeed."
-		if l.db.Name() == "sqlite" {
-			prefix = "outfeed_"
-		}
-		dbtest.Exec(t, l.db, "drop table "+prefix+"purposes", "drop table "+prefix+"mirror_scopes",
-			"delete from "+prefix+"migrations where set_name = 'consumer' and version > 3")
+		db, prefix := formatOne(t, earlier.db)
 
-		// An operator's tool works on the earlier tables, and leaves them as they are.
-		attached, err := consumer.AttachStore(t.Context(), l.db, "")
+		// An operator's tool works on those tables, and leaves them as they are.
+		attached, err := consumer.AttachStore(t.Context(), db, "")
 		must(t, err)
-		must(t, attached.Reset(t.Context(), "other", 1))
-		if l.db.Exec("select 1 from "+prefix+"purposes").Error == nil {
+		must(t, attached.Reset(t.Context(), "c", 4))
+		if db.Exec("select 1 from "+prefix+"purposes").Error == nil {
 			t.Error("attaching migrated the tables")
 		}
+		must(t, db.Exec("update "+prefix+"checkpoints set cursor = ?", earlier.checkpoint().Cursor).Error)
 
+		l := newLedger(t, db)
 		p.add("order", 1)
 		start(t, p.conn, only("order"), l.sink(nil)).reach(5)
-		l.expect(1, 2, 5)
+		l.expect(5)
 		expectOtherPurpose(t, start(t, p.conn, only("user"), l.sink(nil)), "a running consumer")
 	})
 }
