@@ -28,7 +28,7 @@ func (s ingestServer) publish(t *testing.T, input string, args ...string) (outco
 
 func TestPublishReadsFilesAsTheyAreSaved(t *testing.T) {
 	s := startIngest(t, dbtest.SQLitePath(t), "")
-	const a, b = `{"id": 9007199254740993}`, `{"id":"é","n":1.50}`
+	const a, b = `{"id": 9007199254740993}`, `{"id":"é\ud83d\ude00\\ud83d","n":1.50}`
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(a + "\r\n" + b + "\r\n")
 	feedkit.Must(t, err)
 	for name, input := range map[string]string{
@@ -38,7 +38,7 @@ func TestPublishReadsFilesAsTheyAreSaved(t *testing.T) {
 		"UTF-16":           utf16,
 	} {
 		result, added := s.publish(t, input, "--attr-from", "entity_id=id")
-		if result.expect(t, 0, "published 2, refused 0"); !slices.Equal(added, []string{"9007199254740993 " + a, "é " + b}) {
+		if result.expect(t, 0, "published 2, refused 0"); !slices.Equal(added, []string{"9007199254740993 " + a, `é😀\ud83d ` + b}) {
 			t.Errorf("%s: published %q", name, added)
 		}
 	}
@@ -58,6 +58,7 @@ func TestPublishLetsABadLineFailAlone(t *testing.T) {
 		{`{"ID": 1}`, `entity_id: there is no key "id"; the keys are ID`},
 		{`{"id": null}`, "entity_id: id is null or empty"},
 		{`{"id": "\u0000"}`, "invalid event: EntityID contains NUL"},
+		{`{"id": "a\ud83d"}`, "entity_id: id has half of a surrogate pair"},
 		{padded(100), "the payload has 120 bytes"},
 		{padded(1500 << 10), "grpc: received message larger than max"},
 		{padded(5 << 20), "the line is longer than 2097152 bytes"},
@@ -67,7 +68,7 @@ func TestPublishLetsABadLineFailAlone(t *testing.T) {
 		causes = append(causes, fmt.Sprintf("line %d: %s", len(input)-1, bad[1]))
 	}
 	result, added := s.publish(t, strings.Join(input, "\n"), "--attr-from", "entity_id=id")
-	if result.expect(t, exitRefusedLines, append(causes, "published 8, refused 8")...); !slices.Equal(added, want) {
+	if result.expect(t, exitRefusedLines, append(causes, "published 9, refused 9")...); !slices.Equal(added, want) {
 		t.Errorf("published %.500q", added)
 	}
 }

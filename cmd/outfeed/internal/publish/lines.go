@@ -124,6 +124,16 @@ func valueAt(value json.RawMessage, path string) (string, error) {
 		return string(value), nil
 	case text == "":
 		return "", fmt.Errorf("%s is null or empty", path)
+	case hasLoneSurrogate(value):
+		return "", fmt.Errorf("%s has half of a surrogate pair", path)
 	}
 	return text, nil
+}
+
+// escape matches each escape of a JSON string. Its group is a surrogate without its other half.
+var escape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\.`)
+
+// hasLoneSurrogate finds what decoding turns into U+FFFD, which would make different ids and keys the same.
+func hasLoneSurrogate(value json.RawMessage) bool {
+	return slices.ContainsFunc(escape.FindAllSubmatch(value, -1), func(match [][]byte) bool { return match[1] != nil })
 }
