@@ -121,7 +121,7 @@ func (s *Store) plan(ctx context.Context, q sqldb.Querier, entityType string, wa
 	if p.stored.Table == nil || p.stored.Table.Quoted() != p.want.Table.Quoted() {
 		p.lost = ""
 	}
-	p.stale = p.stored.Table == nil || p.stored.gap || p.lost != "" || !p.stored.Table.SameEntities(p.want.Table) ||
+	p.stale = p.stored.Table == nil || p.stored.gap || p.lost != "" || p.stored.Table.Quoted() != p.want.Table.Quoted() || !p.stored.Table.SameEntities(p.want.Table) ||
 		p.want.History && !p.stored.History
 	return p, nil
 }

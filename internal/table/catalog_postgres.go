@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
@@ -12,7 +13,7 @@ import (
 const (
 	// Without a schema, a name is first sought on the search path and then taken as schema.table.
 	findRelation = `
-select c.oid::bigint, n.nspname, c.relname, c.relkind in ('r', 'p') and c.relpersistence <> 't', c.relpersistence = 'u',
+select c.oid::bigint, n.nspname, c.relname, c.relkind in ('r', 'p') and c.relpersistence <> 't', c.relpersistence = 'u', c.relkind = 'p',
   c.relkind = 'r' and exists (select from pg_catalog.pg_inherits where inhparent = c.oid),
   coalesce(pg_catalog.row_security_active(c.oid), false), coalesce(not i.indimmediate, false),
   concat('pg_catalog, ', (
@@ -64,7 +65,7 @@ func (c *catalog) loadPostgres(ctx context.Context, q sqldb.Querier) error {
 	var oid int64
 	var isTable, unlogged, inherited, rowSecurity, deferrable bool
 	err := q.QueryRowContext(ctx, findRelation, c.Schema, c.Name).
-		Scan(&oid, &c.Schema, &c.Name, &isTable, &unlogged, &inherited, &rowSecurity, &deferrable, &c.Operators)
+		Scan(&oid, &c.Schema, &c.Name, &isTable, &unlogged, &c.Partitioned, &inherited, &rowSecurity, &deferrable, &c.Operators)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return Problemf("there is no table %q (names are exact and unquoted, as in User or billing.orders)", c)
@@ -72,7 +73,7 @@ func (c *catalog) loadPostgres(ctx context.Context, q sqldb.Querier) error {
 		return err
 	case !isTable:
 		return Problemf("%q is not a table: views, foreign and temporary tables cannot be tracked", c)
-	case c.Schema == c.Dialect.Schema && (c.Name == "pending" || c.Name == "events" || c.Name == "tracks" || c.Name == "gaps"):
+	case c.Schema == c.Dialect.Schema && slices.Contains([]string{"pending", "events", "tracks", "gaps", "new_partitions"}, c.Name):
 		return Problemf("table %q is the feed's own", c)
 	case unlogged:
 		return Problemf("table %q is unlogged, so a crash would empty it without any event", c)

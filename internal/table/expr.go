@@ -110,7 +110,7 @@ func (t *Table) State(row string) string {
 		var name strings.Builder
 		encoder := json.NewEncoder(&name)
 		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(c.Name) // a string into memory cannot fail
+		_ = encoder.Encode(c.Published()) // a string into memory cannot fail
 		opening := ","
 		if i == 0 {
 			opening = "{"

@@ -5,6 +5,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,11 @@ type Definition struct {
 	Tenant, SoftDelete string
 	// Booleans are the columns that hold truth values, whatever SQLite says of them.
 	Booleans []string
+
+	// Schema, if set, is the table's, and Name is then never read as schema.table.
+	Schema string
+	// Sources gives the database's name for each column that is published under another.
+	Sources map[string]string
 }
 
 // Kind is a group of column types that are written alike.
@@ -61,6 +67,8 @@ const (
 // Column is a column as the database has it.
 type Column struct {
 	Name string `json:"name"`
+	// As is the name under which a renamed column is published.
+	As   string `json:"-"`
 	Kind Kind   `json:"kind,omitempty"`
 	// Array says that Kind is that of the elements.
 	Array bool `json:"array,omitempty"`
@@ -88,6 +96,15 @@ type Table struct {
 	Operators string `json:"operators,omitempty"`
 	// Unique lists the SQLite indexes through which a REPLACE can delete rows.
 	Unique [][]Collated `json:"unique,omitempty"`
+	// Partitioned says that the rows are in PostgreSQL partitions.
+	Partitioned bool `json:"partitioned,omitempty"`
+
+	// Origin is the name under which the table was tracked, if it has been renamed since.
+	Origin Name `json:"origin,omitzero"`
+	// Dropped lists the columns that are to be published, and that the table has lost.
+	Dropped []string `json:"dropped,omitempty"`
+	// Follow, if set, finds a tracked table as it is now, through any renames.
+	Follow func(context.Context, sqldb.Querier) (*Table, error) `json:"-"`
 }
 
 // catalog is a table before any columns are chosen.
@@ -111,7 +128,7 @@ func load(ctx context.Context, q sqldb.Querier, d sqldb.Dialect, schema, name st
 
 // Describe finds a definition's table and columns, or returns the [Problem] with them.
 func Describe(ctx context.Context, q sqldb.Querier, d sqldb.Dialect, def Definition) (*Table, error) {
-	c, err := load(ctx, q, d, "", def.Name)
+	c, err := load(ctx, q, d, def.Schema, def.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -120,17 +137,27 @@ func Describe(ctx context.Context, q sqldb.Querier, d sqldb.Dialect, def Definit
 
 // Refresh describes the same table and columns as they are now.
 func (t *Table) Refresh(ctx context.Context, q sqldb.Querier) (*Table, error) {
-	c, err := load(ctx, q, t.Dialect, t.Schema, t.Name)
-	if err != nil {
-		return nil, err
+	if t.Follow != nil {
+		return t.Follow(ctx, q)
 	}
-	def := Definition{Columns: Names(t.Columns), Tenant: t.Tenant.Name, SoftDelete: t.SoftDelete.Name}
+	return Describe(ctx, q, t.Dialect, t.Definition())
+}
+
+// Definition asks for the same table and columns, by their published names.
+func (t *Table) Definition() Definition {
+	def := Definition{
+		Schema:     t.Schema,
+		Name:       t.Name,
+		Columns:    slices.Concat(PublishedNames(t.Columns), t.Dropped),
+		Tenant:     t.Tenant.Published(),
+		SoftDelete: t.SoftDelete.Published(),
+	}
 	for _, column := range t.Used() {
 		if column.Kind == Bool {
-			def.Booleans = append(def.Booleans, column.Name)
+			def.Booleans = append(def.Booleans, column.Published())
 		}
 	}
-	return c.choose(def)
+	return def
 }
 
 // AllColumns returns the names of the columns that a table has now, in its order.
@@ -147,7 +174,8 @@ func (c *catalog) choose(def Definition) (*Table, error) {
 		return nil, Problemf("table %q has no primary key, which an entity's id is made from", c)
 	}
 	var problem error
-	find := func(name string) Column {
+	find := func(published string) Column {
+		name := cmp.Or(def.Sources[published], published)
 		i := slices.IndexFunc(c.Columns, func(column Column) bool { return column.Name == name })
 		switch {
 		case i < 0:
@@ -157,13 +185,16 @@ func (c *catalog) choose(def Definition) (*Table, error) {
 			problem = Problemf("column %q of table %q %s", name, c, c.unfit[name])
 		}
 		column := c.Columns[i]
-		if !c.Dialect.Postgres && slices.Contains(def.Booleans, name) {
+		if name != published {
+			column.As = published
+		}
+		if !c.Dialect.Postgres && slices.Contains(def.Booleans, published) {
 			column.Kind = Bool
 		}
 		return column
 	}
 	t := c.Table
-	t.Key, t.Columns = mapped(c.key, find), mapped(def.Columns, find)
+	t.Key, t.Columns = mapped(mapped(c.key, def.published), find), mapped(def.Columns, find)
 	if def.Tenant != "" {
 		t.Tenant = find(def.Tenant)
 	}
@@ -199,15 +230,24 @@ func (t *Table) Used() []Column {
 }
 
 // Equal reports whether both agree in every detail.
-func (t *Table) Equal(other *Table) bool { return reflect.DeepEqual(t, other) }
+func (t *Table) Equal(other *Table) bool {
+	if other == nil {
+		return false
+	}
+	a, b := *t, *other
+	a.Follow, b.Follow = nil, nil
+	return reflect.DeepEqual(a, b)
+}
 
 // SameEntities reports whether both give a row the same id, tenant and state.
 func (t *Table) SameEntities(other *Table) bool {
-	same := func(a, b Column) bool { return a.Name == b.Name && a.Kind == b.Kind && a.Array == b.Array }
-	sorted := func(columns []Column) []Column {
-		return slices.SortedFunc(slices.Values(columns), func(a, b Column) int { return strings.Compare(a.Name, b.Name) })
+	same := func(a, b Column) bool {
+		return a.Published() == b.Published() && a.Kind == b.Kind && a.Array == b.Array
 	}
-	return t.Quoted() == other.Quoted() && same(t.Tenant, other.Tenant) && same(t.SoftDelete, other.SoftDelete) &&
+	sorted := func(columns []Column) []Column {
+		return slices.SortedFunc(slices.Values(columns), func(a, b Column) int { return strings.Compare(a.Published(), b.Published()) })
+	}
+	return same(t.Tenant, other.Tenant) && same(t.SoftDelete, other.SoftDelete) &&
 		slices.EqualFunc(t.Key, other.Key, same) && slices.EqualFunc(sorted(t.Columns), sorted(other.Columns), same)
 }
 
