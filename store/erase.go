@@ -3,54 +3,192 @@ package store
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/outfeed/outfeed/internal/erased"
+	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
-const erasedMark = erased.Metadata
-
-// Erase removes the payload, content type and metadata of every committed event that the filter
-// selects, and returns how many had any. It numbers waiting events first, so those are included. It
-// works in batches; after an error, call it again.
-func (s *Store) Erase(ctx context.Context, filter Filter) (erased int64, err error) {
-	tip, err := s.Pass(ctx, Tip{})
-	if err != nil {
-		return 0, err
-	}
-	for q := (Query{Until: tip.Head, Filter: filter, MaxEvents: pruneBatch}); q.After < q.Until; {
-		page, err := s.Read(ctx, q)
-		if err != nil {
-			return erased, err
-		}
-		n, err := s.eraseEvents(ctx, page.Events)
-		if err != nil {
-			return erased, fmt.Errorf("erasing payloads: %w", err)
-		}
-		erased, q.After = erased+n, page.Through
-	}
-	return erased, nil
+// Erasure is what Erase did, and what it could not do.
+type Erasure struct {
+	// Events and DeadLetters count those that were emptied, and Rejects those that were deleted.
+	Events, DeadLetters, Rejects int64
+	// NamelessRejects counts the rejects that name no entity, and so may hold anyone's data.
+	NamelessRejects int64
+	// Unreachable lists the schemas with dead letters that this role may not change.
+	Unreachable []string
 }
 
-func (s *Store) eraseEvents(ctx context.Context, events []Event) (n int64, err error) {
+// Erase removes the payload, content type and metadata of every committed event that the filter selects,
+// and of the events about the same rows under other types, and marks them. It does the same to their dead
+// letters in this database, and deletes their rejects. It numbers waiting events first, so those are
+// included. It works in batches; after an error, call it again.
+//
+// feedOf returns the feed that handed out a checkpoint's cursor, or 0. A type that nothing in the database
+// has is refused before anything is erased.
+func (s *Store) Erase(ctx context.Context, filter Filter, feedOf func(cursor string) int64) (Erasure, error) {
+	tip, err := s.Pass(ctx, Tip{})
+	if err != nil {
+		return Erasure{}, err
+	}
+	e := &eraser{Store: s, head: tip.Head}
+	e.tracks, err = s.Tracks(ctx)
+	if err != nil {
+		return Erasure{}, err
+	}
+	if err := e.findCopies(ctx, tip.Feed, feedOf); err != nil {
+		return Erasure{}, fmt.Errorf("looking for dead letters and rejects: %w", err)
+	}
+	if err := e.checkTypes(ctx, filter.Types); err != nil {
+		return Erasure{}, err
+	}
+	err = e.eraseAll(ctx, filter)
+	return e.done, err
+}
+
+type eraser struct {
+	*Store
+	head    int64
+	tracks  []Track
+	letters []letterTable
+	// rejects says that the sources' rejects are there, with the names of their entities.
+	rejects bool
+	done    Erasure
+}
+
+func (e *eraser) checkTypes(ctx context.Context, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	known, err := e.typesOfCopies(ctx)
+	if err != nil {
+		return err
+	}
+	types, err := e.Types(ctx, nil)
+	if err != nil {
+		return err
+	}
+	for _, t := range types {
+		known = append(known, t.Name)
+	}
+	for _, t := range e.tracks {
+		known = append(known, t.Type)
+	}
+	slices.Sort(known)
+	known = slices.Compact(known)
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			const listed = 20
+			return fault.ErrInvalid.New("the feed has no type %.64q, so nothing was erased; its types include %.64q", name, known[:min(len(known), listed)])
+		}
+	}
+	return nil
+}
+
+// sameTable returns the types that are tracked on a type's table, itself among them. Their entities have the
+// same ids. Those in alike also take the tenant from the same column.
+func (e *eraser) sameTable(entityType string) (alike, others []string) {
+	i := slices.IndexFunc(e.tracks, func(t Track) bool { return t.Type == entityType })
+	if i < 0 {
+		return nil, nil
+	}
+	own := e.tracks[i].Table
+	for _, t := range e.tracks {
+		switch {
+		case t.Table.Quoted() != own.Quoted():
+		case t.Table.Tenant.Name == own.Tenant.Name:
+			alike = append(alike, t.Type)
+		default:
+			others = append(others, t.Type)
+		}
+	}
+	return alike, others
+}
+
+func (e *eraser) eraseAll(ctx context.Context, filter Filter) error {
+	types := slices.Clone(filter.Types)
+	for _, name := range filter.Types {
+		alike, others := e.sameTable(name)
+		types = append(types, alike...)
+		if len(filter.Tenants) == 0 {
+			types = append(types, others...)
+		}
+	}
+	slices.Sort(types)
+	filter.Types = slices.Compact(types)
+	return e.erase(ctx, filter, func(events []Event) error {
+		if len(filter.Tenants) == 0 {
+			return nil
+		}
+		return e.eraseRowsOf(ctx, events, filter.EventTypes)
+	})
+}
+
+// eraseRowsOf erases what a tenant's name does not find about the tracked rows of its events: the events that
+// were appended without a tenant, and those of the types that take their tenant from elsewhere or have none.
+func (e *eraser) eraseRowsOf(ctx context.Context, events []Event, eventTypes []string) error {
+	entities := map[string][]string{}
+	for _, event := range events {
+		entities[event.EntityType] = append(entities[event.EntityType], event.EntityID)
+	}
+	for _, name := range slices.Sorted(maps.Keys(entities)) {
+		alike, others := e.sameTable(name)
+		ids := slices.Compact(slices.Sorted(slices.Values(entities[name])))
+		for _, filter := range []Filter{{Types: alike, Tenants: []string{""}}, {Types: others}} {
+			if len(filter.Types) == 0 {
+				continue
+			}
+			filter.EventTypes = eventTypes
+			for filter.Entities = range slices.Chunk(ids, maxBranches) {
+				if err := e.erase(ctx, filter, func([]Event) error { return nil }); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// erase erases exactly what the filter selects, and shows visit each page of its events.
+func (e *eraser) erase(ctx context.Context, filter Filter, visit func([]Event) error) error {
+	q := Query{Until: e.head, Filter: filter, MaxEvents: pruneBatch}
+	for q.After < q.Until {
+		page, err := e.Read(ctx, q)
+		if err != nil {
+			return err
+		}
+		if err := e.eraseEvents(ctx, page.Events); err != nil {
+			return fmt.Errorf("erasing payloads: %w", err)
+		}
+		if err := visit(page.Events); err != nil {
+			return err
+		}
+		q.After = page.Through
+	}
+	return e.eraseCopies(ctx, filter)
+}
+
+func (e *eraser) eraseEvents(ctx context.Context, events []Event) error {
 	if len(events) == 0 {
-		return 0, nil
+		return nil
 	}
 	ids := make([]int64, len(events))
 	for i := range events {
 		ids[i] = events[i].ID
 	}
-	var args sqldb.Args
-	mark := args.Add(erasedMark)
-	erase := s.db.Q(`update outfeed.events set payload = null, content_type = null, metadata = ` + mark + `
-		where (payload is not null or content_type is not null or metadata <> ` + mark + `) and id in ` + sqldb.List(&args, ids))
-	err = s.db.Write(ctx, func(tx sqldb.Querier) error {
-		if s.db.Postgres { // first, because pruning also locks this row before any event
-			if _, err := tx.ExecContext(ctx, s.db.Q(lockFeedRow)); err != nil {
+	args := sqldb.Args{erased.Metadata}
+	erase := e.db.Q(`update outfeed.events set payload = null, content_type = null, metadata = $1
+		where (payload is not null or content_type is not null or metadata <> $1) and id in ` + sqldb.List(&args, ids))
+	var n int64
+	err := e.db.Write(ctx, func(tx sqldb.Querier) error {
+		if e.db.Postgres { // first, because pruning also locks this row before any event
+			if _, err := tx.ExecContext(ctx, e.db.Q(lockFeedRow)); err != nil {
 				return err
 			}
 		}
-		if _, err := tx.ExecContext(ctx, s.db.Q(`update outfeed.feed set erasures = erasures + 1`)); err != nil {
+		if _, err := tx.ExecContext(ctx, e.db.Q(`update outfeed.feed set erasures = erasures + 1`)); err != nil {
 			return err
 		}
 		result, err := tx.ExecContext(ctx, erase, args...)
@@ -60,5 +198,8 @@ func (s *Store) eraseEvents(ctx context.Context, events []Event) (n int64, err e
 		n, err = result.RowsAffected()
 		return err
 	})
-	return n, err
+	if err == nil {
+		e.done.Events += n
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -34,6 +35,9 @@ func eraseCommand(a *app) *cobra.Command {
 			}
 			defer at.close()
 			n, err := at.feed.Erase(cmd.Context(), filter)
+			if errors.Is(err, feed.ErrInvalidRequest) || errors.Is(err, feed.ErrLimit) {
+				return usageError("%v", err)
+			}
 			if err != nil {
 				return fmt.Errorf("stopped after %d events; run it again: %w", n, err)
 			}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -20,7 +21,12 @@ func TestEraseAndPruneBesideAServer(t *testing.T) {
 		runOutfeed(t, "erase", "--db", database, "--entity", "42").expect(t, exitUsage, "needs --type")
 		runOutfeed(t, "erase", "--db", database, "--tenant", "").expect(t, exitUsage, "is empty")
 		runOutfeed(t, "erase", "--db", database, "--tenant", "other").expect(t, 0, "erased: 0")
+		runOutfeed(t, "erase", "--db", database, "--type", "oder", "--entity", "42").expect(t, exitUsage, `no type "oder"`, `"order"`)
 		runOutfeed(t, "erase", "--db", database, "--type", "order", "--entity", "42").expect(t, 0, "erased: 3")
+		runOutfeed(t, "replay", "--addr", s.grpc, "--json").expect(t, 0, `"erased":true`)
+		if page := s.text(t, "/v1/events"); !strings.Contains(page, `"erased":true`) {
+			t.Errorf("the page has no mark: %s", page)
+		}
 		runOutfeed(t, "get", "1", "--addr", s.grpc).expect(t, exitNoState, "ENTITY_GONE")
 
 		file := configFile(t, "retention: [{ type: order, compact_after: 1ms }]")

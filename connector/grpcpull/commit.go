@@ -137,10 +137,7 @@ func (p *partition) write(ctx context.Context, tx *sql.Tx, items []Item) (reject
 			events = append(events, item.Event)
 		} else {
 			rejects = append(rejects, cause)
-			text := strings.ReplaceAll(strings.ToValidUTF8(cause.Error(), "\uFFFD"), "\x00", "\uFFFD")
-			_, err := tx.ExecContext(ctx, p.db.Q(`insert into outfeed.source_rejects (source, partition, cause, payload) values ($1, $2, $3, $4)`),
-				p.source, p.name, text, item.Event.Payload)
-			if err != nil {
+			if err := p.reject(ctx, tx, item.Event, cause); err != nil {
 				return nil, err
 			}
 		}
@@ -149,4 +146,18 @@ func (p *partition) write(ctx context.Context, tx *sql.Tx, items []Item) (reject
 		return nil, err
 	}
 	return rejects, p.feed.AppendSQL(ctx, tx, events...)
+}
+
+// reject sets an event aside, with the names by which erasure finds it.
+func (p *partition) reject(ctx context.Context, tx *sql.Tx, e feed.Event, cause error) error {
+	const insert = `insert into outfeed.source_rejects (source, partition, cause, payload, entity_type, entity_id, event_type, tenant_id)
+		values ($1, $2, $3, $4, $5, $6, $7, $8)`
+	_, err := tx.ExecContext(ctx, p.db.Q(insert), p.source, p.name, storable(cause.Error()), e.Payload,
+		storable(e.EntityType), storable(e.EntityID), storable(e.Type), storable(e.TenantID))
+	return err
+}
+
+// storable makes any bytes fit a text column.
+func storable(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
 }
