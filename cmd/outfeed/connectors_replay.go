@@ -26,7 +26,7 @@ func (c *connectors) Replay(ctx context.Context, id string, from ops.Start, unti
 	}
 	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
 	defer cancel()
-	bounds, after, err := k.replayRange(ctx, from, until)
+	bounds, after, last, err := k.replayRange(ctx, from, until)
 	if err != nil {
 		return forOperator(err)
 	}
@@ -38,7 +38,7 @@ func (c *connectors) Replay(ctx context.Context, id string, from ops.Start, unti
 		return fault.ErrUnavailable.New("the server is shutting down")
 	}
 	life, stop := context.WithCancel(c.life)
-	job := &replayJob{cancel: stop, progress: ops.Replay{State: "running", Began: time.Now().UTC(), After: after, Position: after, Until: bounds.Until}}
+	job := &replayJob{cancel: stop, progress: ops.Replay{State: "running", Began: time.Now().UTC(), After: after, Position: after, Until: last}}
 	c.replays[id] = job
 	c.jobs.Go(func() {
 		defer stop()

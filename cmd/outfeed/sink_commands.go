@@ -38,18 +38,18 @@ func sinkReplayCommand(a *app) *cobra.Command {
 				return usageError("--until is the last id to send: it must be above --after")
 			}
 			return flags.withSink(cmd.Context(), a, args[0], func(k *configuredSink, from ops.Start) error {
-				bounds, after, err := k.replayRange(cmd.Context(), from, int64(until))
+				bounds, after, last, err := k.replayRange(cmd.Context(), from, int64(until))
 				if err != nil {
 					return err
 				}
-				bar := &replayBar{bounds: consumer.Range{After: after, Until: bounds.Until}}
+				bar := &replayBar{bounds: consumer.Range{After: after, Until: last}}
 				if isTerminal(a.stderr) {
 					bar.out = a.stderr
 				}
 				err = k.replay(cmd.Context(), bounds, bar.observe)
 				bar.clear()
 				if err == nil {
-					a.log.Info("replayed", "sink", args[0], "after", after, "until", bounds.Until)
+					a.log.Info("replayed", "sink", args[0], "after", after, "until", last)
 				}
 				return err
 			})

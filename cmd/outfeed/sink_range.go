@@ -46,18 +46,21 @@ func (k *configuredSink) locate(ctx context.Context, start ops.Start) (after, he
 	return start.After, unknownHead, nil
 }
 
-// replayRange checks a range, and fixes its end. An until of 0 is the head. after is where it begins.
-func (k *configuredSink) replayRange(ctx context.Context, from ops.Start, until int64) (_ consumer.Range, after int64, err error) {
+// replayRange checks a range. An until of 0 is the head. The range begins after the id after, and ends with last
+// unless it ends at the head and that moves.
+func (k *configuredSink) replayRange(ctx context.Context, from ops.Start, until int64) (bounds consumer.Range, after, last int64, err error) {
 	after, head, err := k.locate(ctx, from)
 	if err != nil {
-		return consumer.Range{}, 0, err
+		return bounds, 0, 0, err
 	}
+	last = until
 	if head != unknownHead {
-		if until = min(cmp.Or(until, head), head); until <= after {
-			return consumer.Range{}, 0, fault.ErrInvalid.New("the range is empty: it begins after id %d and ends with id %d", after, until)
+		last = min(cmp.Or(until, head), head)
+		if last <= after {
+			return bounds, 0, 0, fault.ErrInvalid.New("the range is empty: it begins after id %d and ends with id %d", after, last)
 		}
 	}
-	return consumer.Range{After: from.After, Since: from.Since, Until: until}, after, nil
+	return consumer.Range{After: from.After, Since: from.Since, Until: until}, after, last, nil
 }
 
 // rewindTo is rewind for an operator: it refuses a start at which the sink would stop and, without skip,
