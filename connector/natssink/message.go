@@ -38,7 +38,7 @@ type body struct {
 	State         json.RawMessage   `json:"state,omitempty"`
 }
 
-func newMessage(prefix, name string, e consumer.Event) (*nats.Msg, error) {
+func newMessage(prefix, sender string, e consumer.Event) (*nats.Msg, error) {
 	subject := prefix + "." + token(e.EntityType) + "." + token(e.Type)
 	if len(subject) > maxSubjectBytes {
 		return nil, errors.New("its types are too long for a subject")
@@ -62,16 +62,16 @@ func newMessage(prefix, name string, e consumer.Event) (*nats.Msg, error) {
 	if err := encoder.Encode(content); err != nil {
 		return nil, err
 	}
-	header := nats.Header{jetstream.MsgIDHeader: {messageID(subject, name, e)}}
+	header := nats.Header{jetstream.MsgIDHeader: {messageID(subject, sender, e)}}
 	return &nats.Msg{Subject: subject, Header: header, Data: bytes.TrimSpace(data.Bytes())}, nil
 }
 
 // messageID is the deduplication key, which a stream applies across all its subjects and publishers. The
 // id alone would drop a new event that reuses it after a restore, another feed's event, and another
-// sink's copy. So a digest follows it, of all that is fixed about the event, which its state is not.
-func messageID(subject, name string, e consumer.Event) string {
+// sender's copy. So a digest follows it, of all that is fixed about the event, which its state is not.
+func messageID(subject, sender string, e consumer.Event) string {
 	digest := sha256.New()
-	_, _ = fmt.Fprintf(digest, "%q %q %d %q %q ", name, subject, e.Time.UnixMicro(), e.EntityID, e.TenantID)
+	_, _ = fmt.Fprintf(digest, "%q %q %d %q %q ", sender, subject, e.Time.UnixMicro(), e.EntityID, e.TenantID)
 	_, _ = digest.Write(e.Payload)
 	return fmt.Sprintf("%d-%x", e.ID, digest.Sum(nil)[:12])
 }

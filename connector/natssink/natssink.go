@@ -1,5 +1,6 @@
 // Package natssink publishes events to NATS JetStream: each entity's in order, and each event once, as
-// long as a retry falls within the stream's duplicate window. The stream must exist.
+// long as a retry falls within the stream's duplicate window. A replay, or a rewind of the checkpoint,
+// stores its events again. The stream must exist.
 package natssink
 
 import (
@@ -15,6 +16,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
 // maxBatch stays below the 4,000 unacknowledged messages at which the client stalls.
@@ -81,17 +83,40 @@ func (s *Sink) Load(ctx context.Context, name string) (consumer.Checkpoint, erro
 
 // Apply publishes the batch's events, and stores its checkpoint once all are acknowledged.
 func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
+	db, err := sqldb.New(s.db, s.cfg.Schema)
+	if err != nil {
+		return err
+	}
+	rewinds, err := countRewinds(ctx, db, b)
+	if err != nil {
+		return err
+	}
 	if len(b.Events) > 0 {
-		if err := s.publish(ctx, b); err != nil {
+		if err := s.publish(ctx, b, sender(b, rewinds)); err != nil {
 			return err
 		}
 	}
-	return s.store.Load().Save(ctx, b)
+	store := s.store.Load()
+	if !b.To.Valid {
+		return store.Save(ctx, b)
+	}
+	return db.Write(ctx, func(tx sqldb.Querier) error {
+		if db.Postgres {
+			// The timeout keeps a paused process from holding its locks against the replica that took over.
+			if _, err := tx.ExecContext(ctx, `set local idle_in_transaction_session_timeout = '6s'`); err != nil {
+				return err
+			}
+		}
+		if err := storeRewinds(ctx, db, tx, b, rewinds); err != nil {
+			return err
+		}
+		return store.Commit(ctx, tx, b)
+	})
 }
 
 // publish keeps many messages in flight, but never two of one entity. A message can fail, as in an
 // election, while the next one is stored, and its retry would then come after its successor.
-func (s *Sink) publish(ctx context.Context, b consumer.Batch) error {
+func (s *Sink) publish(ctx context.Context, b consumer.Batch, sender string) error {
 	js, err := jetstream.New(s.conn, jetstream.WithPublishAsyncTimeout(s.cfg.Timeout))
 	if err != nil {
 		return err
@@ -121,7 +146,7 @@ func (s *Sink) publish(ctx context.Context, b consumer.Batch) error {
 			return err
 		}
 		upTo[key] = i + 1
-		message, err := newMessage(s.cfg.Subject, b.Consumer, e)
+		message, err := newMessage(s.cfg.Subject, sender, e)
 		if err != nil {
 			return consumer.Blame(e, err)
 		}

@@ -54,8 +54,9 @@ func newStream(t *testing.T, js jetstream.JetStream, cfg jetstream.StreamConfig)
 
 func messages(t *testing.T, stream jetstream.Stream) (all []*jetstream.RawStreamMsg) {
 	info := until(t, "the stream's state", func(ctx context.Context) (*jetstream.StreamInfo, error) { return stream.Info(ctx) })
-	for seq := range info.State.LastSeq {
-		all = append(all, until(t, "a message", func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return stream.GetMsg(ctx, seq+1) }))
+	for i := range info.State.Msgs {
+		seq := info.State.FirstSeq + i
+		all = append(all, until(t, "a message", func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return stream.GetMsg(ctx, seq) }))
 	}
 	return all
 }
