@@ -15,6 +15,7 @@ import (
 
 	"github.com/outfeed/outfeed/connector/projector"
 	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
 // The binary collation keeps names that differ in case or accents apart.
@@ -48,14 +49,16 @@ func (t *Target) Open(ctx context.Context) (*consumer.Store, error) {
 
 // Load returns the stored checkpoint.
 func (t *Target) Load(ctx context.Context, name string) (consumer.Checkpoint, error) {
-	c := consumer.Checkpoint{Valid: true}
-	err := t.db.QueryRowContext(ctx, `select event_id, [cursor] from outfeed_checkpoints where consumer = @p1`, name).Scan(&c.ID, &c.Cursor)
-	if errors.Is(err, sql.ErrNoRows) {
-		return consumer.Checkpoint{}, nil
-	} else if err != nil {
+	found, err := sqldb.All(ctx, t.db, func(c *consumer.Checkpoint) []any { return []any{&c.ID, &c.Cursor} },
+		`select event_id, [cursor] from outfeed_checkpoints where consumer = @p1`, name)
+	if err != nil {
 		return consumer.Checkpoint{}, fmt.Errorf("reading the checkpoint: %w", err)
 	}
-	return c, nil
+	if len(found) == 0 {
+		return consumer.Checkpoint{}, nil
+	}
+	found[0].Valid = true
+	return found[0], nil
 }
 
 // Apply runs the statements and moves the checkpoint in one transaction.
@@ -65,8 +68,9 @@ func (t *Target) Apply(ctx context.Context, b consumer.Batch, operations []proje
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	// In a nested transaction, a stray COMMIT only lowers a count.
-	if _, err := tx.ExecContext(ctx, `set xact_abort on; begin transaction`); err != nil {
+	// In a nested transaction, a stray COMMIT only lowers a count. XACT_ABORT would doom the transaction
+	// for an error that the sidecar's TRY … CATCH handles. Any other error reaches us, and we roll back.
+	if _, err := tx.ExecContext(ctx, `set xact_abort off; begin transaction`); err != nil {
 		return err
 	}
 	for _, operation := range operations {
@@ -93,8 +97,9 @@ func run(ctx context.Context, tx *sql.Tx, statement string) error {
 	if _, err := tx.ExecContext(ctx, statement); err != nil {
 		return err
 	}
-	var depth int
-	if err := tx.QueryRowContext(ctx, `select @@trancount`).Scan(&depth); err != nil {
+	// One statement's setting must not reach the next.
+	depth, err := number(ctx, tx, `set xact_abort off; select @@trancount`)
+	if err != nil {
 		return err
 	}
 	if depth != 2 {
@@ -114,14 +119,27 @@ func move(ctx context.Context, tx *sql.Tx, b consumer.Batch) error {
 			where consumer = @p1 and event_id = @p4 and [cursor] = @p5`, append(args, b.From.ID, b.From.Cursor)
 	}
 	// A sidecar's SET NOCOUNT ON would hide the count from the driver.
-	var rows int
-	if err := tx.QueryRowContext(ctx, query+`; select @@rowcount`, args...).Scan(&rows); err != nil {
+	rows, err := number(ctx, tx, query+`; select @@rowcount`, args...)
+	if err != nil {
 		return fmt.Errorf("storing the checkpoint: %w", err)
 	}
 	if rows == 0 {
 		return consumer.ErrMoved
 	}
 	return nil
+}
+
+// number runs a query with one value. QueryRow would close the result before its end, at which the
+// driver sends an attention, and that can abort the transaction.
+func number(ctx context.Context, tx *sql.Tx, query string, args ...any) (int, error) {
+	numbers, err := sqldb.Column[int](ctx, tx, query, args...)
+	if err != nil {
+		return 0, err
+	}
+	if len(numbers) != 1 {
+		return 0, fmt.Errorf("got %d rows, want one", len(numbers))
+	}
+	return numbers[0], nil
 }
 
 // rejected is true for the severities that a statement's author can correct, 11 to 16, except a
