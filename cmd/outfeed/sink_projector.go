@@ -11,7 +11,6 @@ import (
 	"time"
 
 	mssql "github.com/microsoft/go-mssqldb"
-	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
@@ -27,8 +26,8 @@ func init() {
 	addConsumerKind(consumerKind[projectorConfig]{
 		name:     "projector",
 		defaults: projectorConfig{eventuousConfig: eventuousConfig{ConcurrencyLimit: 1, BatchSize: 500}},
-		build: func(_ context.Context, s *server, sink config.Sink, c projectorConfig) (consumer.Sink, func(), error) {
-			target, closeTarget, err := c.openTarget(s, sink)
+		build: func(ctx context.Context, s *server, sink config.Sink, c projectorConfig) (consumer.Sink, func(), error) {
+			target, closeTarget, err := c.openTarget(ctx, s, sink)
 			if err != nil {
 				return nil, nil, fmt.Errorf("target: %w", err)
 			}
@@ -101,15 +100,14 @@ func (c projectorConfig) checkTarget() error {
 	return nil
 }
 
-func (c projectorConfig) openTarget(s *server, sink config.Sink) (_ projector.Target, release func(), _ error) {
+func (c projectorConfig) openTarget(ctx context.Context, s *server, sink config.Sink) (_ projector.Target, release func(), _ error) {
 	switch {
 	case c.onMongo():
 		database, err := url.PathUnescape(mongoURL.FindStringSubmatch(c.Target)[1])
 		if err != nil {
 			return nil, nil, err
 		}
-		// The URL's own options win.
-		client, err := mongo.Connect(options.Client().SetAppName("outfeed").SetServerSelectionTimeout(5 * time.Second).ApplyURI(c.Target))
+		client, err := mongotarget.Connect(ctx, c.Target)
 		if err != nil {
 			return nil, nil, err
 		}

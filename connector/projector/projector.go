@@ -87,7 +87,7 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 			return consumer.Blame(q.event, err)
 		}
 		if _, ignore := message.(*pb.Ignore); !ignore {
-			operations = append(operations, Operation{Event: q.event, Message: message})
+			operations = append(operations, Operation{Event: q.event, Message: message, Encoded: q.answer.GetOperation().GetValue()})
 		}
 	}
 	return s.target.Apply(ctx, b, operations)

@@ -97,7 +97,7 @@ func (s *stream) exchange(ctx context.Context, questions []*question) error {
 
 func (s *stream) send(questions []*question) {
 	if s.rpc == nil {
-		rpc, err := pb.NewProjectionClient(s.conn).Project(s.ctx)
+		rpc, err := pb.NewProjectionClient(s.conn).Project(s.ctx, grpc.ForceCodecV2(sortingCodec{}))
 		if err != nil {
 			s.end(err)
 			return

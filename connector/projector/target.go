@@ -31,6 +31,8 @@ type Operation struct {
 	Event consumer.Event
 	// Message is Execute or one of the six MongoDB operations of package projection.
 	Message proto.Message
+	// Encoded is Message as the sidecar sent it, which has the order of its Structs' keys. If it is nil, they are sorted.
+	Encoded []byte
 }
 
 // SQL returns the statement of an Execute. For any other operation its error blames the event.

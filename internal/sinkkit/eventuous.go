@@ -126,6 +126,6 @@ func (s sidecarServer) Project(stream projection.Projection_ProjectServer) error
 
 // Answer returns one answer, whose type URL has no host, as real sidecars send it.
 func Answer(eventID string, operation proto.Message) []*projection.ProjectionResponse {
-	value, _ := proto.Marshal(operation) // only invalid UTF-8 fails
+	value, _ := proto.MarshalOptions{Deterministic: true}.Marshal(operation) // only invalid UTF-8 fails
 	return []*projection.ProjectionResponse{{EventId: eventID, Operation: &anypb.Any{TypeUrl: "/" + string(proto.MessageName(operation)), Value: value}}}
 }

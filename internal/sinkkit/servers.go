@@ -10,13 +10,15 @@ import (
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
-// Mongod starts a standalone MongoDB, and returns its address.
-func Mongod(t testing.TB) string {
+// Mongod starts a standalone MongoDB with any further flags, and returns its address.
+func Mongod(t testing.TB, flags ...string) string {
 	t.Helper()
 	addr := testkit.FreeAddr(t)
 	host, port, _ := net.SplitHostPort(addr)
-	testkit.Start(t, exec.Command(testkit.Program(t, "mongod"), "--bind_ip", host, "--port", port, "--dbpath", t.TempDir(),
-		"--nounixsocket", "--wiredTigerCacheSizeGB", "0.25", "--setParameter", "diagnosticDataCollectionEnabled=false")).WaitFor("Waiting for connections")
+	cmd := exec.Command(testkit.Program(t, "mongod"), "--bind_ip", host, "--port", port, "--dbpath", t.TempDir(),
+		"--nounixsocket", "--wiredTigerCacheSizeGB", "0.25", "--setParameter", "diagnosticDataCollectionEnabled=false")
+	cmd.Args = append(cmd.Args, flags...)
+	testkit.Start(t, cmd).WaitFor("Waiting for connections")
 	return addr
 }
 

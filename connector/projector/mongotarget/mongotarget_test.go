@@ -29,6 +29,7 @@ import (
 type fixture struct {
 	*mongotarget.Target
 	t         *testing.T
+	ctx       context.Context
 	documents *mongo.Collection
 	log       testkit.Buffer
 }
@@ -52,7 +53,7 @@ func (f *fixture) applyFrom(from consumer.Checkpoint, texts ...string) error {
 		b.Events = append(b.Events, consumer.Event{ID: from.ID + int64(i+1), Time: time.Unix(1e9, 0)})
 		operations = append(operations, projector.Operation{Event: b.Events[i], Message: message})
 	}
-	return f.Apply(f.t.Context(), b, operations)
+	return f.Apply(f.ctx, b, operations)
 }
 
 // expect compares the documents, without their _id, in the order that they were inserted.
@@ -84,7 +85,7 @@ func TestMongo(t *testing.T) {
 	t.Cleanup(func() { _ = client.Disconnect(context.Background()) })
 	run := func(name string, test func(t *testing.T, f *fixture)) {
 		t.Run(name, func(t *testing.T) {
-			f := &fixture{t: t, documents: client.Database("app").Collection(name)}
+			f := &fixture{t: t, ctx: t.Context(), documents: client.Database("app").Collection(name)}
 			f.Target = mongotarget.New(f.documents, slog.New(slog.NewTextHandler(&f.log, nil)))
 			test(t, f)
 		})

@@ -9,9 +9,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/outfeed/outfeed/connector/internal/eventuous"
 	"github.com/outfeed/outfeed/connector/projector"
@@ -20,29 +18,47 @@ import (
 
 const maxDocumentBytes = 16 << 20
 
+// The numbers of the operations' fields.
+const (
+	documentField = 1
+	filterField   = 1
+	updateField   = 2
+)
+
 // translate returns the writes of an operation. It refuses what the driver would, since the driver's
 // refusal does not say which write of a bulk it means.
-func translate(operation projector.Operation) ([]mongo.WriteModel, error) {
+func translate(operation projector.Operation) ([]write, error) {
 	var c converter
-	var writes []mongo.WriteModel
-	insert := func(documents ...*structpb.Struct) {
+	var writes []write
+	encoded := wire(operation.Encoded)
+	if encoded == nil {
+		encoded, c.err = proto.MarshalOptions{Deterministic: true}.Marshal(operation.Message)
+	}
+	insert := func(documents ...wire) {
 		for i, document := range documents {
-			writes = append(writes, mongo.NewInsertOneModel().SetDocument(c.document(document, operation, i)))
+			raw := c.document(document, operation, i)
+			writes = append(writes, write{model: mongo.NewInsertOneModel().SetDocument(raw), document: raw})
 		}
 	}
 	switch m := operation.Message.(type) {
 	case *pb.InsertOne:
-		insert(m.GetDocument())
+		insert(encoded.message(documentField))
 	case *pb.InsertMany:
-		insert(m.GetDocuments()...)
+		insert(encoded.all(documentField)...)
 	case *pb.UpdateOne:
-		writes = append(writes, mongo.NewUpdateOneModel().SetFilter(c.filter(m.GetFilter())).SetUpdate(c.update(m.GetUpdate())).SetUpsert(true))
+		filter, update := c.filter(encoded), c.update(encoded)
+		model := mongo.NewUpdateOneModel().SetFilter(filter).SetUpdate(update).SetUpsert(true)
+		writes = []write{{model: model, filter: filter, update: update}}
 	case *pb.UpdateMany:
-		writes = append(writes, mongo.NewUpdateManyModel().SetFilter(c.filter(m.GetFilter())).SetUpdate(c.update(m.GetUpdate())).SetUpsert(true))
+		filter, update := c.filter(encoded), c.update(encoded)
+		model := mongo.NewUpdateManyModel().SetFilter(filter).SetUpdate(update).SetUpsert(true)
+		writes = []write{{model: model, filter: filter, update: update}}
 	case *pb.DeleteOne:
-		writes = append(writes, mongo.NewDeleteOneModel().SetFilter(c.filter(m.GetFilter())))
+		filter := c.filter(encoded)
+		writes = []write{{model: mongo.NewDeleteOneModel().SetFilter(filter), filter: filter}}
 	case *pb.DeleteMany:
-		writes = append(writes, mongo.NewDeleteManyModel().SetFilter(c.filter(m.GetFilter())))
+		filter := c.filter(encoded)
+		writes = []write{{model: mongo.NewDeleteManyModel().SetFilter(filter), filter: filter}}
 	default:
 		return nil, fmt.Errorf("the sidecar answered %s, which a MongoDB target does not take", proto.MessageName(m))
 	}
@@ -61,13 +77,13 @@ func (c *converter) fail(field string, err error) {
 	}
 }
 
-func (c *converter) parse(field string, s *structpb.Struct) (d bson.D) {
+func (c *converter) parse(field string, s wire) (d bson.D) {
 	// A filter that was forgotten must not match every document.
 	if s == nil {
 		c.fail(field, errors.New("is missing"))
 		return nil
 	}
-	text, err := protojson.Marshal(s)
+	text, err := appendStruct(nil, s)
 	if err == nil {
 		err = bson.UnmarshalExtJSON(text, false, &d)
 	}
@@ -84,12 +100,12 @@ func (c *converter) encode(field string, d bson.D) bson.Raw {
 	return raw
 }
 
-func (c *converter) filter(s *structpb.Struct) bson.Raw {
-	return c.encode("filter", c.parse("filter", s))
+func (c *converter) filter(operation wire) bson.Raw {
+	return c.encode("filter", c.parse("filter", operation.message(filterField)))
 }
 
-func (c *converter) update(s *structpb.Struct) bson.Raw {
-	d := c.parse("update", s)
+func (c *converter) update(operation wire) bson.Raw {
+	d := c.parse("update", operation.message(updateField))
 	if len(d) == 0 || slices.ContainsFunc(d, func(e bson.E) bool { return !strings.HasPrefix(e.Key, "$") }) {
 		c.fail("update", errors.New("must consist of operators, such as $set"))
 	}
@@ -97,7 +113,7 @@ func (c *converter) update(s *structpb.Struct) bson.Raw {
 }
 
 // document gives a document without an _id one that is the same on every delivery of its event.
-func (c *converter) document(s *structpb.Struct, operation projector.Operation, index int) bson.Raw {
+func (c *converter) document(s wire, operation projector.Operation, index int) bson.Raw {
 	d := c.parse("document", s)
 	if !slices.ContainsFunc(d, func(e bson.E) bool { return e.Key == "_id" }) {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%s %d", eventuous.ID(operation.Event), index))
