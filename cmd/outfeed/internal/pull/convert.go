@@ -85,12 +85,12 @@ func (p *Plan) item(ctx context.Context, s scope) grpcpull.Item {
 	}
 	p.config.Defaults.apply(&event)
 	names.apply(&event)
-	key, keyErr := p.read(ctx, p.dedupKey, s)
+	key, keyErr := p.key(ctx, s)
 
 	var jsonErr, binaryErr error
 	if p.config.Format != "protobuf" {
 		event.ContentType = "application/json"
-		if event.Payload, jsonErr = p.codec.marshal(ctx, s.element); jsonErr != nil {
+		if event.Payload, jsonErr = p.json(ctx, s.element); jsonErr != nil {
 			jsonErr = fmt.Errorf("the message has no JSON form, so it is kept as protobuf: %w", jsonErr)
 		}
 	}
@@ -102,6 +102,33 @@ func (p *Plan) item(ctx context.Context, s scope) grpcpull.Item {
 	return grpcpull.Item{Event: event, Key: key, Err: cmp.Or(jsonErr, binaryErr, failure, keyErr)}
 }
 
+// key returns "" for a key that is unset. A plain proto3 field does not tell that from 0 or false.
+func (p *Plan) key(ctx context.Context, s scope) (string, error) {
+	from := p.dedupKey
+	if from == nil || from.unset(from.root(s)) {
+		return "", nil
+	}
+	return p.read(ctx, from, s)
+}
+
+func (p *Plan) json(ctx context.Context, m protoreflect.Message) (_ []byte, err error) {
+	if !p.config.Local() {
+		m, err = p.newer.read(ctx, m)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p.codec.marshal(ctx, m)
+}
+
+// root returns the message at which the pick's path starts.
+func (p *pick) root(s scope) protoreflect.Message {
+	if p.ofResponse {
+		return s.response
+	}
+	return s.element
+}
+
 // read returns "" for no pick, and for a value that is absent.
 func (p *Plan) read(ctx context.Context, from *pick, s scope) (string, error) {
 	switch {
@@ -111,8 +138,6 @@ func (p *Plan) read(ctx context.Context, from *pick, s scope) (string, error) {
 		return s.partition, nil
 	case len(from.path) == 0:
 		return p.codec.text(ctx, nil, protoreflect.ValueOfMessage(s.response))
-	case from.ofResponse:
-		return p.codec.text(ctx, from.last().target(), from.get(s.response))
 	}
-	return p.codec.text(ctx, from.last().target(), from.get(s.element))
+	return p.codec.text(ctx, from.last().target(), from.get(from.root(s)))
 }

@@ -127,6 +127,15 @@ func (p path) get(m protoreflect.Message) protoreflect.Value {
 	return value
 }
 
+// unset reports whether the path ends at a field, rather than an element, that m does not have.
+func (p path) unset(m protoreflect.Message) bool {
+	if len(p) == 0 || p.last().element {
+		return false
+	}
+	parent := p[:len(p)-1].get(m)
+	return !parent.IsValid() || !parent.Message().Has(p.last().field)
+}
+
 // set creates the messages on the way, but no element of a list.
 func (p path) set(m protoreflect.Message, value protoreflect.Value) error {
 	s, rest := p[0], p[1:]

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -20,6 +21,7 @@ type Plan struct {
 	id     string
 	config Config
 	codec  codec
+	newer  *newer
 	method protoreflect.MethodDescriptor
 	// fullName is the method as gRPC names it.
 	fullName   string
@@ -62,6 +64,7 @@ func (c Config) Plan(ctx context.Context, id string, conn grpc.ClientConnInterfa
 		id: id, config: c, codec: codec{source, new(sync.Map)}, method: method,
 		fullName: fmt.Sprintf("/%s/%s", method.Parent().FullName(), method.Name()), requests: map[string]*dynamicpb.Message{},
 	}
+	p.newer = &newer{codec: p.codec, asked: map[string]time.Time{}}
 	if err := errors.Join(p.planRequests(ctx), p.planEvents()); err != nil {
 		return nil, err
 	}
