@@ -2,6 +2,7 @@ import com.google.protobuf.util.JsonFormat;
 import io.grpc.ManagedChannel;
 import io.grpc.ManagedChannelBuilder;
 import io.grpc.Metadata;
+import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import io.grpc.stub.MetadataUtils;
 import io.outfeed.v1.EventResponse;
@@ -28,6 +29,7 @@ import java.util.concurrent.TimeUnit;
  */
 public final class Consumer {
   private static final JsonFormat.Printer JSON = JsonFormat.printer().omittingInsignificantWhitespace();
+  private static boolean served;
 
   public static void main(String[] args) throws IOException, InterruptedException {
     String address = args.length > 0 ? args[0] : "127.0.0.1:7070";
@@ -41,18 +43,29 @@ public final class Consumer {
       try {
         follow(stub(channel), type, checkpoint);
       } catch (StatusRuntimeException e) {
-        switch (e.getStatus().getCode()) {
-          case UNAVAILABLE, RESOURCE_EXHAUSTED, DEADLINE_EXCEEDED -> System.err.println("reconnecting: " + e.getMessage());
-          default -> {
-            System.err.println("stopped: " + e.getMessage());
-            System.exit(1);
-          }
+        if (refused(e.getStatus())) {
+          System.err.println("stopped: " + e.getMessage());
+          System.exit(1);
         }
+        System.err.println("reconnecting: " + e.getMessage());
       } finally {
         channel.shutdownNow();
       }
       Thread.sleep(500 + (long) (500 * Math.random()));
     }
+  }
+
+  /** Whether asking again would get the same answer. Any other failure is an outage. */
+  private static boolean refused(Status status) {
+    // gRPC gives a proxy's error page a code that a server could have sent, such as UNIMPLEMENTED for a 404.
+    if (status.getDescription() != null && status.getDescription().startsWith("HTTP status code")) {
+      return false;
+    }
+    return switch (status.getCode()) {
+      case UNAVAILABLE, RESOURCE_EXHAUSTED, DEADLINE_EXCEEDED, CANCELLED, ABORTED, INTERNAL, UNKNOWN -> false;
+      case UNIMPLEMENTED -> !served; // Envoy says so while it has no route.
+      default -> true;
+    };
   }
 
   private static void follow(EventServiceBlockingStub feed, String type, Path checkpoint) throws IOException {
@@ -64,6 +77,7 @@ public final class Consumer {
     // The blocking stub asks for one message at a time, so a slow handler slows the server.
     for (Iterator<EventResponse> events = feed.subscribeEvents(request); events.hasNext(); ) {
       EventResponse event = events.next();
+      served = true;
       StateRequest about = StateRequest.newBuilder().setId(event.getId()).build();
       handle(event, feed.withDeadlineAfter(30, TimeUnit.SECONDS).getEvent(about));
       store(checkpoint, event.getId());

@@ -3,9 +3,11 @@ package acceptance
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -89,7 +91,7 @@ func TestTheJavaConsumer(t *testing.T) {
 	})
 }
 
-// testExample takes a consumer through the server's death, its own, large ids, and a position that has expired.
+// testExample takes a consumer through the server's death, its own, a proxy's answers, large ids, and a position that has expired.
 func testExample(t *testing.T, x example) {
 	url := dbtest.PostgresURL(t)
 	db := dbtest.Open(t, url)
@@ -98,8 +100,9 @@ func testExample(t *testing.T, x example) {
 		"--config", testkit.WriteFile(t, "outfeed.yaml", "tokens: [{ name: example, token: sesame }]"))
 
 	checkpoint := filepath.Join(t.TempDir(), "checkpoint")
+	addr := s.addr
 	start := func() *testkit.Process {
-		cmd := exec.Command(x.command[0], append(x.command[1:], s.addr, checkpoint, "users")...)
+		cmd := exec.Command(x.command[0], append(x.command[1:], addr, checkpoint, "users")...)
 		cmd.Env = append(os.Environ(), "OUTFEED_TOKEN=sesame")
 		return testkit.Start(t, cmd)
 	}
@@ -136,8 +139,18 @@ func testExample(t *testing.T, x example) {
 	consumer.Kill()
 	want = nil
 	change("insert into users values (3, 'Edsger')", "created 3 Edsger")
+	gateway := testkit.NewGateway(t, s.addr)
+	addr = gateway.Addr
+	gateway.Fail(1, testkit.GatewayFaults["404"])
 	consumer = start()
 	expect(consumer)
+
+	for _, answer := range append(slices.Collect(maps.Values(testkit.GatewayFaults)), testkit.NoRoute) {
+		gateway.Fail(1, answer)
+		change("insert into users select min(id) - 1, 'Alan' from users", fmt.Sprintf("created %d Alan", 1-len(want)))
+		expect(consumer)
+	}
+	addr = s.addr
 
 	// A double holds only every second one of the ids that follow.
 	consumer.Kill()
