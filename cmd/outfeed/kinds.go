@@ -64,6 +64,11 @@ func (s *server) prepareConnectors(ctx context.Context) error {
 		}
 		s.tasks.add("source", source.ID, run)
 	}
+	if len(s.config.Sinks) > 0 {
+		if err := s.checkLeases(ctx); err != nil {
+			return fmt.Errorf("sinks: %w", err)
+		}
+	}
 	for _, sink := range s.config.Sinks {
 		conn, err := s.connect(sink.From)
 		if err != nil {

@@ -28,6 +28,9 @@ func validatePull(source config.Source, c pull.Config) error {
 }
 
 func preparePull(ctx context.Context, s *server, source config.Source, c pull.Config) (task, error) {
+	if err := s.checkLeases(ctx); err != nil {
+		return nil, err
+	}
 	log := s.log.With("source", source.ID)
 	conn, err := c.Connect(log)
 	if err != nil {

@@ -70,15 +70,15 @@ func (p *partition) transact(ctx context.Context, fn func(context.Context, *sql.
 	}
 }
 
-// commitAll commits what the queue holds until it is closed and empty.
-func (p *partition) commitAll(ctx context.Context, q *queue) error {
+// commitAll commits what the queue holds until it is closed and empty. With an error it returns the batch that failed.
+func (p *partition) commitAll(ctx context.Context, q *queue) (Page, error) {
 	for {
 		batch, done, ok := q.take()
 		if !ok {
-			return nil
+			return Page{}, nil
 		}
 		if err := p.commit(ctx, batch); err != nil {
-			return err
+			return batch, err
 		}
 		done()
 	}

@@ -63,3 +63,15 @@ func (q *queue) take() (batch Page, done func(), ok bool) {
 		}
 	}
 }
+
+// rest empties a closed queue into batches.
+func (q *queue) rest() []Page {
+	var batches []Page
+	for {
+		batch, _, ok := q.take()
+		if !ok {
+			return batches
+		}
+		batches = append(batches, batch)
+	}
+}

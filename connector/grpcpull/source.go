@@ -27,10 +27,11 @@ const (
 
 // Source pulls from one method.
 type Source[Req, Resp any] struct {
-	config Config[Req, Resp]
-	leases lease.Table
-	writer *writer
-	health *health
+	config   Config[Req, Resp]
+	leases   lease.Table
+	writer   *writer
+	health   *health
+	backlogs *backlogs
 }
 
 // New checks config and migrates the sources' tables in the feed's database. It starts nothing.
@@ -40,6 +41,9 @@ func New[Req, Resp any](ctx context.Context, f *feed.Feed, config Config[Req, Re
 		return nil, err
 	}
 	db, err := intake.Open(ctx, f)
+	if err == nil {
+		err = lease.Check(ctx, db.DB)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("opening source %s: %w", config.ID, err)
 	}
@@ -55,7 +59,8 @@ func New[Req, Resp any](ctx context.Context, f *feed.Feed, config Config[Req, Re
 			source: config.ID, feed: f, db: db, health: h, turns: semaphore.NewWeighted(turns),
 			dedupWindow: config.DedupWindow, maxBackoff: config.MaxBackoff,
 		},
-		health: h,
+		health:   h,
+		backlogs: &backlogs{byPartition: map[string]backlog{}},
 	}, nil
 }
 
@@ -80,6 +85,9 @@ func (s *Source[Req, Resp]) Run(ctx context.Context) error {
 // pull runs a partition for one term of its lease.
 func (s *Source[Req, Resp]) pull(ctx context.Context, name string, l *lease.Lease) error {
 	p, err := s.writer.open(ctx, name, l)
+	if err == nil {
+		err = s.backlogs.commit(ctx, p)
+	}
 	if err != nil {
 		return err
 	}
@@ -99,10 +107,13 @@ func (s *Source[Req, Resp]) pull(ctx context.Context, name string, l *lease.Leas
 		_ = pace.Sleep(committing, drainTime)
 		abandon()
 	})
-	err = p.commitAll(committing, q)
+	failed, err := p.commitAll(committing, q)
 	stop()
 	abandon()
 	background.Wait()
+	if err != nil {
+		s.backlogs.keep(p, append([]Page{failed}, q.rest()...))
+	}
 	if errors.Is(err, lease.ErrLost) {
 		return err
 	}

@@ -108,8 +108,8 @@ func (d DB) forget(ctx context.Context) error {
 	query := d.keyQuery(`delete from outfeed.source_keys where digest in (
 		select digest from outfeed.source_keys where expires <= {now} order by expires limit $1` + d.Pick(` for update skip locked)`, `)`))
 	for deleted := int64(chunk); deleted == chunk; {
-		err := sqldb.WhileBusy(ctx, func() error {
-			result, err := d.Pool.ExecContext(ctx, query, chunk)
+		err := d.Commit(ctx, func(ctx context.Context, tx *sql.Tx) error {
+			result, err := tx.ExecContext(ctx, query, chunk)
 			if err == nil {
 				deleted, err = result.RowsAffected()
 			}

@@ -76,10 +76,21 @@ func (t Table) acquire(ctx context.Context, name string) (*Lease, error) {
 	}
 	won, err := t.exec(ctx, `insert into {table} (name, holder, expires) values ($1, $2, {now} + $3) on conflict (name) do nothing`,
 		name, l.holder, t.ttl().Milliseconds())
-	if !won {
+	switch {
+	case won:
+		return l, nil
+	case err != nil:
 		return nil, err
 	}
-	return l, nil
+	return nil, t.shorten(ctx, name)
+}
+
+// shorten gives a new term to a lease that would last longer than one, because the clock has gone back.
+// A holder that lives renews it, and so keeps it.
+func (t Table) shorten(ctx context.Context, name string) error {
+	_, err := t.exec(ctx, `update {table} set expires = {now} + $2 where name = $1 and expires > {now} + $3`,
+		name, t.ttl().Milliseconds(), (t.ttl() + t.tick()).Milliseconds())
+	return err
 }
 
 func (l *Lease) renew(ctx context.Context) (bool, error) {

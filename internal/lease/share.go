@@ -87,15 +87,18 @@ func (l *Lease) meet(ctx context.Context, group string) ([]member, error) {
 	}
 	type row struct {
 		name, offer string
-		live        bool
+		left        int64 // milliseconds
 	}
-	rows, err := sqldb.All(ctx, t.DB.Pool, func(r *row) []any { return []any{&r.name, &r.offer, &r.live} },
-		t.q(`select name, holder, expires > {now} from {table} where substr(name, 1, length($1)) = $1`), group+"#")
+	rows, err := sqldb.All(ctx, t.DB.Pool, func(r *row) []any { return []any{&r.name, &r.offer, &r.left} },
+		t.q(`select name, holder, expires - {now} from {table} where substr(name, 1, length($1)) = $1`), group+"#")
 	var members []member
 	for _, r := range rows {
 		m := member{id: r.name}
-		if !r.live {
-			// If this fails, the next round tries again.
+		// If a write here fails, the next round tries again.
+		if r.left > t.ttl().Milliseconds() {
+			_ = t.shorten(ctx, r.name)
+		}
+		if r.left <= 0 {
 			_, _ = t.exec(ctx, `delete from {table} where name = $1 and expires <= {now}`, r.name)
 		} else if json.Unmarshal([]byte(r.offer), &m.names) == nil {
 			members = append(members, m)
