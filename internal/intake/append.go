@@ -18,21 +18,26 @@ func (d DB) Append(ctx context.Context, f *feed.Feed, events []feed.Event) error
 	}
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
-	var tx queuedTx
-	tx.batch.Queue(`begin isolation level read committed, read write`)
-	tx.batch.Queue(`set local synchronous_commit = on`)
-	if err := f.AppendPgx(ctx, &tx, events...); err != nil {
-		return err
-	}
-	tx.batch.Queue(`commit`)
-	return d.WithPgx(ctx, func(conn *pgx.Conn) error { return conn.SendBatch(ctx, &tx.batch).Close() })
+	return d.WithPgx(ctx, func(conn *pgx.Conn) error {
+		tx := &queuedTx{conn: conn}
+		tx.batch.Queue(`begin isolation level read committed, read write`)
+		tx.batch.Queue(`set local synchronous_commit = on`)
+		if err := f.AppendPgx(ctx, tx, events...); err != nil {
+			return err
+		}
+		tx.batch.Queue(`commit`)
+		return conn.SendBatch(ctx, &tx.batch).Close()
+	})
 }
 
-// queuedTx collects the statements of an append, which calls no other method than Exec.
+// queuedTx collects the statements of an append, which calls no other methods than Conn and Exec.
 type queuedTx struct {
 	pgx.Tx
+	conn  *pgx.Conn
 	batch pgx.Batch
 }
+
+func (t *queuedTx) Conn() *pgx.Conn { return t.conn }
 
 func (t *queuedTx) Exec(_ context.Context, query string, args ...any) (pgconn.CommandTag, error) {
 	t.batch.Queue(query, args...)
