@@ -69,7 +69,7 @@ func (w *world) prune() {
 }
 
 // read takes up to some events. It must get every one that is kept, and may miss no entity's last word
-// without an error, unless that was a tombstone from before its start.
+// and no appended event without an error, unless it was dropped by age and is from before its start.
 func (w *world) read(most int) {
 	w.record()
 	kept := w.events(w.position)
@@ -102,8 +102,11 @@ func (w *world) read(most int) {
 		w.rapid.Fatalf("from %d to %d the reader got %v, and missed %v", from, w.position, ids, missed)
 	}
 	for _, e := range w.all[from:w.position] {
-		superseded := slices.ContainsFunc(w.all[e.ID:], func(n feed.Event) bool { return n.EntityID == e.EntityID && n.TenantID == e.TenantID })
-		if !slices.Contains(ids, e.ID) && !superseded && (e.Type != "deleted" || e.ID > w.began) {
+		superseded := e.Type != "viewed" && slices.ContainsFunc(w.all[e.ID:], func(n feed.Event) bool {
+			return n.Type != "viewed" && n.EntityID == e.EntityID && n.TenantID == e.TenantID
+		})
+		agedOut := (e.Type == "deleted" || e.Type == "viewed") && e.ID <= w.began
+		if !slices.Contains(ids, e.ID) && !superseded && !agedOut {
 			w.rapid.Fatalf("the reader missed %+v without an error", e)
 		}
 	}
