@@ -91,12 +91,20 @@ func (s feedService) Describe(ctx context.Context, _ *outfeedv1.DescribeRequest)
 		if err != nil {
 			return nil, err
 		}
-		response := &outfeedv1.DescribeResponse{Name: d.Name, Head: d.Head, FeedId: d.ID, TenantIds: a.scope.Tenants}
+		response := &outfeedv1.DescribeResponse{Name: d.Name, Head: d.Head, Skips: skipMessages(d.Skips), FeedId: d.ID, TenantIds: a.scope.Tenants}
 		for _, t := range d.Types {
 			response.Types = append(response.Types, &outfeedv1.EntityType{Name: t.Name, Floor: t.Floor, Tracking: trackingMessage(d, t.Name)})
 		}
 		return response, nil
 	})
+}
+
+func skipMessages(skips feed.Skips) []*outfeedv1.Skip {
+	var messages []*outfeedv1.Skip
+	for _, s := range skips {
+		messages = append(messages, &outfeedv1.Skip{AfterId: s.After, NextId: s.Next})
+	}
+	return messages
 }
 
 func stateMessage(s state.State) *outfeedv1.State {

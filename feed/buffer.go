@@ -13,8 +13,8 @@ const (
 	eventOverhead = 128
 )
 
-// buffer holds the newest events, with no holes: events[i] has id after+1+i. Copies share the array,
-// and only the newest copy is appended to, so readers need no lock.
+// buffer holds the newest events, all of those above after. They are of one epoch, so their ids are
+// consecutive. Copies share the array, and only the newest copy is appended to, so readers need no lock.
 type buffer struct {
 	after  int64
 	events []Event
@@ -23,13 +23,18 @@ type buffer struct {
 	evicted int
 }
 
-func (b *buffer) head() int64 { return b.after + int64(len(b.events)) }
+func (b *buffer) head() int64 {
+	if len(b.events) == 0 {
+		return b.after
+	}
+	return b.events[len(b.events)-1].ID
+}
 
 // fill extends the buffer to the tip's head, beginning with the events that the pass brought along. It
-// returns false if that was not wanted, not worth it or not possible. The buffer must then start again, and subscribers read the gap from the table, where
-// errors and floors are dealt with.
-func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, peeked []Event, wanted bool) bool {
-	gap := tip.Head - b.head()
+// returns false if that was not wanted, not worth it or not possible. The buffer must then start again,
+// and subscribers read the gap from the table, where errors and floors are dealt with.
+func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, skips store.Skips, peeked []Event, wanted bool) bool {
+	gap := skips.Count(b.head(), tip.Head)
 	if gap == 0 {
 		return true
 	}
@@ -37,13 +42,13 @@ func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, peeked
 		return false
 	}
 	before := b.bytes
-	if n := len(peeked); n > 0 && peeked[n-1].ID == b.head()+int64(n) {
+	if n := len(peeked); n > 0 && peeked[n-1].ID == skips.Advance(b.head(), int64(n)) {
 		b.add(peeked)
 	}
 	for q := (store.Query{Until: tip.Head, MaxEvents: int(gap), MaxBodyBytes: bufferBytes / 2}); b.head() < tip.Head; {
 		q.After = b.head()
 		page, err := s.Read(ctx, q)
-		if err != nil || page.Tip.Epoch != tip.Epoch || page.Through-q.After != int64(len(page.Events)) || b.bytes-before > bufferBytes {
+		if err != nil || page.Tip.Epoch != tip.Epoch || skips.Count(q.After, page.Through) != int64(len(page.Events)) || b.bytes-before > bufferBytes {
 			return false
 		}
 		b.add(page.Events)
@@ -51,7 +56,7 @@ func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, peeked
 	}
 	for b.bytes > bufferBytes {
 		size := b.events[0].Size() + eventOverhead
-		b.after, b.events, b.bytes, b.evicted = b.after+1, b.events[1:], b.bytes-size, b.evicted+size
+		b.after, b.events, b.bytes, b.evicted = b.events[0].ID, b.events[1:], b.bytes-size, b.evicted+size
 	}
 	if b.evicted > bufferBytes/2 {
 		b.events, b.evicted = slices.Clone(b.events), 0
@@ -67,11 +72,14 @@ func (b *buffer) add(events []Event) {
 }
 
 // read copies out up to one batch of the events in (after, until] that match, and returns the id up to
-// which it looked. A copy keeps a stalled subscriber from pinning the whole array.
+// which it looked. The buffer must hold an event above after. A copy keeps a stalled subscriber from
+// pinning the whole array.
 func (b *buffer) read(after, until int64, match func(*Event) bool, maxEvents, maxBytes int) (events []Event, through int64) {
-	size := 0
-	for through = after; through < min(until, b.head()) && len(events) < maxEvents && size < maxBytes; through++ {
-		if e := &b.events[through-b.after]; match(e) {
+	through, size := after, 0
+	for i := max(0, after+1-b.events[0].ID); through < min(until, b.head()) && len(events) < maxEvents && size < maxBytes; i++ {
+		e := &b.events[i]
+		through = e.ID
+		if match(e) {
 			events, size = append(events, *e), size+e.Size()
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"slices"
-	"sort"
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/store"
@@ -71,8 +70,30 @@ func parseCursor(text string) (cursor, error) {
 // epochOf returns the token of the epoch that handed out id. Naming that one, rather than the current
 // one, keeps a cursor valid in every backup that holds what the reader has seen.
 func (v *view) epochOf(id int64) int64 {
-	later := sort.Search(len(v.epochs), func(i int) bool { return v.epochs[i].FirstID > id })
-	return v.epochs[max(later-1, 0)].Token
+	for _, e := range slices.Backward(v.epochs) {
+		if e.After < id {
+			return e.Token
+		}
+	}
+	return v.epochs[0].Token
+}
+
+// checkID fails unless a reader may start after id. It returns the position to start from.
+func (v *view) checkID(id int64) (int64, error) {
+	skip, skipped := v.skips.Find(id)
+	switch {
+	case skipped && id == skip.Next-1: // asks for the event that has the next id
+		return skip.After, nil
+	case skipped:
+		return 0, rewound("the starting id", id, skip.After)
+	case id > v.tip.Head:
+		return 0, fault.ErrBeyondHead.New("the starting id is %d and the head is %d; is this another database, or a restored one?", id, v.tip.Head)
+	}
+	return id, nil
+}
+
+func rewound(what string, id, head int64) error {
+	return fault.ErrRewound.New("%s %d is of a history that this database does not hold; it was restored or failed over, and kept the events up to id %d", what, id, head)
 }
 
 // checkCursor fails unless the history that the cursor depends on is part of this one. It returns the
@@ -90,9 +111,17 @@ func (f *Feed) checkCursor(ctx context.Context, v *view, c cursor) (cursor, erro
 		return id <= v.tip.Head && stamp <= c.stamp, err
 	}
 	i := slices.IndexFunc(v.epochs, func(e store.Epoch) bool { return e.Token == c.epoch })
-	reaches := i >= 0 && !slices.ContainsFunc(v.epochs[i+1:], func(e store.Epoch) bool { return e.FirstID <= c.vouched })
+	if i >= 0 {
+		for _, later := range v.epochs[i+1:] {
+			if later.After < c.vouched {
+				return c, rewound("the cursor's id", c.vouched, later.After)
+			}
+		}
+	} else if skip, skipped := v.skips.Find(c.vouched); skipped {
+		return c, rewound("the cursor's id", c.vouched, skip.After)
+	}
 	same, err := kept(c.vouched)
-	if err == nil && (!reaches || !same) {
+	if err == nil && (i < 0 || !same) {
 		err = fault.ErrRewound.New("the cursor has seen id %d of a history that this database does not hold; it was restored or failed over", c.vouched)
 	}
 	if err == nil && c.began > c.vouched {
@@ -100,5 +129,6 @@ func (f *Feed) checkCursor(ctx context.Context, v *view, c cursor) (cursor, erro
 			c.began = c.vouched // the ids in between may now be those of tombstones that the replay is owed
 		}
 	}
+	c.position, c.vouched = v.skips.Settle(c.position), v.skips.Settle(c.vouched)
 	return c, err
 }

@@ -12,12 +12,20 @@ import (
 // Type is an entity type with its floor.
 type Type = store.Type
 
+// Skip is a range of ids that is never handed out.
+type Skip = store.Skip
+
+// Skips holds such ranges, lowest first. Its Count method takes the place of subtracting ids.
+type Skips = store.Skips
+
 // Description tells what a feed holds.
 type Description struct {
 	Name string
 	// ID tells this feed from others. Its replicas and its backups have the same.
 	ID   int64
 	Head int64
+	// Skips lists the ranges of ids that are left out, so that a restore reuses none.
+	Skips Skips
 	// Types lists, by name, the entity types that have events or a floor, or are tracked.
 	Types []Type
 	// Tracked holds those that are tracked. Their tables are not checked, so no Problem is set.
@@ -39,7 +47,7 @@ func (f *Feed) Describe(ctx context.Context, tenants ...string) (Description, er
 		return Description{}, err
 	}
 	tracks, err := shared(ctx, f.reads, func(ctx context.Context) ([]store.Track, error) { return f.store.Tracks(ctx) })
-	d := Description{Name: f.config.Name, ID: v.tip.Feed, Head: v.tip.Head, Types: types, Tracked: map[string]Tracking{}}
+	d := Description{Name: f.config.Name, ID: v.tip.Feed, Head: v.tip.Head, Skips: slices.Clone(v.skips), Types: types, Tracked: map[string]Tracking{}}
 	for _, t := range tracks {
 		if len(tenants) > 0 {
 			t.Backfill.Rows = 0 // counts the rows of all tenants

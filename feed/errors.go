@@ -17,7 +17,7 @@ var (
 	ErrBadCursor error = fault.ErrBadCursor
 	// ErrForeignCursor means that another feed handed out the cursor.
 	ErrForeignCursor error = fault.ErrForeign
-	// ErrRewound means that the database has lost history that the cursor had passed.
+	// ErrRewound means that the database has lost history that the cursor or the starting id had passed.
 	ErrRewound error = fault.ErrRewound
 	// ErrBeyondHead means that a starting id has not been handed out.
 	ErrBeyondHead error = fault.ErrBeyondHead

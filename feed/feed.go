@@ -142,8 +142,8 @@ func (f *Feed) Ready(ctx context.Context) error {
 }
 
 // NewEpoch declares that the database may have lost history without the feed noticing, as when a
-// machine is reverted with its memory. Cursors beyond the present head then fail with ErrRewound, even
-// once their ids are reused. Restores, restarts and failovers need no call.
+// machine is reverted with its memory. Ids then skip ahead, and cursors and ids beyond the present head
+// fail with ErrRewound. Restores, restarts and failovers need no call.
 func (f *Feed) NewEpoch(ctx context.Context) error { return f.store.NewEpoch(ctx) }
 
 // readTimeout ends a read that a dead connection or a locked table would let keep its share for ever.

@@ -52,7 +52,7 @@ func (m *metrics) passed(ctx context.Context, began time.Time, before, after *vi
 	m.passDuration.Record(ctx, time.Since(began).Seconds(), m.feed)
 	m.passErrors.Add(ctx, meter.Bit(err != nil), m.feed)
 	if !before.taken.IsZero() {
-		m.numbered.Add(ctx, max(0, after.tip.Head-before.tip.Head), m.feed) // a restore lowers the head
+		m.numbered.Add(ctx, max(0, after.skips.Count(before.tip.Head, after.tip.Head)), m.feed) // a restore lowers the head
 	}
 }
 

@@ -22,24 +22,22 @@ type origins struct {
 	other  origin
 }
 
-func fixStart(s Start, head int64) (origin, error) {
-	switch {
-	case s.Now:
-		return origin{after: head}, nil
-	case s.After > head:
-		return origin{}, fault.ErrBeyondHead.New("the starting id is %d and the head is %d; is this another database, or a restored one?", s.After, head)
+func fixStart(s Start, v *view) (origin, error) {
+	if s.Now {
+		return origin{after: v.tip.Head}, nil
 	}
-	return origin{after: s.After, oldest: s.After == 0}, nil
+	after, err := v.checkID(s.After)
+	return origin{after: after, oldest: s.After == 0}, err
 }
 
-func fixOrigins(s Subscription, head int64) (o origins, err error) {
+func fixOrigins(s Subscription, v *view) (o origins, err error) {
 	o = origins{filter: s.Filter, byType: make(map[string]origin, len(s.TypeStarts))}
 	for name, start := range s.TypeStarts {
-		if o.byType[name], err = fixStart(start, head); err != nil {
+		if o.byType[name], err = fixStart(start, v); err != nil {
 			return o, err
 		}
 	}
-	o.other, err = fixStart(s.Start, head)
+	o.other, err = fixStart(s.Start, v)
 	return o, err
 }
 

@@ -16,7 +16,7 @@ const (
 	widePageEvents = 16384
 	wideReaders    = 2
 	pageBodyBytes  = 1 << 20
-	// One read covers at most this many ids, so heartbeats go on while a filter matches nothing.
+	// One read covers at most this many ids that are not skipped, so heartbeats go on while a filter matches nothing.
 	pageSpan = 1 << 20
 	// A page that was read ahead is dropped if the handler takes longer than this over those before.
 	prefetchPatience = time.Second
@@ -73,7 +73,7 @@ func (p *pager) next(ctx context.Context, r *reader, buffered int64) (store.Page
 	depth, span := 1, int64(pageSpan)
 	if p.size == widePageEvents {
 		// Where a page will end is known only if it does not fill, so ask for a little less than fits.
-		depth, span = 2, max(1, (page.Through-r.at.position)*widePageEvents*7/8/int64(max(1, len(page.Events))))
+		depth, span = 2, max(1, r.first.skips.Count(r.at.position, page.Through)*widePageEvents*7/8/int64(max(1, len(page.Events))))
 	}
 	spare, after := p.last, page.Through
 	for p.last = nil; len(p.ahead) < depth; spare = nil {
@@ -83,7 +83,7 @@ func (p *pager) next(ctx context.Context, r *reader, buffered int64) (store.Page
 		if after >= end || !p.feed.prefetches.TryAcquire(1) {
 			break
 		}
-		q := p.query(r, after, min(limit, after+span))
+		q := p.query(r, after, min(limit, r.first.skips.Advance(after, span)))
 		q.Into, p.last = spare, page.Events
 		ahead := prefetch{after: after, until: q.Until, page: make(chan store.Page)}
 		p.ahead = append(p.ahead, ahead)
@@ -93,7 +93,7 @@ func (p *pager) next(ctx context.Context, r *reader, buffered int64) (store.Page
 }
 
 func (p *pager) query(r *reader, after, limit int64) store.Query {
-	q := r.origins.query(after, min(limit, after+pageSpan))
+	q := r.origins.query(after, min(limit, r.first.skips.Advance(after, pageSpan)))
 	if q.MaxEvents = p.size; p.size == 0 {
 		q.MaxEvents = firstPageEvents
 	}

@@ -3,6 +3,7 @@ package feed_test
 import (
 	"context"
 	"errors"
+	"math"
 	"testing"
 
 	"gorm.io/gorm"
@@ -53,7 +54,7 @@ func TestCursorsAcrossRestore(t *testing.T) {
 		for cursor, first := range map[string]int64{atBackup: 6, earlyButLater: 4} {
 			events, err := resume(t, g, cursor)
 			must(t, err)
-			expectIDs(t, events, feedkit.Range(first, 15)...)
+			expectIDs(t, events, feedkit.Ranked(t, g, first, 15)...)
 		}
 		if _, err := resume(t, feedkit.Open(t, db, feed.Config{Schema: "another"}), atBackup); !errors.Is(err, feed.ErrForeignCursor) {
 			t.Errorf("another feed's cursor: %v", err)
@@ -73,7 +74,7 @@ func TestRestoreIsDetectedWithoutTheClock(t *testing.T) {
 
 		g := feedkit.Open(t, restored, feed.Config{})
 		must(t, g.Append(restored, paid("1"), paid("2")))
-		backdate(t, g, restored, 2)
+		backdate(t, g, restored, math.MaxInt64)
 		if _, err := resume(t, g, cursor); !errors.Is(err, feed.ErrRewound) {
 			t.Errorf("got %v", err)
 		}
@@ -141,7 +142,7 @@ func TestReplayDependsOnThePruningThatItSaw(t *testing.T) {
 		}
 		// The other replay began at head 4, but id 3 is now a tombstone that it is owed.
 		must(t, g.Append(restored, events("user 2 deleted")...))
-		backdate(t, g, restored, 3)
+		backdate(t, g, restored, math.MaxInt64)
 		prune(t, g, 1, 1, 0)
 		if _, err := resume(t, g, beforePruning); !errors.Is(err, feed.ErrExpired) {
 			t.Errorf("a replay that began beyond the backup: %v", err)

@@ -82,8 +82,8 @@ func (r *reader) start(ctx context.Context) error {
 	if err != nil {
 		return fault.Wrap(ctx, err)
 	}
-	r.first, r.tip = &view{tip: v.tip, epochs: v.epochs}, v.tip
-	if r.origins, err = fixOrigins(r.sub, v.tip.Head); err != nil {
+	r.first, r.tip = &view{tip: v.tip, epochs: v.epochs, skips: v.skips}, v.tip
+	if r.origins, err = fixOrigins(r.sub, v); err != nil {
 		return err
 	}
 	r.at = cursor{feed: v.tip.Feed, began: v.tip.Head, prunes: v.tip.Prunes}
@@ -101,7 +101,7 @@ func (r *reader) start(ctx context.Context) error {
 
 	r.until = math.MaxInt64
 	if r.sub.Until > 0 {
-		r.until = r.sub.Until
+		r.until = v.skips.Settle(r.sub.Until)
 	}
 	if r.sub.UntilHead && r.sub.FirstHead > 0 {
 		r.owed = 0 // the read began before this pass
@@ -128,7 +128,7 @@ func (r *reader) start(ctx context.Context) error {
 	}
 	r.at.position = max(r.at.position, skipTo)
 	// Not a later head: a client that started from now resumes from this one.
-	return r.send(Batch{Head: v.tip.Head})
+	return r.send(Batch{Head: v.tip.Head, Skips: v.skips})
 }
 
 // step moves the position on, or waits until that is possible or a heartbeat is due.

@@ -25,7 +25,7 @@ const (
 type Start struct {
 	// Cursor continues after a Batch.
 	Cursor string
-	// After continues after an id. Unlike a cursor, an id cannot detect a restore.
+	// After continues after an id. One that a restore has lost is ErrRewound. Only a cursor also covers state.
 	After int64
 	// Now begins at the head.
 	Now bool
@@ -81,6 +81,9 @@ type Batch struct {
 	Head int64
 	// CaughtUp means that Position has reached Head.
 	CaughtUp bool
+	// Skips is set in the first batch, to the ranges of ids that are left out. They hold for the whole
+	// subscription. Do not change them.
+	Skips Skips
 }
 
 func (s Subscription) withDefaults() (Subscription, error) {

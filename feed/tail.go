@@ -28,6 +28,7 @@ const (
 type view struct {
 	tip    store.Tip
 	epochs []store.Epoch
+	skips  store.Skips
 	recent buffer
 	taken  time.Time
 	// changed is closed when a later view has another tip.
@@ -81,7 +82,7 @@ func (t *tail) run(ctx context.Context) {
 			continue
 		}
 		// A pass costs much the same for one event as for many, and under load that cost is the writers'.
-		gather := time.Duration(min(v.tip.Head-head, 100)-2) * briskPoll
+		gather := time.Duration(min(v.skips.Count(head, v.tip.Head), 100)-2) * briskPoll
 		if t.subscribers.Load() == 0 {
 			gather = busyPoll
 		}
@@ -156,12 +157,13 @@ func (t *tail) publish(ctx context.Context, tip store.Tip, peeked []Event, wante
 		if n := len(next.epochs); n == 0 || next.epochs[n-1].Token != next.tip.Epoch {
 			return errors.New("the epoch changed twice in a moment")
 		}
+		next.skips = store.SkipsOf(next.epochs)
 	}
 	outdated := newEpoch || next.tip.Erasures != old.tip.Erasures
 	if outdated || next.tip.Prunes != old.tip.Prunes { // what was erased or has expired must not be served from memory
 		next.recent = buffer{after: old.tip.Head}
 	}
-	if newEpoch || !next.recent.fill(ctx, t.store, next.tip, peeked, wanted) {
+	if newEpoch || !next.recent.fill(ctx, t.store, next.tip, next.skips, peeked, wanted) {
 		next.recent = buffer{after: next.tip.Head}
 	}
 	if outdated || next.tip.Head != old.tip.Head {

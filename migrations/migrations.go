@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
@@ -45,6 +46,19 @@ func (s Set) Apply(ctx context.Context, db *gorm.DB, schema string) error {
 	if script, err := s.missing(ctx, d.Dialect, d.Pool); err != nil || script == "" {
 		return err
 	}
+	for {
+		// Running replicas lock the same tables, in any order.
+		err := s.migrate(ctx, d)
+		refusal, ok := errors.AsType[*pgconn.PgError](err)
+		if !ok || refusal.Code != deadlockDetected {
+			return err
+		}
+	}
+}
+
+const deadlockDetected = "40P01"
+
+func (s Set) migrate(ctx context.Context, d sqldb.DB) error {
 	return d.Write(ctx, func(tx sqldb.Querier) error {
 		if d.Postgres {
 			// A transaction's lock, unlike a session's, works through PgBouncer.
@@ -93,22 +107,19 @@ func inTransaction(script string) string {
 }
 
 func (s Set) missing(ctx context.Context, d sqldb.Dialect, q sqldb.Querier) (string, error) {
-	var version int
-	err := sqldb.WhileBusy(ctx, func() error {
-		var exists bool
-		find := d.Pick(
-			`select exists (select from pg_catalog.pg_tables where schemaname = $1 and tablename = 'migrations')`,
-			`select exists (select 1 from sqlite_master where name = $1 || '_migrations')`)
-		if err := q.QueryRowContext(ctx, d.Q(find), d.Schema).Scan(&exists); err != nil || !exists {
-			return err
-		}
-		const latest = `select coalesce(max(version), 0) from outfeed.migrations where set_name = $1`
-		return q.QueryRowContext(ctx, d.Q(latest), string(s)).Scan(&version)
+	var found version
+	err := sqldb.WhileBusy(ctx, func() (err error) {
+		found, err = s.readVersion(ctx, d, q)
+		return err
 	})
 	if err != nil {
 		return "", fmt.Errorf("reading the schema's version: %w", err)
 	}
-	return s.script(d, version)
+	script, err := s.script(d, found.number)
+	if err == nil && found.bare {
+		script = s.firstRows(d, found.number) + script
+	}
+	return script, err
 }
 
 func (s Set) script(d sqldb.Dialect, from int) (string, error) {
@@ -135,7 +146,10 @@ func (s Set) script(d sqldb.Dialect, from int) (string, error) {
 		} else {
 			b.WriteString(strings.ReplaceAll(string(text), "outfeed_", d.Schema+"_"))
 		}
-		fmt.Fprintf(&b, d.Q("\ninsert into outfeed.migrations (set_name, version) values ('%s', %d);\n"), s, from+i+1)
+		b.WriteString("\n" + s.versionRow(d, from+i+1))
+	}
+	if from < len(names) {
+		b.WriteString(s.versionView(d, len(names)))
 	}
 	return b.String(), nil
 }

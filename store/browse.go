@@ -66,28 +66,41 @@ const sampleRows = 2000
 // Sample counts the matching events with after < id <= until by type and by period of the length step.
 // Beyond 2,000 ids it estimates: it reads one event of every stride, and counts it stride times.
 func (s *Store) Sample(ctx context.Context, filter Filter, after, until int64, step time.Duration) (tallies []Tally, stride int64, err error) {
-	stride = max(1, (until-after+sampleRows-1)/sampleRows)
-	// Rounded up to three binary digits, it stays the same from call to call, and so does the sample.
-	coarse := max(0, bits.Len64(uint64(stride))-3)
-	stride = (stride + 1<<coarse - 1) >> coarse << coarse
-
+	skips, err := s.Skips(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	sample, stride := sampleIDs(skips, after, until)
+	if len(sample) == 0 {
+		return nil, stride, nil
+	}
 	var args sqldb.Args
-	number := func(n int64) string { return "cast(" + args.Add(n) + " as bigint)" }
-	// The place within each stride varies, or types that take turns would hide each other.
-	query := fmt.Sprintf(`with recursive strides (n) as (select %s union all select n + 1 from strides where n < %s),
-		sample as materialized (select entity_type, event_type, tenant_id, entity_id, time from strides cross join outfeed.events
-			where id = n * %[3]s + (n %% 1000003) * (n %% 1000003) * 7919 %% 1000000007 %% %[3]s and id + 0 > %[4]s and id + 0 <= %[5]s)
-		select entity_type, %[6]s / %[7]s, count(*) * %[3]s from sample where true %[8]s group by 1, 2`,
-		number(after/stride), number(until/stride), number(stride), number(after), number(until),
-		s.millis("time"), number(step.Milliseconds()), filter.where(s.db.Dialect, &args))
+	query := fmt.Sprintf(`with sample as materialized (
+			select entity_type, event_type, tenant_id, entity_id, time from outfeed.events where id in (%s))
+		select entity_type, %s / %d, count(*) * %d from sample where true %s group by 1, 2`,
+		joinIDs(sample), s.millis("time"), step.Milliseconds(), stride, filter.where(s.db.Dialect, &args))
 	err = s.survey(ctx, func(tx sqldb.Querier) error {
-		if s.db.Postgres {
-			if _, err := tx.ExecContext(ctx, `select set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true)`); err != nil {
-				return err
-			}
-		}
 		tallies, err = sqldb.All(ctx, tx, func(t *Tally) []any { return []any{&t.Type, &t.Period, &t.Events} }, s.db.Q(query), args...)
 		return err
 	})
 	return tallies, stride, err
+}
+
+// sampleIDs picks one of every stride ids above after and up to until, not counting skipped ones.
+func sampleIDs(skips Skips, after, until int64) (sample []int64, stride int64) {
+	low, high := skips.Rank(after), skips.Rank(until)
+	stride = max(1, (high-low+sampleRows-1)/sampleRows)
+	// Rounded up to three binary digits, it stays the same from call to call, and so does the sample.
+	coarse := max(0, bits.Len64(uint64(stride))-3)
+	stride = (stride + 1<<coarse - 1) >> coarse << coarse
+
+	for n := low / stride; n <= high/stride; n++ {
+		// The place within each stride varies, or types that take turns would hide each other.
+		seed := n % 1000003
+		rank := n*stride + seed*seed*7919%1000000007%stride
+		if low < rank && rank <= high {
+			sample = append(sample, skips.At(rank))
+		}
+	}
+	return sample, stride
 }

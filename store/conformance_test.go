@@ -237,9 +237,9 @@ func testConcurrentWriters(t *testing.T, o *outbox) {
 		})
 	}
 	must(t, group.Wait())
-	next := map[string]int{}
+	next, skips := map[string]int{}, o.skips()
 	for i, e := range o.read(store.Query{}) {
-		if e.ID != int64(i+1) || e.EntityID != fmt.Sprint(next[e.EntityType]) {
+		if e.ID != skips.At(int64(i+1)) || e.EntityID != fmt.Sprint(next[e.EntityType]) {
 			t.Fatalf("event %d is %+v", i+1, e)
 		}
 		next[e.EntityType]++
@@ -259,7 +259,7 @@ func testForcedEpoch(t *testing.T, o *outbox) {
 	epochs, err := o.Epochs(t.Context())
 	must(t, err)
 	after := o.pass()
-	if last := epochs[len(epochs)-1]; after.Epoch == before.Epoch || last != (store.Epoch{Token: after.Epoch, FirstID: 3}) {
+	if last := epochs[len(epochs)-1]; after.Epoch == before.Epoch || last.Token != after.Epoch || last.After != 2 || last.FirstID <= 3 {
 		t.Errorf("the epochs are %v, and the tip is %+v", epochs, after)
 	}
 }

@@ -3,30 +3,58 @@ package store
 import (
 	"context"
 
-	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/internal/ids"
 )
 
 // Epoch is a stretch of ids that one uninterrupted server handed out. It ends where the next begins.
 type Epoch struct {
-	Token   int64
+	Token int64
+	// After is the head before the epoch.
+	After int64
+	// FirstID is the id of its first event. The ids in between are skipped: a lost history may have used them.
 	FirstID int64
 }
 
+// Skip is a range of ids that is never handed out.
+type Skip = ids.Skip
+
+// Skips holds such ranges, lowest first.
+type Skips = ids.Skips
+
+const epochsSQL = `select token, first_id - 1, first_id + skipped from outfeed.epochs order by n`
+
+func epochFields(e *Epoch) []any { return []any{&e.Token, &e.After, &e.FirstID} }
+
 // Epochs returns this history's epochs, oldest first.
 func (s *Store) Epochs(ctx context.Context) ([]Epoch, error) {
-	return readAll(ctx, s, func(e *Epoch) []any { return []any{&e.Token, &e.FirstID} },
-		`select token, first_id from outfeed.epochs order by n`)
+	return readAll(ctx, s, epochFields, epochsSQL)
 }
 
-// NewEpoch begins an epoch after the head, which invalidates every cursor beyond it.
-func (s *Store) NewEpoch(ctx context.Context) error {
-	if s.db.Postgres {
-		_, _, err := s.postgresPass(ctx, Tip{}, true, false)
-		return err
+// Skips returns this history's skipped ranges.
+func (s *Store) Skips(ctx context.Context) (Skips, error) {
+	epochs, err := s.Epochs(ctx)
+	return SkipsOf(epochs), err
+}
+
+// SkipsOf returns the ranges that the epochs skip. That of an epoch without events is part of the next one's.
+func SkipsOf(epochs []Epoch) Skips {
+	var skips Skips
+	for _, e := range epochs {
+		for len(skips) > 0 && skips[len(skips)-1].After >= e.After {
+			skips = skips[:len(skips)-1]
+		}
+		if e.FirstID > e.After+1 {
+			skips = append(skips, Skip{After: e.After, Next: e.FirstID})
+		}
 	}
-	return s.db.Write(ctx, func(tx sqldb.Querier) error {
-		_, err := tx.ExecContext(ctx, s.db.Q(
-			`insert into outfeed.epochs (token, first_id) values ((random() & 0xfffffffffffffff) + 1, `+sqliteHead+` + 1)`))
-		return err
-	})
+	return skips
+}
+
+// NewEpoch begins an epoch that skips ahead, which invalidates every cursor and id beyond the head.
+func (s *Store) NewEpoch(ctx context.Context) error {
+	if !s.db.Postgres {
+		return s.sqliteEpoch(ctx, declared)
+	}
+	_, _, err := s.postgresPass(ctx, Tip{}, true, false)
+	return err
 }

@@ -73,18 +73,27 @@ func (o *outbox) read(q store.Query) (events []store.Event) {
 	return events
 }
 
-// expect checks that the feed holds these entities, numbered from 1.
+// expect checks that the feed holds these entities, numbered from 1 with no hole but the skips.
 func (o *outbox) expect(want ...string) {
 	o.t.Helper()
 	var got []string
-	for i, e := range o.read(store.Query{}) {
-		if got = append(got, e.EntityID); e.ID != int64(i+1) {
+	events := o.read(store.Query{})
+	skips := o.skips()
+	for i, e := range events {
+		if got = append(got, e.EntityID); e.ID != skips.At(int64(i+1)) {
 			o.t.Fatalf("event %d has id %d", i+1, e.ID)
 		}
 	}
 	if !slices.Equal(got, want) {
 		o.t.Fatalf("the feed holds %q, want %q", got, want)
 	}
+}
+
+func (o *outbox) skips() store.Skips {
+	o.t.Helper()
+	skips, err := o.Skips(o.t.Context())
+	must(o.t, err)
+	return skips
 }
 
 func scalar[T any](t *testing.T, db *gorm.DB, query string) (value T) {

@@ -9,15 +9,13 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
-
-	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
 // Tip is where the feed stood at one moment.
 type Tip struct {
-	// Feed is the random identity that the feed got when its tables were made.
+	// Feed is the random identity that the feed got with its first epoch.
 	Feed int64
-	// Epoch is the current epoch's token, or 0 if no pass has run since the server changed.
+	// Epoch is the current epoch's token, or 0 if no pass has run since the server changed or the file was rewound.
 	Epoch int64
 	// Head is the highest id handed out.
 	Head int64
@@ -64,15 +62,11 @@ set local synchronous_commit = on; set local statement_timeout = 0; set local lo
 
 // Pass gives an id to every event that committed before the call, and returns the new tip. last is the
 // result of the caller's previous pass, or zero. Any number of processes may run passes at once, and
-// one that finds nothing writes nothing. On SQLite, where events have ids at once, it only reads.
+// one that finds nothing writes nothing. On SQLite, where events have ids at once, it writes only to
+// begin an epoch.
 func (s *Store) Pass(ctx context.Context, last Tip) (Tip, error) {
 	if !s.db.Postgres {
-		var tip Tip
-		err := sqldb.WhileBusy(ctx, func() (err error) {
-			tip, err = s.sqliteTip(ctx, s.db.Pool)
-			return err
-		})
-		return tip, err
+		return s.sqlitePass(ctx)
 	}
 	tip, _, err := s.postgresPass(ctx, last, false, false)
 	return tip, err
@@ -128,15 +122,4 @@ func parsePeeked(rows [][][]byte) ([]Event, error) {
 		events[i].setMetadata(row[8])
 	}
 	return events, nil
-}
-
-const sqliteHead = `coalesce((select seq from sqlite_sequence where name = 'outfeed.events'), 0)`
-
-func (s *Store) sqliteTip(ctx context.Context, q sqldb.Querier) (Tip, error) {
-	const query = `select id, (select token from outfeed.epochs order by n desc limit 1), ` + sqliteHead + `,
-		coalesce((select high_time from outfeed.events order by id desc limit 1), 0), prunes, erasures, tracks
-		from outfeed.feed`
-	var t Tip
-	err := q.QueryRowContext(ctx, s.db.Q(query)).Scan(&t.Feed, &t.Epoch, &t.Head, &t.Stamp, &t.Prunes, &t.Erasures, &t.Tracks)
-	return t, err
 }

@@ -1,5 +1,5 @@
 // Package store keeps the outbox tables on PostgreSQL or SQLite: it appends, numbers, reads and prunes
-// events, and installs the triggers that capture them. It starts no goroutine and caches nothing.
+// events, and installs the triggers that capture them. It starts no goroutine and caches no event.
 // Most programs use package feed, which drives it.
 package store
 
@@ -21,10 +21,11 @@ import (
 type Store struct {
 	db      sqldb.DB
 	inserts func() []string
+	witness *witness // on SQLite
 }
 
-// Open migrates the outbox in schema ("" for "outfeed"). On SQLite it begins an epoch, since nothing
-// else would show that the file was replaced by a backup.
+// Open migrates the outbox in schema ("" for "outfeed"). On SQLite it begins an epoch, since
+// the file may have been replaced by a backup.
 func Open(ctx context.Context, db *gorm.DB, schema string) (*Store, error) {
 	s, err := connect(ctx, db, schema)
 	if err != nil {
@@ -34,7 +35,7 @@ func Open(ctx context.Context, db *gorm.DB, schema string) (*Store, error) {
 		return nil, err
 	}
 	if !s.db.Postgres {
-		if err := s.NewEpoch(ctx); err != nil {
+		if err := s.openSQLite(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -64,7 +65,8 @@ func connect(ctx context.Context, db *gorm.DB, schema string) (*Store, error) {
 	}
 	s := &Store{db: d, inserts: sync.OnceValue(func() []string { return insertStatements(d.Dialect) })}
 	if !d.Postgres {
-		return s, nil
+		s.witness, err = loadWitness(ctx, d)
+		return s, err
 	}
 	return s, s.withPostgres(ctx, func(conn *pgconn.PgConn) error {
 		results, err := conn.Exec(ctx, `select current_setting('server_version_num')::int >= 140000, current_setting('server_encoding')`).ReadAll()

@@ -42,10 +42,14 @@ func (s *Store) Stamp(ctx context.Context, id int64) (int64, error) {
 // Before returns the highest position, up to head, at or below which every event is older than t.
 // Times follow ids only roughly, so later events can be older than t too.
 func (s *Store) Before(ctx context.Context, t time.Time, head int64) (int64, error) {
-	low, high := int64(0), head
+	skips, err := s.Skips(ctx)
+	if err != nil {
+		return 0, err
+	}
+	low, high := int64(0), skips.Rank(head)
 	for low < high {
 		middle := low + (high-low+1)/2
-		stamp, err := s.Stamp(ctx, middle)
+		stamp, err := s.Stamp(ctx, skips.At(middle))
 		if err != nil {
 			return 0, err
 		}
@@ -55,5 +59,5 @@ func (s *Store) Before(ctx context.Context, t time.Time, head int64) (int64, err
 			high = middle - 1
 		}
 	}
-	return low, nil
+	return skips.At(low), nil
 }

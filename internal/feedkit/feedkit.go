@@ -125,3 +125,15 @@ func Range(first, last int64) []int64 {
 	}
 	return ids
 }
+
+// Ranked returns the ids of a feed's first to last event, which are those of Range until ids skip.
+func Ranked(t testing.TB, f *feed.Feed, first, last int64) []int64 {
+	t.Helper()
+	d, err := f.Describe(t.Context())
+	Must(t, err)
+	ids := Range(first, last)
+	for i, rank := range ids {
+		ids[i] = d.Skips.At(rank)
+	}
+	return ids
+}

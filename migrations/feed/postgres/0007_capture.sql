@@ -65,6 +65,7 @@ declare
   with_history boolean;
   at      timestamptz;
   high    timestamptz;
+  next_id bigint;
   added   bigint;
   reached text;
   done    boolean;
@@ -82,12 +83,13 @@ begin
   select * into feed, epoch, head, stamp, prunes, erasures, tracks, snapshot
   from outfeed.pass(known_epoch, known_head, known_snapshot, false);
   set local lock_timeout = '20ms';
+  next_id := outfeed.id_after(head);
   at := clock_timestamp();
   high := greatest(at, (select e.high_time from outfeed.events e order by e.id desc limit 1));
 
   if vanished is not null then
     insert into outfeed.events (id, time, high_time, entity_type, entity_id, event_type, tenant_id)
-    select head + row_number() over (order by e.id), at, high, e.entity_type, e.entity_id, 'deleted', e.tenant_id
+    select next_id - 1 + row_number() over (order by e.id), at, high, e.entity_type, e.entity_id, 'deleted', e.tenant_id
     from outfeed.events e
     where e.id = any (vanished) and not exists (
       select from (select * from outfeed.events n where left(n.entity_id, 200) = left(e.entity_id, 200) and n.id > e.id offset 0) n
@@ -100,7 +102,7 @@ begin
       from outfeed.read_rows(query, operators, most_bytes) with ordinality r (id, tenant, state, key, n)
     ), inserted as (
       insert into outfeed.events (id, time, high_time, entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata)
-      select head + row_number() over (order by c.n), at, high, of_type, left(c.id, 65535), 'snapshot', c.tenant,
+      select next_id - 1 + row_number() over (order by c.n), at, high, of_type, left(c.id, 65535), 'snapshot', c.tenant,
              case when c.kept then 'application/json' end, case when c.kept then convert_to(c.state, 'UTF8') end,
              case when c.kept or not with_history then null
                   when c.state = '0' then '{"payload_omitted":"unreadable"}'
@@ -112,7 +114,8 @@ begin
     into added, reached, done from chunk c;
     update outfeed.tracks t
     set step = outfeed.random_token(), last_key = coalesce(reached, t.last_key), rows_done = t.rows_done + added,
-        backfill = case when done then 'finished' else 'running' end, finished_at = case when done then head + added else 0 end
+        backfill = case when done then 'finished' else 'running' end,
+        finished_at = case when not done then 0 when added = 0 then head else next_id - 1 + added end
     where t.entity_type = of_type;
   end if;
   return next;
