@@ -50,7 +50,7 @@ func (messageSender) sendBatch(stream grpc.ServerStream, b feed.Batch) error {
 
 // emptyResponse is a batch without its events.
 func emptyResponse(b feed.Batch) *outfeedv1.SubscribeResponse {
-	return &outfeedv1.SubscribeResponse{Cursor: b.Cursor, Position: b.Position, Head: b.Head, CaughtUp: b.CaughtUp}
+	return &outfeedv1.SubscribeResponse{Cursor: b.Cursor, Position: b.Position, Head: b.Head, CaughtUp: b.CaughtUp, Skips: skipMessages(b.Skips)}
 }
 
 // eventMessage copies the payload and the metadata, which all subscribers share.

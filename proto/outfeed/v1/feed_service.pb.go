@@ -399,7 +399,8 @@ type SubscribeRequest_Cursor struct {
 }
 
 type SubscribeRequest_AfterId struct {
-	// Continue after this id. Unlike a cursor, an id cannot detect a restore.
+	// Continue after this id. One that a restore has lost is refused, but only
+	// a cursor also covers the state that came with the events.
 	AfterId int64 `protobuf:"varint,3,opt,name=after_id,json=afterId,proto3,oneof"`
 }
 
@@ -425,7 +426,10 @@ type SubscribeResponse struct {
 	// The feed's highest id.
 	Head int64 `protobuf:"varint,4,opt,name=head,proto3" json:"head,omitempty"`
 	// The position has reached the head.
-	CaughtUp      bool `protobuf:"varint,5,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
+	CaughtUp bool `protobuf:"varint,5,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
+	// In the first response, the ranges of ids that are left out. They hold for
+	// the whole stream.
+	Skips         []*Skip `protobuf:"bytes,6,rep,name=skips,proto3" json:"skips,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -493,6 +497,13 @@ func (x *SubscribeResponse) GetCaughtUp() bool {
 		return x.CaughtUp
 	}
 	return false
+}
+
+func (x *SubscribeResponse) GetSkips() []*Skip {
+	if x != nil {
+		return x.Skips
+	}
+	return nil
 }
 
 type Event struct {
@@ -1052,6 +1063,8 @@ type DescribeResponse struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Head  int64                  `protobuf:"varint,2,opt,name=head,proto3" json:"head,omitempty"`
 	Types []*EntityType          `protobuf:"bytes,3,rep,name=types,proto3" json:"types,omitempty"`
+	// The ranges of ids that are left out, lowest first.
+	Skips []*Skip `protobuf:"bytes,4,rep,name=skips,proto3" json:"skips,omitempty"`
 	// Tells this feed from others. Its replicas and its backups have the same.
 	FeedId int64 `protobuf:"varint,5,opt,name=feed_id,json=feedId,proto3" json:"feed_id,omitempty"`
 	// The tenants that the caller may see. Empty means all.
@@ -1111,6 +1124,13 @@ func (x *DescribeResponse) GetTypes() []*EntityType {
 	return nil
 }
 
+func (x *DescribeResponse) GetSkips() []*Skip {
+	if x != nil {
+		return x.Skips
+	}
+	return nil
+}
+
 func (x *DescribeResponse) GetFeedId() int64 {
 	if x != nil {
 		return x.FeedId
@@ -1123,6 +1143,62 @@ func (x *DescribeResponse) GetTenantIds() []string {
 		return x.TenantIds
 	}
 	return nil
+}
+
+// Skip is a range of ids that the feed never hands out, because a history that
+// a restore lost may have used them: those above after_id and below next_id.
+type Skip struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The head at the time of the skip.
+	AfterId int64 `protobuf:"varint,1,opt,name=after_id,json=afterId,proto3" json:"after_id,omitempty"`
+	// The id that follows after_id. No event may have it yet.
+	NextId        int64 `protobuf:"varint,2,opt,name=next_id,json=nextId,proto3" json:"next_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Skip) Reset() {
+	*x = Skip{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Skip) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Skip) ProtoMessage() {}
+
+func (x *Skip) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Skip.ProtoReflect.Descriptor instead.
+func (*Skip) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Skip) GetAfterId() int64 {
+	if x != nil {
+		return x.AfterId
+	}
+	return 0
+}
+
+func (x *Skip) GetNextId() int64 {
+	if x != nil {
+		return x.NextId
+	}
+	return 0
 }
 
 type EntityType struct {
@@ -1138,7 +1214,7 @@ type EntityType struct {
 
 func (x *EntityType) Reset() {
 	*x = EntityType{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[13]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1226,7 @@ func (x *EntityType) String() string {
 func (*EntityType) ProtoMessage() {}
 
 func (x *EntityType) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[13]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1239,7 @@ func (x *EntityType) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EntityType.ProtoReflect.Descriptor instead.
 func (*EntityType) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{13}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *EntityType) GetName() string {
@@ -1203,7 +1279,7 @@ type Tracking struct {
 
 func (x *Tracking) Reset() {
 	*x = Tracking{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[14]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1215,7 +1291,7 @@ func (x *Tracking) String() string {
 func (*Tracking) ProtoMessage() {}
 
 func (x *Tracking) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[14]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1228,7 +1304,7 @@ func (x *Tracking) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tracking.ProtoReflect.Descriptor instead.
 func (*Tracking) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{14}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Tracking) GetColumns() []string {
@@ -1272,7 +1348,7 @@ type Backfill struct {
 
 func (x *Backfill) Reset() {
 	*x = Backfill{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[15]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1360,7 @@ func (x *Backfill) String() string {
 func (*Backfill) ProtoMessage() {}
 
 func (x *Backfill) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[15]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1373,7 @@ func (x *Backfill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backfill.ProtoReflect.Descriptor instead.
 func (*Backfill) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{15}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Backfill) GetStatus() BackfillStatus {
@@ -1341,7 +1417,7 @@ type ReportConsumerRequest struct {
 
 func (x *ReportConsumerRequest) Reset() {
 	*x = ReportConsumerRequest{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1353,7 +1429,7 @@ func (x *ReportConsumerRequest) String() string {
 func (*ReportConsumerRequest) ProtoMessage() {}
 
 func (x *ReportConsumerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1366,7 +1442,7 @@ func (x *ReportConsumerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportConsumerRequest.ProtoReflect.Descriptor instead.
 func (*ReportConsumerRequest) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{16}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReportConsumerRequest) GetName() string {
@@ -1419,7 +1495,7 @@ type ReportConsumerResponse struct {
 
 func (x *ReportConsumerResponse) Reset() {
 	*x = ReportConsumerResponse{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1507,7 @@ func (x *ReportConsumerResponse) String() string {
 func (*ReportConsumerResponse) ProtoMessage() {}
 
 func (x *ReportConsumerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1520,7 @@ func (x *ReportConsumerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportConsumerResponse.ProtoReflect.Descriptor instead.
 func (*ReportConsumerResponse) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{17}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{18}
 }
 
 var File_outfeed_v1_feed_service_proto protoreflect.FileDescriptor
@@ -1479,13 +1555,14 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\n" +
 	"first_head\x18\x0e \x01(\x03R\tfirstHead\x120\n" +
 	"\x14state_across_tenants\x18\r \x01(\bR\x12stateAcrossTenantsB\a\n" +
-	"\x05start\"\xa3\x01\n" +
+	"\x05start\"\xcb\x01\n" +
 	"\x11SubscribeResponse\x12)\n" +
 	"\x06events\x18\x01 \x03(\v2\x11.outfeed.v1.EventR\x06events\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\x03R\bposition\x12\x12\n" +
 	"\x04head\x18\x04 \x01(\x03R\x04head\x12\x1b\n" +
-	"\tcaught_up\x18\x05 \x01(\bR\bcaughtUp\"\xb9\x03\n" +
+	"\tcaught_up\x18\x05 \x01(\bR\bcaughtUp\x12&\n" +
+	"\x05skips\x18\x06 \x03(\v2\x10.outfeed.v1.SkipR\x05skips\"\xb9\x03\n" +
 	"\x05Event\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x1d\n" +
 	"\n" +
@@ -1531,14 +1608,18 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\tentity_id\x18\x01 \x01(\tR\bentityId\x12\x1b\n" +
 	"\ttenant_id\x18\x02 \x01(\tR\btenantId\x12'\n" +
 	"\x05state\x18\x03 \x01(\v2\x11.outfeed.v1.StateR\x05state\"\x11\n" +
-	"\x0fDescribeRequest\"\xa0\x01\n" +
+	"\x0fDescribeRequest\"\xc8\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04head\x18\x02 \x01(\x03R\x04head\x12,\n" +
-	"\x05types\x18\x03 \x03(\v2\x16.outfeed.v1.EntityTypeR\x05types\x12\x17\n" +
+	"\x05types\x18\x03 \x03(\v2\x16.outfeed.v1.EntityTypeR\x05types\x12&\n" +
+	"\x05skips\x18\x04 \x03(\v2\x10.outfeed.v1.SkipR\x05skips\x12\x17\n" +
 	"\afeed_id\x18\x05 \x01(\x03R\x06feedId\x12\x1d\n" +
 	"\n" +
-	"tenant_ids\x18\x06 \x03(\tR\ttenantIds\"h\n" +
+	"tenant_ids\x18\x06 \x03(\tR\ttenantIds\":\n" +
+	"\x04Skip\x12\x19\n" +
+	"\bafter_id\x18\x01 \x01(\x03R\aafterId\x12\x17\n" +
+	"\anext_id\x18\x02 \x01(\x03R\x06nextId\"h\n" +
 	"\n" +
 	"EntityType\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
@@ -1600,7 +1681,7 @@ func file_outfeed_v1_feed_service_proto_rawDescGZIP() []byte {
 }
 
 var file_outfeed_v1_feed_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_outfeed_v1_feed_service_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_outfeed_v1_feed_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_outfeed_v1_feed_service_proto_goTypes = []any{
 	(StateStatus)(0),               // 0: outfeed.v1.StateStatus
 	(BackfillStatus)(0),            // 1: outfeed.v1.BackfillStatus
@@ -1617,46 +1698,49 @@ var file_outfeed_v1_feed_service_proto_goTypes = []any{
 	(*Entity)(nil),                 // 12: outfeed.v1.Entity
 	(*DescribeRequest)(nil),        // 13: outfeed.v1.DescribeRequest
 	(*DescribeResponse)(nil),       // 14: outfeed.v1.DescribeResponse
-	(*EntityType)(nil),             // 15: outfeed.v1.EntityType
-	(*Tracking)(nil),               // 16: outfeed.v1.Tracking
-	(*Backfill)(nil),               // 17: outfeed.v1.Backfill
-	(*ReportConsumerRequest)(nil),  // 18: outfeed.v1.ReportConsumerRequest
-	(*ReportConsumerResponse)(nil), // 19: outfeed.v1.ReportConsumerResponse
-	nil,                            // 20: outfeed.v1.Event.MetadataEntry
-	(*timestamppb.Timestamp)(nil),  // 21: google.protobuf.Timestamp
+	(*Skip)(nil),                   // 15: outfeed.v1.Skip
+	(*EntityType)(nil),             // 16: outfeed.v1.EntityType
+	(*Tracking)(nil),               // 17: outfeed.v1.Tracking
+	(*Backfill)(nil),               // 18: outfeed.v1.Backfill
+	(*ReportConsumerRequest)(nil),  // 19: outfeed.v1.ReportConsumerRequest
+	(*ReportConsumerResponse)(nil), // 20: outfeed.v1.ReportConsumerResponse
+	nil,                            // 21: outfeed.v1.Event.MetadataEntry
+	(*timestamppb.Timestamp)(nil),  // 22: google.protobuf.Timestamp
 }
 var file_outfeed_v1_feed_service_proto_depIdxs = []int32{
 	2,  // 0: outfeed.v1.SubscribeRequest.filter:type_name -> outfeed.v1.Filter
-	21, // 1: outfeed.v1.SubscribeRequest.since:type_name -> google.protobuf.Timestamp
+	22, // 1: outfeed.v1.SubscribeRequest.since:type_name -> google.protobuf.Timestamp
 	5,  // 2: outfeed.v1.SubscribeResponse.events:type_name -> outfeed.v1.Event
-	21, // 3: outfeed.v1.Event.time:type_name -> google.protobuf.Timestamp
-	20, // 4: outfeed.v1.Event.metadata:type_name -> outfeed.v1.Event.MetadataEntry
-	6,  // 5: outfeed.v1.Event.state:type_name -> outfeed.v1.State
-	0,  // 6: outfeed.v1.State.status:type_name -> outfeed.v1.StateStatus
-	9,  // 7: outfeed.v1.GetStatesResponse.states:type_name -> outfeed.v1.EventState
-	6,  // 8: outfeed.v1.EventState.state:type_name -> outfeed.v1.State
-	12, // 9: outfeed.v1.ListEntitiesResponse.entities:type_name -> outfeed.v1.Entity
-	6,  // 10: outfeed.v1.Entity.state:type_name -> outfeed.v1.State
-	15, // 11: outfeed.v1.DescribeResponse.types:type_name -> outfeed.v1.EntityType
-	16, // 12: outfeed.v1.EntityType.tracking:type_name -> outfeed.v1.Tracking
-	17, // 13: outfeed.v1.Tracking.backfill:type_name -> outfeed.v1.Backfill
-	1,  // 14: outfeed.v1.Backfill.status:type_name -> outfeed.v1.BackfillStatus
-	2,  // 15: outfeed.v1.ReportConsumerRequest.filter:type_name -> outfeed.v1.Filter
-	3,  // 16: outfeed.v1.FeedService.Subscribe:input_type -> outfeed.v1.SubscribeRequest
-	7,  // 17: outfeed.v1.FeedService.GetStates:input_type -> outfeed.v1.GetStatesRequest
-	10, // 18: outfeed.v1.FeedService.ListEntities:input_type -> outfeed.v1.ListEntitiesRequest
-	13, // 19: outfeed.v1.FeedService.Describe:input_type -> outfeed.v1.DescribeRequest
-	18, // 20: outfeed.v1.FeedService.ReportConsumer:input_type -> outfeed.v1.ReportConsumerRequest
-	4,  // 21: outfeed.v1.FeedService.Subscribe:output_type -> outfeed.v1.SubscribeResponse
-	8,  // 22: outfeed.v1.FeedService.GetStates:output_type -> outfeed.v1.GetStatesResponse
-	11, // 23: outfeed.v1.FeedService.ListEntities:output_type -> outfeed.v1.ListEntitiesResponse
-	14, // 24: outfeed.v1.FeedService.Describe:output_type -> outfeed.v1.DescribeResponse
-	19, // 25: outfeed.v1.FeedService.ReportConsumer:output_type -> outfeed.v1.ReportConsumerResponse
-	21, // [21:26] is the sub-list for method output_type
-	16, // [16:21] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	15, // 3: outfeed.v1.SubscribeResponse.skips:type_name -> outfeed.v1.Skip
+	22, // 4: outfeed.v1.Event.time:type_name -> google.protobuf.Timestamp
+	21, // 5: outfeed.v1.Event.metadata:type_name -> outfeed.v1.Event.MetadataEntry
+	6,  // 6: outfeed.v1.Event.state:type_name -> outfeed.v1.State
+	0,  // 7: outfeed.v1.State.status:type_name -> outfeed.v1.StateStatus
+	9,  // 8: outfeed.v1.GetStatesResponse.states:type_name -> outfeed.v1.EventState
+	6,  // 9: outfeed.v1.EventState.state:type_name -> outfeed.v1.State
+	12, // 10: outfeed.v1.ListEntitiesResponse.entities:type_name -> outfeed.v1.Entity
+	6,  // 11: outfeed.v1.Entity.state:type_name -> outfeed.v1.State
+	16, // 12: outfeed.v1.DescribeResponse.types:type_name -> outfeed.v1.EntityType
+	15, // 13: outfeed.v1.DescribeResponse.skips:type_name -> outfeed.v1.Skip
+	17, // 14: outfeed.v1.EntityType.tracking:type_name -> outfeed.v1.Tracking
+	18, // 15: outfeed.v1.Tracking.backfill:type_name -> outfeed.v1.Backfill
+	1,  // 16: outfeed.v1.Backfill.status:type_name -> outfeed.v1.BackfillStatus
+	2,  // 17: outfeed.v1.ReportConsumerRequest.filter:type_name -> outfeed.v1.Filter
+	3,  // 18: outfeed.v1.FeedService.Subscribe:input_type -> outfeed.v1.SubscribeRequest
+	7,  // 19: outfeed.v1.FeedService.GetStates:input_type -> outfeed.v1.GetStatesRequest
+	10, // 20: outfeed.v1.FeedService.ListEntities:input_type -> outfeed.v1.ListEntitiesRequest
+	13, // 21: outfeed.v1.FeedService.Describe:input_type -> outfeed.v1.DescribeRequest
+	19, // 22: outfeed.v1.FeedService.ReportConsumer:input_type -> outfeed.v1.ReportConsumerRequest
+	4,  // 23: outfeed.v1.FeedService.Subscribe:output_type -> outfeed.v1.SubscribeResponse
+	8,  // 24: outfeed.v1.FeedService.GetStates:output_type -> outfeed.v1.GetStatesResponse
+	11, // 25: outfeed.v1.FeedService.ListEntities:output_type -> outfeed.v1.ListEntitiesResponse
+	14, // 26: outfeed.v1.FeedService.Describe:output_type -> outfeed.v1.DescribeResponse
+	20, // 27: outfeed.v1.FeedService.ReportConsumer:output_type -> outfeed.v1.ReportConsumerResponse
+	23, // [23:28] is the sub-list for method output_type
+	18, // [18:23] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_outfeed_v1_feed_service_proto_init() }
@@ -1669,14 +1753,14 @@ func file_outfeed_v1_feed_service_proto_init() {
 		(*SubscribeRequest_AfterId)(nil),
 		(*SubscribeRequest_FromNow)(nil),
 	}
-	file_outfeed_v1_feed_service_proto_msgTypes[16].OneofWrappers = []any{}
+	file_outfeed_v1_feed_service_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_outfeed_v1_feed_service_proto_rawDesc), len(file_outfeed_v1_feed_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
