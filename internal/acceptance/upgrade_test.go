@@ -70,11 +70,14 @@ func upgrade(t *testing.T, fixture, database string) {
 			equal(t, fmt.Sprintf("%s of event %s", name, fields["id"]), string(after[n][name]), string(value))
 		}
 	}
+	// Loading the dump was a restore, after which PostgreSQL's ids skip ahead.
+	skipped := jsonLines[event](t, now)[len(before)].ID - 6
+	equal(t, "whether ids were skipped", skipped > 0, dburl.IsPostgres(database))
 	var later []string
 	for _, e := range jsonLines[event](t, now)[len(before):] {
 		payload, err := json.Marshal(e.Payload)
 		must(t, err)
-		later = append(later, strings.Join([]string{fmt.Sprint(e.ID), e.EventType, e.EntityType, e.EntityID, e.TenantID, string(payload), e.Metadata["by"]}, "|"))
+		later = append(later, strings.Join([]string{fmt.Sprint(e.ID - skipped), e.EventType, e.EntityType, e.EntityID, e.TenantID, string(payload), e.Metadata["by"]}, "|"))
 	}
 	equal(t, "the later events", later, []string{
 		`6|updated|user|1|acme|{"id":1,"name":"Grace"}|`,
@@ -93,7 +96,7 @@ func upgrade(t *testing.T, fixture, database string) {
 	first, err := firstResponse(t, i.addr, &outfeedv1.SubscribeRequest{Start: &outfeedv1.SubscribeRequest_Cursor{Cursor: checkpoint.Cursor}})
 	must(t, err)
 	equal(t, "the checkpoint's id and its cursor's", []int64{checkpoint.ID, first.Position}, []int64{5, 5})
-	equal(t, "the ids billed", i.bill(9), []int64{6, 7, 8, 9})
+	equal(t, "the ids billed", i.bill(9+skipped), []int64{6 + skipped, 7 + skipped, 8 + skipped, 9 + skipped})
 
 	letters, err := store.DeadLetters(t.Context(), "billing", 0, 10)
 	must(t, err)
