@@ -273,7 +273,7 @@ func TestRunRidesOutTheDatabase(t *testing.T) {
 	})
 	events, err := resume(t, f, w.last.Cursor)
 	must(t, err)
-	expectIDs(t, events, 2)
+	expectIDs(t, events, feedkit.Ranked(t, f, 2, 2)...)
 }
 
 // Reading ahead guesses from one page where the next will end. Here the guesses go wrong in each way.
