@@ -1,4 +1,4 @@
-package main
+package cli_test
 
 import (
 	"strings"
@@ -12,6 +12,7 @@ import (
 )
 
 func TestEraseAndPruneBesideAServer(t *testing.T) {
+	t.Parallel()
 	dbtest.EachURL(t, func(t *testing.T, database string) {
 		s := startServe(t, "--db", database)
 		appendEvents(t, database, paidOrder, paidOrder, paidOrder)

@@ -1,4 +1,4 @@
-package main
+package cli_test
 
 import (
 	"fmt"
@@ -17,16 +17,18 @@ import (
 func (s ingestServer) publish(t *testing.T, input string, args ...string) (outcome, []string) {
 	t.Helper()
 	before := len(s.events())
-	var stdout, stderr strings.Builder
-	code := Run(t.Context(), append([]string{"publish", "--addr", s.addr}, args...), strings.NewReader(input), &stdout, &stderr)
+	cmd := testkit.Command(t, append([]string{"publish", "--addr", s.addr}, args...)...)
+	cmd.Stdin = strings.NewReader(input)
+	result := finished(testkit.Start(t, cmd))
 	var added []string
 	for _, e := range s.events()[before:] {
 		added = append(added, e.EntityID+" "+string(e.Payload))
 	}
-	return outcome{code, stdout.String(), stderr.String()}, added
+	return result, added
 }
 
 func TestPublishReadsFilesAsTheyAreSaved(t *testing.T) {
+	t.Parallel()
 	s := startIngest(t, dbtest.SQLitePath(t), "")
 	const a, b = `{"id": 9007199254740993}`, `{"id":"é\ud83d\ude00\\ud83d","n":1.50}`
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(a + "\r\n" + b + "\r\n")
@@ -49,6 +51,7 @@ func TestPublishReadsFilesAsTheyAreSaved(t *testing.T) {
 }
 
 func TestPublishLetsABadLineFailAlone(t *testing.T) {
+	t.Parallel()
 	s := startIngest(t, dbtest.SQLitePath(t), "max_message_bytes: 100,")
 	padded := func(n int) string { return `{"id": 0, "pad": "` + strings.Repeat("x", n) + `"}` }
 	var input, want, causes []string
@@ -74,6 +77,7 @@ func TestPublishLetsABadLineFailAlone(t *testing.T) {
 }
 
 func TestPublishWaitsForASmallQueueAndCanBeRepeated(t *testing.T) {
+	t.Parallel()
 	s := startIngest(t, dbtest.SQLitePath(t), "queue_capacity: 16,")
 	var input strings.Builder
 	var want []string
@@ -92,6 +96,7 @@ func TestPublishWaitsForASmallQueueAndCanBeRepeated(t *testing.T) {
 }
 
 func TestPublishFollowsAPipeAndSaysWhereToContinue(t *testing.T) {
+	t.Parallel()
 	s := startIngest(t, dbtest.SQLitePath(t), "")
 	runOutfeed(t, "publish", "--addr", s.grpc, testkit.WriteFile(t, "a.jsonl", "{}")).expect(t, 1, "not the feed's address")
 	command := testkit.Command(t, "publish", "--addr", s.addr)
@@ -106,6 +111,7 @@ func TestPublishFollowsAPipeAndSaysWhereToContinue(t *testing.T) {
 }
 
 func TestPublishRefusesFlagsThatWouldLoseLines(t *testing.T) {
+	t.Parallel()
 	runOutfeed(t, "publish", "--attr", "idempotency_key=a").expect(t, exitUsage, "use --attr-from")
 	runOutfeed(t, "publish", "--attr", "a").expect(t, exitUsage, "want NAME=VALUE")
 	runOutfeed(t, "publish", "--stream", "*").expect(t, exitUsage, "every type")

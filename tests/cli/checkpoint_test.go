@@ -1,4 +1,4 @@
-package main
+package cli_test
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 )
 
 func TestOperatingARunningConsumer(t *testing.T) {
+	t.Parallel()
 	dbtest.EachURL(t, func(t *testing.T, database string) {
 		db, producer := dbtest.Open(t, database), dbtest.Open(t, dbtest.SQLitePath(t))
 		run := func(line string) outcome { return runOutfeed(t, append(strings.Fields(line), "--db", database)...) }

@@ -1,11 +1,9 @@
-package main
+package cli_test
 
 import (
-	"reflect"
 	"strings"
 	"testing"
 
-	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
 	"github.com/outfeed/outfeed/internal/testkit"
@@ -25,6 +23,7 @@ func expectEvents(t *testing.T, s served, want ...string) {
 }
 
 func TestAnExistingTableGetsAFeedInOneLine(t *testing.T) {
+	t.Parallel()
 	dbtest.EachURL(t, func(t *testing.T, database string) {
 		db := dbtest.Open(t, database)
 		dbtest.Exec(t, db, "create table users (id int primary key, name text)", "insert into users values (1, 'Ada')")
@@ -49,6 +48,7 @@ func TestAnExistingTableGetsAFeedInOneLine(t *testing.T) {
 }
 
 func TestALostTableDoesNotTakeTheFeedDown(t *testing.T) {
+	t.Parallel()
 	dbtest.EachURL(t, func(t *testing.T, database string) {
 		db := dbtest.Open(t, database)
 		dbtest.Exec(t, db, "create table users (id int primary key, org text, gone int)", "create table notes (id int primary key)",
@@ -70,6 +70,7 @@ track:
 }
 
 func TestConfiguredRetentionIsApplied(t *testing.T) {
+	t.Parallel()
 	database := dbtest.SQLitePath(t)
 	startServe(t, "--db", database, "--config", configFile(t, "retention: [{ type: order, compact_after: 1ms }]"))
 	appendEvents(t, database, paidOrder, paidOrder)
@@ -82,24 +83,6 @@ func TestConfiguredRetentionIsApplied(t *testing.T) {
 }
 
 func TestMaintenanceCreatesNoDatabase(t *testing.T) {
+	t.Parallel()
 	runOutfeed(t, "untrack", "users").expect(t, exitFailure, "outfeed.db: no such file", "--db")
-}
-
-func TestParseTracks(t *testing.T) {
-	got, err := parseTracks([]string{"billing.Orders", "users:type=user:columns=id,name:tenant=org:soft_delete=gone:history=true:backfill=false"})
-	want := []config.Track{
-		{Type: "Orders", Table: "billing.Orders"},
-		{Type: "user", Table: "users", Columns: []string{"id", "name"}, Tenant: "org", SoftDelete: "gone", History: true, Backfill: new(false)},
-	}
-	if err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, %v", got, err)
-	}
-	for _, values := range [][]string{
-		{""}, {"users:id,name"}, {"users:tenant="}, {"users:column=id"}, {"users:history=yes"}, {"users:type=a:type=b"},
-		{"a.users", "b.users"}, {"postgres://u:hunter2@127.0.0.1/app"},
-	} {
-		if _, err := parseTracks(values); err == nil || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%q: %v", values, err)
-		}
-	}
 }

@@ -1,4 +1,4 @@
-package main
+package cli_test
 
 import (
 	"encoding/json"
@@ -17,6 +17,7 @@ import (
 )
 
 func TestMistakesOnTheCommandLine(t *testing.T) {
+	t.Parallel()
 	for want, args := range map[string][]string{
 		"Did you mean":          {"server"},
 		"unknown flag":          {"serve", "--database=postgres://u:hunter2@127.0.0.1/app"},
@@ -36,6 +37,7 @@ func TestMistakesOnTheCommandLine(t *testing.T) {
 }
 
 func TestFlagsWinOverVariablesWhichWinOverTheFile(t *testing.T) {
+	t.Parallel()
 	file := configFile(t, "database: file.db")
 	for _, c := range []struct {
 		want      string
@@ -56,6 +58,7 @@ func TestFlagsWinOverVariablesWhichWinOverTheFile(t *testing.T) {
 }
 
 func TestHelpShowsNoVariable(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"serve", "get"} {
 		cmd := testkit.Command(t, name, "--help")
 		cmd.Env = append(cmd.Env, "OUTFEED_DB=hunter2", "OUTFEED_TOKEN=hunter2")
@@ -66,6 +69,7 @@ func TestHelpShowsNoVariable(t *testing.T) {
 }
 
 func TestMigrate(t *testing.T) {
+	t.Parallel()
 	dbtest.EachURL(t, func(t *testing.T, database string) {
 		runOutfeed(t, "migrate", "--db", database, "--tables", "consumer").expect(t, 0, "msg=migrated")
 		runOutfeed(t, "migrate", "--db", database, "--dry-run").expect(t, 0, "create table")
@@ -78,6 +82,7 @@ func TestMigrate(t *testing.T) {
 }
 
 func TestADBACanRunThePrintedSQL(t *testing.T) {
+	t.Parallel()
 	cmd := testkit.Command(t, "migrate", "--print", "--schema", "outbox")
 	database := dbtest.PostgresURL(t)
 	dbtest.Psql(t, database, testkit.Start(t, cmd).Output()+"select outbox.append('order', '42', 'paid');")
@@ -92,6 +97,7 @@ func TestADBACanRunThePrintedSQL(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
+	t.Parallel()
 	good := configFile(t, "database: postgres://u:hunter2@"+testkit.FreeAddr(t)+"/app\nhttp: { bind: 0.0.0.0:1 }\ntokens: [{ name: a, token: hunter2 }]")
 	bad := configFile(t, "\uFEFFnmae: x\r\ntokens:\r\n  - token: hunter2\r\n")
 	for _, got := range []outcome{
@@ -107,6 +113,7 @@ func TestValidate(t *testing.T) {
 }
 
 func TestConfigSchemaAndVersion(t *testing.T) {
+	t.Parallel()
 	var schema jsonschema.Schema
 	feedkit.Must(t, json.Unmarshal([]byte(runOutfeed(t, "config-schema").expect(t, 0).stdout), &schema))
 	resolved, err := schema.Resolve(nil)
@@ -117,19 +124,8 @@ func TestConfigSchemaAndVersion(t *testing.T) {
 	runOutfeed(t, "version").expect(t, 0, "outfeed ", " go1.")
 }
 
-func TestPrintable(t *testing.T) {
-	for text, want := range map[string]string{
-		`Zürich "東京" \n`:             `Zürich "東京" \n`,
-		"a\nb\r\tc\x1b[2J\x7f\x00":   `a\nb\r\tc\x1b[2J\x7f\x00`,
-		"\u009b\u202e\u2028\xff\xc2": `\u009b\u202e\u2028\xff\xc2`,
-	} {
-		if got := printable(text); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}
-
 func TestTheLibraryLinksNoDriverOrCLI(t *testing.T) {
+	t.Parallel()
 	list := exec.Command("go", "list", "-deps", "./feed", "./api", "./consumer")
 	list.Dir = testkit.Root()
 	packages := strings.Fields(testkit.Start(t, list).Output())

@@ -1,13 +1,11 @@
-package main
+package cli_test
 
 import (
 	"fmt"
-	"maps"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
-	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/testkit"
@@ -37,24 +35,5 @@ sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: copi
 	got := c.got.String()
 	if strings.Count(got, "outfeed.deliver") != 1 || !strings.HasPrefix(got, "/base/v1/traces [open sesame]") || !strings.Contains(got, "billing") {
 		t.Errorf("want one span of the service billing, with the header; got %q", got)
-	}
-}
-
-func TestTheFileWinsOverOpenTelemetrysVariables(t *testing.T) {
-	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:1")
-	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "X-Key=variable, team=shop")
-	file := &config.Traces{Exporter: config.ExporterOTLPHTTP, Endpoint: "http://127.0.0.1:2", Headers: map[string]string{"x-key": "file"}}
-	got, err := traceSettings(file)
-	if err != nil || got.Endpoint != file.Endpoint || !maps.Equal(got.Headers, map[string]string{"x-key": "file", "team": "shop"}) {
-		t.Errorf("got %+v, %v", got, err)
-	}
-	for _, name := range []string{"OTEL_TRACES_SAMPLER", "OTEL_TRACES_EXPORTER", "OTEL_EXPORTER_OTLP_PROTOCOL", "OTEL_EXPORTER_OTLP_HEADERS"} {
-		t.Run(name, func(t *testing.T) {
-			t.Setenv(name, "hunter2")
-			_, err := traceSettings(nil)
-			if err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "hunter2") {
-				t.Errorf("got %v", err)
-			}
-		})
 	}
 }

@@ -1,4 +1,4 @@
-package main
+package cli_test
 
 import (
 	"fmt"
@@ -22,6 +22,7 @@ import (
 var paidOrder = feed.Event{EntityType: "order", EntityID: "42", Type: "paid", TenantID: "acme", Payload: []byte(`{"total":9007199254740993,"note":"\u001b[2J` + "\u009b\u202e" + `"}`)}
 
 func TestServeAnswersGrpcurlAndGet(t *testing.T) {
+	t.Parallel()
 	dbtest.EachURL(t, func(t *testing.T, database string) {
 		s := startServe(t, "--db", database, "--config", configFile(t, "grpc: { service_aliases: [EventService, acme.v2.Events] }"))
 		appendEvents(t, database, paidOrder, feed.Event{EntityType: "order", EntityID: "43", Type: "seen"})
@@ -126,6 +127,7 @@ func TestServeRidesOutItsDatabase(t *testing.T) {
 }
 
 func TestServeRefusesAtOnceWhatWaitingCannotCure(t *testing.T) {
+	t.Parallel()
 	database := dbtest.PostgresURL(t)
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	feedkit.Must(t, err)
@@ -146,6 +148,7 @@ func TestServeRefusesAtOnceWhatWaitingCannotCure(t *testing.T) {
 }
 
 func TestServeWithMutualTLSAndTokens(t *testing.T) {
+	t.Parallel()
 	ca := testkit.NewCA(t)
 	cert, key := ca.Issue()
 	database := dbtest.SQLitePath(t)

@@ -1,47 +1,25 @@
-package main
+package cli_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"pgregory.net/rapid"
-
-	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
-// eventLine is a line of `replay --json`.
-type eventLine struct {
-	ID          int64
-	Time        time.Time
-	EntityType  string `json:"entity_type"`
-	EntityID    string `json:"entity_id"`
-	EventType   string `json:"event_type"`
-	TenantID    string `json:"tenant_id"`
-	ContentType string `json:"content_type"`
-	Payload     json.RawMessage
-	Base64      []byte `json:"payload_base64"`
-	Metadata    map[string]string
-	StateStatus string `json:"state_status"`
-	State       json.RawMessage
-}
-
 func printedIDs(t *testing.T, lines string) (ids []int64) {
 	t.Helper()
 	for line := range strings.Lines(lines) {
-		var e eventLine
+		var e struct{ ID int64 }
 		feedkit.Must(t, json.Unmarshal([]byte(line), &e))
 		ids = append(ids, e.ID)
 	}
@@ -49,6 +27,7 @@ func printedIDs(t *testing.T, lines string) (ids []int64) {
 }
 
 func TestReplayCommand(t *testing.T) {
+	t.Parallel()
 	database := dbtest.SQLitePath(t)
 	s := startServe(t, "--db", database)
 	replay := func(args ...string) outcome {
@@ -110,6 +89,7 @@ func TestReplayCommand(t *testing.T) {
 }
 
 func TestTailFollowsAcrossARestart(t *testing.T) {
+	t.Parallel()
 	database := dbtest.SQLitePath(t)
 	s := startServe(t, "--db", database)
 	appendEvents(t, database, feedkit.Events("old", 2)...)
@@ -128,51 +108,10 @@ func TestTailFollowsAcrossARestart(t *testing.T) {
 }
 
 func TestReadingWithoutAServerFailsAtOnce(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"tail", "replay"} {
 		if got := runOutfeed(t, name, "--addr", testkit.FreeAddr(t)).expect(t, exitFailure, "check that the server runs"); strings.Count(got.stderr, "\n") != 1 {
 			t.Errorf("%s said %s", name, got.stderr)
-		}
-	}
-}
-
-func TestEventLinesAreJSONThatATerminalOnlyDisplays(t *testing.T) {
-	text := rapid.OneOf(rapid.String(), rapid.StringOf(rapid.RuneFrom([]rune("a\"\\\n\x1b\x7f\u009b\u202e\u2028é😀"))))
-	var lines eventLines
-	rapid.Check(t, func(t *rapid.T) {
-		inner := text.Draw(t, "state")
-		value, _ := json.MarshalIndent([]string{inner}, "", "\t")
-		e := consumer.Event{
-			ID: rapid.Int64().Draw(t, "id"), Time: time.UnixMicro(rapid.Int64Range(0, 3e6).Draw(t, "time")).UTC(),
-			EntityType: text.Draw(t, "type"), EntityID: text.Draw(t, "entity"), Type: text.Draw(t, "event"), TenantID: text.Draw(t, "tenant"),
-			ContentType: text.Draw(t, "content type"), Metadata: rapid.MapOfN(text, text, 0, 3).Draw(t, "metadata"),
-			Payload: append([]byte("\"\xff\""), rapid.SliceOf(rapid.Byte()).Draw(t, "payload")...),
-			State:   consumer.State{Status: consumer.StateFound, JSON: value},
-		}
-		line := lines.appendEvent(nil, &e)
-		var got eventLine
-		var state []string
-		if json.Unmarshal(line, &got) != nil || json.Unmarshal(got.State, &state) != nil || bytes.ContainsFunc(line, steersTerminal) ||
-			got.ID != e.ID || !got.Time.Equal(e.Time) || got.EntityType != e.EntityType || got.EntityID != e.EntityID ||
-			got.EventType != e.Type || got.TenantID != e.TenantID || got.ContentType != e.ContentType ||
-			!maps.Equal(got.Metadata, e.Metadata) || !bytes.Equal(got.Base64, e.Payload) || state[0] != inner {
-			t.Fatalf("%+v became %s", e, line)
-		}
-	})
-}
-
-func TestParseTime(t *testing.T) {
-	now := time.Date(2026, 3, 8, 0, 0, 0, 0, time.UTC)
-	for _, text := range []string{
-		"2026-03-01", " 2026-03-01\r\n", "2026-03-01 00:00", "2026-03-01T00:00:00.000Z", "2026-03-01t00:00:00z", "2026-03-01T01:00:00+01:00",
-		"2026-03-01 01:00:00+01", "2026-02-28T19:00-0500", "168h", "7d",
-	} {
-		if got, err := parseTime(text, now); err != nil || !got.Equal(now.AddDate(0, 0, -7)) {
-			t.Errorf("%q: %v, %v", text, got, err)
-		}
-	}
-	for _, text := range []string{"", "0", "1700000000", "-1h", "03/01/2026", "2026-02-30", "yesterday"} {
-		if got, err := parseTime(text, now); err == nil {
-			t.Errorf("%q was read as %v", text, got)
 		}
 	}
 }
