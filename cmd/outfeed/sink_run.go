@@ -150,6 +150,8 @@ type openSink struct {
 	letters  *consumer.Store
 	ownStore bool
 	release  func()
+	// fresh is the answer of the first Open, until a Run or a Replay has taken it.
+	fresh *consumer.Traits
 }
 
 // open builds a new sink and opens it. The caller calls release.
@@ -162,7 +164,7 @@ func (k *configuredSink) open(ctx context.Context) (*openSink, error) {
 		release = func() {}
 	}
 	traits, err := built.Open(ctx, k.config.ID)
-	sink := &openSink{Sink: built, rename: k.config.Rename, letters: traits.Store, ownStore: traits.Store != nil, release: release}
+	sink := &openSink{Sink: built, rename: k.config.Rename, letters: traits.Store, ownStore: traits.Store != nil, release: release, fresh: &traits}
 	if err == nil && !sink.ownStore {
 		sink.letters, err = consumer.OpenStore(ctx, k.server.db, k.server.config.Schema)
 	}
@@ -171,6 +173,16 @@ func (k *configuredSink) open(ctx context.Context) (*openSink, error) {
 		return nil, err
 	}
 	return sink, nil
+}
+
+// Open spares a sink that has just been opened the same work again.
+func (s *openSink) Open(ctx context.Context, name string) (consumer.Traits, error) {
+	if s.fresh == nil {
+		return s.Sink.Open(ctx, name)
+	}
+	traits := *s.fresh
+	s.fresh = nil
+	return traits, nil
 }
 
 // Apply renames copies, so that a retry and a dead letter keep the feed's own names.

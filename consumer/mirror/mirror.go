@@ -46,6 +46,8 @@ type Sink struct {
 	tenants []string
 	// target is nil until it is needed, and again after a failure, which a changed table may be the cause of.
 	target *target
+	// opened is the table as Open found it, until the first batch has matched it with the producer.
+	opened *target
 	// askAfter is when to ask again about a backfill that was off.
 	askAfter time.Time
 	// scope is the one that this Run has recorded.
@@ -67,7 +69,8 @@ func (s *Sink) Open(ctx context.Context, _ string) (consumer.Traits, error) {
 	if err != nil {
 		return consumer.Traits{}, err
 	}
-	s.db, s.store, s.target, s.scope = db, store, nil, ""
+	s.db, s.store = db, store
+	s.opened, s.target, s.scope = t, nil, ""
 	configure := func(cfg *consumer.Config) error {
 		s.log, s.tenants = cfg.Logger.With("table", s.config.Table), cfg.Tenants
 		return s.configure(cfg)
@@ -115,7 +118,7 @@ func (s *Sink) Load(ctx context.Context, name string) (consumer.Checkpoint, erro
 // Apply writes each entity of the batch once, and moves the checkpoint, in one transaction. An event
 // whose state is too large, unknown or rejected by the table is blamed, and its row is kept as it is.
 func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
-	known := s.target != nil
+	known := s.target != nil || s.opened != nil
 	err := s.apply(ctx, b)
 	if err != nil && known && !errors.Is(err, consumer.ErrMoved) {
 		s.target = nil
@@ -204,8 +207,14 @@ func lockCheckpoint(ctx context.Context, db sqldb.DB, tx sqldb.Querier, name str
 // Under a new key, the producer calls every id of the old one gone.
 func (s *Sink) renewTarget(ctx context.Context, b consumer.Batch) (err error) {
 	switch {
+	case s.opened != nil:
+		s.target, err = s.match(ctx, s.db, s.opened)
+		s.opened = nil
 	case s.target == nil || b.Restart || b.Opening || s.target.outdatedBy(b.Events):
-		s.target, err = s.match(ctx, s.db)
+		s.target, err = describeTable(ctx, s.db, s.config.Table)
+		if err == nil {
+			s.target, err = s.match(ctx, s.db, s.target)
+		}
 	case slices.ContainsFunc(b.Events, isGone):
 		err = s.askAgain(ctx)
 	}
@@ -223,12 +232,8 @@ func (s *Sink) askAgain(ctx context.Context) error {
 	return s.target.adopt(described)
 }
 
-// match describes the table, and checks it against what the producer publishes.
-func (s *Sink) match(ctx context.Context, db sqldb.DB) (*target, error) {
-	t, err := describeTable(ctx, db, s.config.Table)
-	if err != nil {
-		return nil, err
-	}
+// match checks a table against what the producer publishes, and returns it if it fits.
+func (s *Sink) match(ctx context.Context, db sqldb.DB, t *target) (*target, error) {
 	described, feed, err := s.producer.describe(ctx)
 	if err != nil {
 		return nil, err

@@ -108,7 +108,7 @@ const (
 )
 
 func (v *verifier) open(ctx context.Context, s *Sink, cfg consumer.Config) error {
-	db, store, _, err := s.open(ctx)
+	db, store, t, err := s.open(ctx)
 	if err = cmp.Or(err, s.configure(&cfg)); err != nil {
 		return err
 	}
@@ -116,7 +116,7 @@ func (v *verifier) open(ctx context.Context, s *Sink, cfg consumer.Config) error
 	if err != nil {
 		return err
 	}
-	if v.target, err = s.match(ctx, db); err != nil {
+	if v.target, err = s.match(ctx, db, t); err != nil {
 		return err
 	}
 	if err := store.CheckPurpose(ctx, cfg, v.claimed()); err != nil {
