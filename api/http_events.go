@@ -112,16 +112,20 @@ var (
 func readPage(ctx context.Context, a access, sub feed.Subscription, limit int) (pageJSON, error) {
 	page, size, began := pageJSON{Events: []eventJSON{}}, 0, time.Now()
 	sub.UntilHead, sub.Heartbeat = true, pageSearch
+	until := sub.Until
 	for {
 		sub.MaxBatchEvents = limit - len(page.Events)
 		err := a.subscribe(ctx, sub, func(b feed.Batch) error {
 			if len(page.Events)+len(b.Events) > limit {
 				return errBatchTooLong
 			}
+			if len(b.Skips) > 0 {
+				until = b.Skips.Settle(sub.Until)
+			}
 			searched := page.Next != "" && time.Since(began) >= pageSearch
 			page.Events = append(page.Events, batchJSON(b)...)
 			page.Next, page.Position, page.Head = b.Cursor, b.Position, b.Head
-			page.More = !b.CaughtUp && (sub.Until == 0 || b.Position < sub.Until)
+			page.More = !b.CaughtUp && (sub.Until == 0 || b.Position < until)
 			for i := range b.Events {
 				size += b.Events[i].Size()
 			}

@@ -154,8 +154,8 @@ func (s sseStream) message() sseFrame {
 func (s sseStream) event() (e httpEvent) {
 	s.t.Helper()
 	frame := s.message()
-	if err := json.Unmarshal([]byte(frame["data"]), &e); err != nil || len(frame) != 2 || !strings.HasPrefix(frame["data"], `{"id":`+frame["id"]+",") {
-		s.t.Fatalf("not an event with its id: %q", frame)
+	if err := json.Unmarshal([]byte(frame["data"]), &e); err != nil || len(frame) != 2 || frame["id"] == "" {
+		s.t.Fatalf("not an event with a cursor: %q", frame)
 	}
 	return e
 }

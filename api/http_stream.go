@@ -23,11 +23,13 @@ const (
 // stallLimit is a variable for the tests' sake.
 var stallLimit = 30 * time.Second
 
-// streamEvents sends Server-Sent Events. Whatever a user wrote goes in data, as one line of JSON.
+// streamEvents sends Server-Sent Events. Whatever a user wrote goes in data, as one line of JSON. Each
+// id is a cursor, which is what an EventSource resumes from.
 func streamEvents(w http.ResponseWriter, r *http.Request, a access, sub feed.Subscription) error {
 	var (
 		started, broken bool
 		position        int64
+		cursor          string
 	)
 	if r.Method == http.MethodHead {
 		return streamHeaders(w, r, a, sub)
@@ -38,14 +40,15 @@ func streamEvents(w http.ResponseWriter, r *http.Request, a access, sub feed.Sub
 			setStreamHeaders(w, b)
 			if sub.Start.Now {
 				// If it is cut off before its first event, the client resumes here and not at a later head.
-				fmt.Fprintf(&frames, "id: %d\n\n", b.Position)
+				fmt.Fprintf(&frames, "id: %s\n\n", b.Cursor)
 			}
 		}
 		if err := appendFrames(&frames, b); err != nil {
 			return err
 		}
 		err := send(w, frames.Bytes())
-		started, broken, position = true, err != nil, b.Position
+		started, broken = true, err != nil
+		position, cursor = b.Position, b.Cursor
 		return err
 	})
 	switch {
@@ -53,7 +56,7 @@ func streamEvents(w http.ResponseWriter, r *http.Request, a access, sub feed.Sub
 		return err
 	case broken || r.Context().Err() != nil:
 	case err == nil:
-		_ = send(w, fmt.Appendf(nil, "event: end\nid: %d\ndata: {\"position\":%[1]d}\n\n", position))
+		_ = send(w, fmt.Appendf(nil, "event: end\nid: %s\ndata: {\"position\":%d}\n\n", cursor, position))
 	default:
 		_ = send(w, a.problem(r, err).Frame())
 	}
@@ -88,7 +91,7 @@ func appendFrames(frames *bytes.Buffer, b feed.Batch) error {
 	events, encoder := batchJSON(b), json.NewEncoder(frames)
 	events[len(events)-1].Cursor = b.Cursor
 	for i := range events {
-		fmt.Fprintf(frames, "id: %d\ndata: ", events[i].ID)
+		fmt.Fprintf(frames, "id: %s\ndata: ", b.CursorAfter(i))
 		if err := encoder.Encode(&events[i]); err != nil {
 			return err
 		}

@@ -19,7 +19,8 @@ func TestStreamReplaysFollowsAndResumes(t *testing.T) {
 	s := c.stream("after=1")
 	second, third := s.event(), s.event()
 	feedkit.Must(t, f.Append(db, feedkit.Events("order", 1)...))
-	if live := s.event(); second.ID != 2 || third.ID != 3 || live.ID != 4 {
+	live := s.event()
+	if second.ID != 2 || third.ID != 3 || live.ID != 4 {
 		t.Errorf("got %d, %d and %d", second.ID, third.ID, live.ID)
 	}
 	for last, want := range map[string]int64{"2": 3, "0": 1, third.Cursor: 4} {
@@ -35,7 +36,7 @@ func TestStreamReplaysFollowsAndResumes(t *testing.T) {
 		}
 	}
 
-	if first := c.stream("after=head").frame(); first["id"] != "4" || first["data"] != "" {
+	if first := c.stream("after=head").frame(); first["id"] != live.Cursor || first["data"] != "" {
 		t.Errorf("a stream from the head began with %q, not with where to resume", first)
 	}
 	s = c.stream("after=3&until=head")

@@ -26,7 +26,7 @@ paths:
         - { name: payloads, in: query, description: "Include payload, content type and metadata.", schema: { type: boolean, default: true } }
         - { name: limit, in: query, description: The most events in a page. Not for streams., schema: { type: integer, minimum: 1, maximum: 4096, default: 100 } }
         - { name: heartbeat_ms, in: query, description: The longest silence in a stream., schema: { type: integer, minimum: 50, maximum: 60000, default: 5000 } }
-        - { name: Last-Event-ID, in: header, description: "An id or a cursor. In a stream it wins over `after` and `cursor`.", schema: { type: string } }
+        - { name: Last-Event-ID, in: header, description: "A cursor, as in the `id:` of a stream, or an id. In a stream it wins over `after` and `cursor`.", schema: { type: string } }
       responses:
         "200":
           description: A page or, if the Accept header names it, a stream.
@@ -344,13 +344,15 @@ components:
         replay: { $ref: "#/components/schemas/Replay" }
     Replay:
       type: object
-      required: [state, began, after, until, position]
+      required: [state, began, after, until, position, done, total]
       properties:
         state: { type: string, enum: [running, finished, cancelled, failed] }
         began: { type: string, format: date-time }
         after: { type: integer, format: int64 }
         until: { type: integer, format: int64 }
         position: { type: integer, format: int64 }
+        done: { type: integer, format: int64, description: "The ids that it has passed, without skipped ones." }
+        total: { type: integer, format: int64, description: "The ids in its range, without skipped ones; 0 if unknown." }
         error: { type: string }
     LetterCount:
       type: object

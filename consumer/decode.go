@@ -11,6 +11,8 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/outfeed/outfeed/internal/ids"
 )
 
 // codec decodes a SubscribeResponse straight into Events. The generated decoder allocates seven times
@@ -79,12 +81,27 @@ func decode(data []byte, r *response) error {
 			r.head = int64(number)
 		case 5<<3 | varint:
 			r.caughtUp = number != 0
+		case 6<<3 | sized:
+			r.skips = append(r.skips, d.skip(value))
 		}
 	}
 	if d.malformed {
 		return errMalformed
 	}
 	return nil
+}
+
+func (d *decoder) skip(data []byte) (s ids.Skip) {
+	for len(data) > 0 {
+		tag, number, _, rest := d.field(data)
+		switch data = rest; tag {
+		case 1<<3 | varint:
+			s.After = int64(number)
+		case 2<<3 | varint:
+			s.Next = int64(number)
+		}
+	}
+	return s
 }
 
 func (d *decoder) event(data []byte, e, previous *Event) {

@@ -5,6 +5,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/ids"
 )
 
 // A producer's cursor covers a whole response, so a checkpoint inside one holds two: the cursor before
@@ -47,5 +48,6 @@ type response struct {
 	span
 	events []Event
 	head   int64
+	skips  ids.Skips // in the first of a subscription
 	bytes  int
 }

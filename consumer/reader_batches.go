@@ -51,6 +51,9 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 			}
 		}
 		watchdog.Stop()
+		if first {
+			r.skips.Store(new(resp.skips))
+		}
 		r.connected(resp.head)
 		if !r.follow && r.firstHead == 0 {
 			if resp.head == 0 {

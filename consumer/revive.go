@@ -61,8 +61,9 @@ func (s *session) currentState(ctx context.Context, e Event) (State, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 2*s.cfg.patience(), errors.New("the producer did not answer"))
 	defer cancel()
 	state, err := s.stateIn(ctx, e, Range{After: e.ID - 1, Until: e.ID})
-	if err == nil && state.Status == 0 || errors.Is(err, ErrExpired) {
-		// Compaction has left a newer event in its place, or it lies below a floor, where no read may begin but at 0.
+	if err == nil && state.Status == 0 || errors.Is(err, ErrExpired) || errors.Is(err, ErrRewound) {
+		// Compaction has left a newer event in its place, a restore has lost it, or it lies below a floor, where
+		// no read may begin but at 0.
 		state, err = s.stateIn(ctx, e, Range{})
 	}
 	switch {

@@ -100,6 +100,7 @@ func (s *session) checkpoint() Checkpoint {
 // apply is one call of the sink. It fills in b.From.
 func (s *session) apply(ctx context.Context, b Batch) error {
 	b.Consumer, b.Replay, b.purpose = s.cfg.Name, s.replayID, s.purpose
+	b.skips = s.skips.Load()
 	call := func() error { return s.telemetry.apply(ctx, s.sink, b) }
 	to := b.To
 	if to.Valid || s.traits.Partitions == 0 {

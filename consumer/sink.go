@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/outfeed/outfeed/internal/ids"
 )
 
 // Sink is where events go and where a consumer's checkpoint is kept. The loop does the retrying: a
@@ -52,8 +54,8 @@ type Traits struct {
 	// when they stop, and once more after Run is cancelled.
 	Partitions int
 
-	// BareID says that the sink stores only [Checkpoint.ID]. Its checkpoints have no cursor, so a restore
-	// of the producer is detected only if it happens while Run is running.
+	// BareID says that the sink stores only [Checkpoint.ID]. Its checkpoints have no cursor, so they show
+	// a restore that lost events up to them, but not one that lost only newer state, nor another feed.
 	BareID bool
 
 	// Resync is for a sink, without partitions, that can rebuild itself. On [ErrRewound] or [ErrExpired],
@@ -103,7 +105,11 @@ type Batch struct {
 	tracer       trace.Tracer
 	// purpose must still be the checkpoint's for it to move, unless it is zero.
 	purpose purpose
+	skips   *ids.Skips
 }
+
+// Count is [Status.Count] for a sink. Count(0, e.ID) numbers events as if no id had been skipped.
+func (b Batch) Count(after, until int64) int64 { return countIDs(b.skips, after, until) }
 
 // Each calls handle for each event in turn, and stops at the first error or panic, which it blames on
 // that event. Once ctx is cancelled it returns an error, whatever handle returned.

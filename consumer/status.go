@@ -3,7 +3,10 @@ package consumer
 import (
 	"cmp"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/outfeed/outfeed/internal/ids"
 )
 
 // Status is what a running consumer is doing. An idle one is Connected with no Err, a disconnected one
@@ -25,6 +28,19 @@ type Status struct {
 	Since    time.Time
 	// Warning names the entity types in the filter that the producer does not know, as after a misspelling.
 	Warning string
+
+	skips *ids.Skips // a pointer, so that statuses can be compared
+}
+
+// Count returns how many ids lie above after and up to until, without those that the producer has
+// skipped. Use it in place of a subtraction. The published EventService does not tell its skips.
+func (s Status) Count(after, until int64) int64 { return countIDs(s.skips, after, until) }
+
+func countIDs(skips *ids.Skips, after, until int64) int64 {
+	if skips == nil {
+		return max(0, until-after)
+	}
+	return max(0, skips.Count(after, until))
 }
 
 // reporter keeps the status for the goroutines of one loop.
@@ -33,6 +49,7 @@ type reporter struct {
 	mu      sync.Mutex
 	status  Status
 	blocked map[*retrier]failure
+	skips   atomic.Pointer[ids.Skips] // as the last subscription was told
 	// loaded says that status has the checkpoint. unannounced is a failure that the producer has not been
 	// told of, which may be over by the next report.
 	loaded      bool
@@ -49,6 +66,7 @@ func (r *reporter) update(change func(*Status)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	change(&r.status)
+	r.status.skips = r.skips.Load()
 	if r.cfg.Observe != nil {
 		r.cfg.Observe(r.status)
 	}

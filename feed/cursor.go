@@ -67,6 +67,13 @@ func parseCursor(text string) (cursor, error) {
 	return c, nil
 }
 
+// at returns the cursor at a position, which it then vouches for.
+func (c cursor) at(position int64, v *view) cursor {
+	c.position, c.vouched = position, max(c.vouched, position)
+	c.epoch = v.epochOf(c.vouched)
+	return c
+}
+
 // epochOf returns the token of the epoch that handed out id. Naming that one, rather than the current
 // one, keeps a cursor valid in every backup that holds what the reader has seen.
 func (v *view) epochOf(id int64) int64 {

@@ -121,12 +121,14 @@ func (r *reader) resolve(ctx context.Context, events []Event) ([]state.State, er
 
 // send completes the batch with the reader's position, and calls the handler.
 func (r *reader) send(b Batch) error {
-	r.at.vouched = max(r.at.vouched, r.at.position)
 	c := r.at
-	c.epoch, c.stamp = r.first.epochOf(c.vouched), r.tip.Stamp
+	c.stamp = r.tip.Stamp
 	if !r.origins.other.oldest {
 		c.began = 0
 	}
+	b.base, b.view = c, r.first
+	c = c.at(c.position, r.first)
+	r.at.vouched = c.vouched
 	b.Cursor, b.Position, b.CaughtUp = c.String(), c.position, c.position >= b.Head && r.owed == 0
 	err := r.handle(b)
 	r.sent, r.caughtUp = time.Now(), b.CaughtUp

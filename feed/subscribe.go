@@ -107,7 +107,7 @@ func (r *reader) start(ctx context.Context) error {
 		r.owed = 0 // the read began before this pass
 	}
 	if r.sub.UntilHead && r.owed == 0 {
-		r.until = min(r.until, endingHead(r.sub, resumed, v.tip))
+		r.until = min(r.until, v.skips.Settle(endingHead(r.sub, resumed, v.tip)))
 	}
 	// Dropped events look older than any time, so the floors are checked after this search and before its jump.
 	var skipTo int64

@@ -84,6 +84,18 @@ type Batch struct {
 	// Skips is set in the first batch, to the ranges of ids that are left out. They hold for the whole
 	// subscription. Do not change them.
 	Skips Skips
+
+	// What CursorAfter needs: the cursor before it vouches for Position, and the epochs.
+	base cursor
+	view *view
+}
+
+// CursorAfter returns a cursor that resumes after Events[i]. For the last event it is Cursor.
+func (b Batch) CursorAfter(i int) string {
+	if i == len(b.Events)-1 {
+		return b.Cursor
+	}
+	return b.base.at(b.Events[i].ID, b.view).String()
 }
 
 func (s Subscription) withDefaults() (Subscription, error) {

@@ -52,6 +52,9 @@ func (c *connectors) runReplay(ctx context.Context, k *configuredSink, bounds co
 		c.jobsMu.Lock()
 		defer c.jobsMu.Unlock()
 		job.progress.Position, job.progress.Error = max(job.progress.Position, s.Checkpoint), ""
+		if p := &job.progress; s.Connected {
+			p.Done, p.Total = s.Count(p.After, p.Position), s.Count(p.After, p.Until)
+		}
 		if err := errors.Join(s.Err, s.ConnErr); err != nil {
 			job.progress.Error = roster.Clip(err.Error())
 		}

@@ -9,9 +9,10 @@ func newEpochCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "new-epoch",
 		Short: "Declare that the database may have lost history unnoticed",
-		Long: `Begins an epoch, so that cursors beyond the present head are refused even once
-their ids are reused. Run it after reverting a virtual machine with its memory,
-before anything writes. Restores, restarts and failovers are noticed without it.`,
+		Long: `Begins an epoch. Ids skip ahead, and cursors and ids beyond the present head are
+refused. Run it after reverting a virtual machine with its memory, or restoring
+the whole folder of a SQLite file, before anything writes. Other restores,
+restarts and failovers are noticed without it.`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			at, err := database.attach(cmd.Context(), a.log)

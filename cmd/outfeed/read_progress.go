@@ -31,9 +31,9 @@ func (r *replayBar) observe(s consumer.Status) {
 		if r.bounds.Until == 0 || r.bounds.Until > s.Head {
 			r.bounds.Until = s.Head
 		}
-		r.bar = newProgressBar(r.out, "replaying", r.bounds.Until-r.bounds.After)
+		r.bar = newProgressBar(r.out, "replaying", s.Count(r.bounds.After, r.bounds.Until))
 	}
-	_ = r.bar.Set64(max(0, s.Checkpoint-r.bounds.After))
+	_ = r.bar.Set64(s.Count(r.bounds.After, s.Checkpoint))
 }
 
 func (r *replayBar) clear() {

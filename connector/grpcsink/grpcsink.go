@@ -71,7 +71,7 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 		s.checkpoint.sending(b.Events[n-1].ID)
 	}
 	for events := b.Events; len(events) > 0; {
-		request, err := pack(events)
+		request, err := pack(b, events)
 		if err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (s *Sink) project(ctx context.Context, request *pb.ProjectRequest) error {
 
 // pack returns a request with as many of the first events as fit. It fails only for the very first,
 // because those before a blamed event count as delivered.
-func pack(events []consumer.Event) (*pb.ProjectRequest, error) {
+func pack(b consumer.Batch, events []consumer.Event) (*pb.ProjectRequest, error) {
 	request := &pb.ProjectRequest{Events: make([]*pb.ProjectedEvent, 0, len(events))}
 	size := 0
 	for i, e := range events {
@@ -114,8 +114,8 @@ func pack(events []consumer.Event) (*pb.ProjectRequest, error) {
 			EventType: e.Type, EventId: mapped.ID, Stream: mapped.Stream, EventNumber: -1, Position: e.ID,
 			EventPayload: mapped.Payload, Metadata: mapped.Metadata,
 		}
-		if e.ID <= math.MaxInt32 {
-			projected.EventNumber = int32(e.ID)
+		if number := b.Count(0, e.ID); number <= math.MaxInt32 {
+			projected.EventNumber = int32(number)
 		}
 		if size += proto.Size(projected); i > 0 && size > maxRequestBytes {
 			break

@@ -110,7 +110,7 @@ func (p producer) stateAt(ctx context.Context, e consumer.Event, tenants []strin
 	return state, err
 }
 
-// replaced says that e's id is known to be another entity's now, as it can be after a restore.
+// replaced says that e is known to be lost, or its id another entity's, as after a restore.
 func (p producer) replaced(ctx context.Context, e consumer.Event) bool {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -121,7 +121,7 @@ func (p producer) replaced(ctx context.Context, e consumer.Event) bool {
 	for resp := new(pb.SubscribeResponse); err == nil && len(resp.GetEvents()) == 0; {
 		resp, err = stream.Recv()
 	}
-	return errors.Is(err, io.EOF)
+	return errors.Is(err, io.EOF) || errors.Is(fault.FromStatus(err), fault.ErrRewound)
 }
 
 func stateOf(s *pb.State) consumer.State {

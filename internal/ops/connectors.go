@@ -101,7 +101,10 @@ type Replay struct {
 	After    int64     `json:"after"`
 	Until    int64     `json:"until"`
 	Position int64     `json:"position"`
-	Error    string    `json:"error,omitempty"`
+	// Done and Total count the ids up to Position and Until, without skipped ones. Total is 0 if unknown.
+	Done  int64  `json:"done"`
+	Total int64  `json:"total"`
+	Error string `json:"error,omitempty"`
 }
 
 // LetterCount is the number of one consumer's dead letters.

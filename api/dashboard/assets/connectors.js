@@ -29,7 +29,7 @@ const cancel = (sink) => () =>
 
 const replayProgress = (r) => r && [
   h("small", null, `Replay of ${r.after + 1} to ${r.until || "the head"}: ${r.state}`),
-  r.state === "running" && h("progress", { "aria-label": "Replay", max: r.until - r.after, value: r.until ? r.position - r.after : null }),
+  r.state === "running" && h("progress", { "aria-label": "Replay", max: r.total, value: r.total ? r.done : null }),
   r.error && message(r.error),
 ];
 

@@ -8,7 +8,7 @@ const kept = 100;
 export function live(main, query, signal, status) {
   const view = h("div");
   const events = [];
-  let frozen, failure, after = "head", state = "connecting", seen = 0, changed = true;
+  let frozen, failure, cursor, state = "connecting", seen = 0, changed = true;
 
   const toggle = () => ((frozen = frozen ? null : events.slice(-kept)), draw());
   function draw() {
@@ -21,18 +21,18 @@ export function live(main, query, signal, status) {
 
   repeat(1000, signal, async () => {
     try {
-      const response = await request("events", { ...query, after, payloads: false }, { signal, headers: { Accept: "text/event-stream" } });
+      const response = await request("events", { ...query, ...(cursor ? { cursor } : { after: "head" }), payloads: false }, { signal, headers: { Accept: "text/event-stream" } });
       for await (const frame of stream(response)) {
         if (frame.event === "problem") throw Object.assign(new Error(JSON.parse(frame.data).detail), { status: JSON.parse(frame.data).status });
         if (state !== "live") [state, failure, changed] = ["live", null, true];
-        after = frame.id ?? after;
+        cursor = frame.id ?? cursor;
         if (frame.event || !frame.data) continue;
         if (events.push(JSON.parse(frame.data)) > 2 * kept) events.splice(0, kept);
         [seen, changed] = [seen + 1, true];
       }
     } catch (error) {
       failure = error.status ? error : null;
-      if (error.status === 409 || error.status === 410) after = "head"; // a restore, or retention
+      if (error.status === 409 || error.status === 410) cursor = null; // a restore, or retention
     }
     [state, changed] = ["reconnecting", true];
   });

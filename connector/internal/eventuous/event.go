@@ -35,8 +35,9 @@ func Map(e consumer.Event) (Event, error) {
 }
 
 // ID returns the eventId of e: a version 8 UUID, as receivers written for Eventuous may parse it. Its
-// first 48 bits are the event's id. The rest tells apart the events that share an id, in another feed
-// or after a restore, and leaves out the type, which a rename changes. Receivers store it: never change it.
+// first 48 bits are the lowest of the event's id. The rest is a hash that covers the whole id, tells
+// apart the events of different feeds, and leaves out the type, which a rename changes.
+// Receivers store it: never change it.
 func ID(e consumer.Event) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%d\x00%d\x00%s\x00%s\x00%s", e.ID, e.Time.UnixMicro(), e.EntityType, e.EntityID, e.TenantID))
 	var id [16]byte

@@ -24,6 +24,15 @@ func TestAnEventKeepsItsIDAndNoOtherHasIt(t *testing.T) {
 	}
 }
 
+func TestIDsBeyond48BitsStayDistinct(t *testing.T) {
+	e := consumer.Event{ID: 42, Time: time.UnixMicro(1e15), EntityType: "room", EntityID: "1"}
+	later := e
+	later.ID += 1 << 48
+	if id, other := eventuous.ID(e), eventuous.ID(later); id == other || id[:15] != other[:15] {
+		t.Errorf("got %s and %s", id, other)
+	}
+}
+
 func TestAStateThatIsTooLargeIsNotSentAsEmpty(t *testing.T) {
 	_, err := eventuous.Map(consumer.Event{ID: 7, State: consumer.State{Status: consumer.StateTooLarge}})
 	if blamed, ok := errors.AsType[*consumer.EventError](err); !ok || blamed.Event.ID != 7 {

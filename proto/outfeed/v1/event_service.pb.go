@@ -83,7 +83,7 @@ type EventTypeSubscribeRequest struct {
 	// An entity type, or `*` for all types that have no entry of their own.
 	TypeName string `protobuf:"bytes,1,opt,name=typeName,proto3" json:"typeName,omitempty"`
 	// The last id received. Above 0, the type resumes after it, whatever
-	// includePastEvents says.
+	// includePastEvents says. One that a restore has lost is refused.
 	StartingId    int64 `protobuf:"varint,2,opt,name=startingId,proto3" json:"startingId,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -135,7 +135,8 @@ func (x *EventTypeSubscribeRequest) GetStartingId() int64 {
 
 type EventResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The event's position in the feed. Ids rise within a stream.
+	// The event's position in the feed. Ids rise within a stream. They can
+	// skip far ahead, and stay below 2^53.
 	Id int64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// What happened, such as `created`, `updated` or `deleted`.
 	EventType  string                 `protobuf:"bytes,2,opt,name=eventType,proto3" json:"eventType,omitempty"`
