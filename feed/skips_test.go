@@ -166,6 +166,31 @@ func TestCleanRestartSkips(t *testing.T) {
 	}
 }
 
+// The machine's clock goes back with it, so only the replica knows how far the ids had come.
+func TestRevertedMachineSkipsPastTheKnownHead(t *testing.T) {
+	db := dbtest.Open(t, dbtest.PostgresURL(t))
+	f := feedkit.Open(t, db, feed.Config{})
+	must(t, f.Append(db, feedkit.Events("order", 60)...))
+	replay(t, f, feed.Subscription{})
+	dbtest.Exec(t, db, "delete from outfeed.events where id > 10", "update outfeed.epochs set time = now() + interval '1 day'")
+	must(t, f.Append(db, feedkit.Events("order", 60)...))
+	expectRewound(t, f, afterID(60), 10)
+	expectAfter(t, f, 10, 60)
+}
+
+func TestWildClockLeavesIDsWithinAJSONNumber(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
+		f := feedkit.Open(t, db, feed.Config{})
+		replay(t, f, feed.Subscription{})
+		table := map[string]string{"postgres": "outfeed.epochs", "sqlite": "outfeed_epochs"}[db.Name()]
+		dbtest.Exec(t, db, "update "+table+" set time = '1000-01-01 00:00:00'")
+		must(t, f.NewEpoch(t.Context()))
+		if skip := feedkit.LastSkip(t, f); skip.Next > 1<<52 {
+			t.Errorf("ids go on at %d", skip.Next)
+		}
+	})
+}
+
 func TestNoPositionLiesInASkip(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
 		f := feedkit.Open(t, db, feed.Config{})
@@ -208,7 +233,7 @@ func TestNoPositionLiesInASkip(t *testing.T) {
 		expect(afterID(skip.Next-1), 3, skip.Next, skip.Next+1)
 		expect(feed.Subscription{Until: skip.Next - 1}, 0, 1, 2, 3)
 		expect(feed.Subscription{Since: next[0].Time}, 3, skip.Next, skip.Next+1)
-		expect(feed.Subscription{TypeStarts: map[string]feed.Start{"order": {After: skip.Next - 1}}}, 0, 3, skip.Next, skip.Next+1)
+		expect(feed.Subscription{TypeStarts: map[string]feed.Start{"order": {After: skip.Next - 1}}}, 0, skip.Next, skip.Next+1)
 	})
 }
 
@@ -229,7 +254,7 @@ func TestBackfillNumbersFromTheEpochsFirstID(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
 		dbtest.Exec(t, db, "create table users (id integer primary key)", "insert into users values (1), (2)")
 		f := feedkit.Open(t, db, feed.Config{})
-		must(t, f.Track(t.Context(), "users", feed.Table{Type: "user", NoBackfill: true}))
+		must(t, f.Track(t.Context(), "users", feed.Table{Type: "user", Columns: []string{"id"}, NoBackfill: true}))
 		backfill := func(want int64) {
 			t.Helper()
 			skip := feedkit.SkipYear(t, f, db)

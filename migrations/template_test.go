@@ -12,6 +12,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/feed/feedtest"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/dburl"
 	"github.com/outfeed/outfeed/internal/feedkit"
@@ -94,12 +95,21 @@ func TestSchemaWithoutRowsServesAsANewFeed(t *testing.T) {
 	dbtest.EachURL(t, func(t *testing.T, url string) {
 		db := dbtest.Open(t, url)
 		expectCurrent(t, db)
-		_, cursor := serveOne(t, db)
+		f, cursor := serveOne(t, db)
+		users := feed.Table{Type: "user", Columns: []string{"id"}}
+		dbtest.Exec(t, db, "create table users (id integer primary key)")
+		feedkit.Must(t, f.Track(t.Context(), "users", users))
 
 		bare := copyOf(t, url, false)
-		f, _ := serveOne(t, bare)
+		f, _ = serveOne(t, bare)
 		expectForeign(t, f, cursor)
 		expectCurrent(t, bare)
+
+		// The dump has brought the triggers, but not the row that describes them.
+		feedkit.Must(t, f.Track(t.Context(), "users", users))
+		published := feedtest.Record(t, f)
+		dbtest.Exec(t, bare, "insert into users values (7)")
+		published.Expect("user 7 created")
 	})
 }
 

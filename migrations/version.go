@@ -21,8 +21,8 @@ var formatOne = map[Set]struct {
 	table   string
 	version int
 }{
-	Feed:     {"reports", 3},
-	Consumer: {"mirror_unseen", 3},
+	Feed:     {"feed", 3},
+	Consumer: {"checkpoints", 3},
 	Sources:  {"source_offsets", 1},
 }
 
