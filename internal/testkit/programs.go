@@ -74,7 +74,11 @@ var buildOnce = sync.OnceValues(func() (string, error) {
 // its own, and inherits no OUTFEED_* variable.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.Command(Binary(t), args...)
+	return command(t, Binary(t), args)
+}
+
+func command(t testing.TB, binary string, args []string) *exec.Cmd {
+	cmd := exec.Command(binary, args...)
 	cmd.Dir = t.TempDir()
 	for _, variable := range os.Environ() {
 		if !strings.HasPrefix(variable, "OUTFEED_") {
