@@ -67,6 +67,8 @@ type Tx interface {
 
 // Load returns a consumer's checkpoint, or the zero value if it has none.
 func (s *Store) Load(ctx context.Context, name string) (Checkpoint, error) {
+	// Each attempt begins here, and none can commit while the pool leads to a standby.
+	s.db.LeaveStandby(ctx)
 	c := Checkpoint{Valid: true}
 	err := sqldb.WhileBusy(ctx, func() error {
 		const query = `select event_id, cursor from outfeed.checkpoints where consumer = $1`

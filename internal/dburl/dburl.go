@@ -20,6 +20,8 @@ import (
 	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
 // PoolSize is the most connections that an opened database holds.
@@ -90,7 +92,7 @@ func hasCredentials(target string) bool {
 func Open(target string) (*gorm.DB, error) { return openPool(target, nil) }
 
 // OpenPrimary is [Open] for a pool that is written to for long. It makes no connection to a standby.
-func OpenPrimary(target string) (*gorm.DB, error) { return openPool(target, refuseStandby) }
+func OpenPrimary(target string) (*gorm.DB, error) { return openPool(target, sqldb.RefuseStandby) }
 
 func openPool(target string, validate pgconn.ValidateConnectFunc) (*gorm.DB, error) {
 	if err := Check(target); err != nil {

@@ -68,9 +68,46 @@ func (d DB) Weed(ctx context.Context) error {
 	return cmp.Or(errs...)
 }
 
+// LeaveStandby weeds the pool if the connection that it lends next leads to a standby. On a primary it
+// sends nothing. Whatever fails here shows in the caller's next query.
+func (d DB) LeaveStandby(ctx context.Context) {
+	if !d.Postgres {
+		return
+	}
+	conn, err := d.Pool.Conn(ctx)
+	if err != nil {
+		return
+	}
+	var standby bool
+	_ = conn.Raw(func(driverConn any) error {
+		c, ok := driverConn.(interface{ Conn() *pgx.Conn })
+		standby = ok && errors.Is(RefuseStandby(ctx, c.Conn().PgConn()), ErrStandby)
+		return nil
+	})
+	_ = conn.Close()
+	if standby {
+		_ = d.Weed(ctx)
+	}
+}
+
+// RefuseStandby returns ErrStandby for a connection to one. A primary is asked nothing. The query is for
+// PgBouncer, which repeats what its first server said of itself.
+func RefuseStandby(ctx context.Context, conn *pgconn.PgConn) error {
+	if conn.ParameterStatus("in_hot_standby") != "on" {
+		return nil
+	}
+	results, err := conn.Exec(ctx, inRecovery).ReadAll()
+	if err == nil && string(results[0].Rows[0][0]) == "t" {
+		return ErrStandby
+	}
+	return err
+}
+
+const inRecovery = `select pg_catalog.pg_is_in_recovery()`
+
 func checkPrimary(ctx context.Context, conn *sql.Conn) error {
 	var standby bool
-	err := conn.QueryRowContext(ctx, `select pg_catalog.pg_is_in_recovery()`).Scan(&standby)
+	err := conn.QueryRowContext(ctx, inRecovery).Scan(&standby)
 	if standby {
 		return ErrStandby
 	}
