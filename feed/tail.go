@@ -114,8 +114,14 @@ func (t *tail) step(ctx context.Context) error {
 	}
 	var tip store.Tip
 	var peeked []Event
-	wanted := t.subscribers.Load() > 0
+	wanted, afterOutage := t.subscribers.Load() > 0, t.failure != ""
 	pass := func(ctx context.Context) (err error) {
+		// A backlog and a new server are both likeliest at the start and after an outage.
+		if last.Epoch == 0 || afterOutage {
+			if err := t.store.EnsureEpoch(ctx, last); err != nil {
+				return err
+			}
+		}
 		if wanted {
 			tip, peeked, err = t.store.PassAndPeek(ctx, last)
 		} else {

@@ -93,6 +93,11 @@ func TestLongPassIsRunOnce(t *testing.T) {
 
 func TestHistoryAnswersDuringALongPass(t *testing.T) {
 	t.Parallel()
+	t.Run("on the same server", func(t *testing.T) { historyAnswersDuringALongPass(t, false) })
+	t.Run("after a crash", func(t *testing.T) { historyAnswersDuringALongPass(t, true) })
+}
+
+func historyAnswersDuringALongPass(t *testing.T, crashed bool) {
 	url := dbtest.PostgresURL(t)
 	db := dbtest.Open(t, url)
 	earlier := feedkit.Open(t, db, feed.Config{})
@@ -100,6 +105,9 @@ func TestHistoryAnswersDuringALongPass(t *testing.T) {
 	_, cursor := replay(t, earlier, feed.Subscription{Until: 1})
 	attempts, finish := slowPasses(t, url)
 	must(t, earlier.Append(db, paid("3")))
+	if crashed {
+		dbtest.Exec(t, db, "delete from outfeed.server") // as recovery does to an unlogged table
+	}
 
 	f := feedkit.Start(t, db) // its first pass is the long one
 	testkit.Eventually(t, "the pass to begin", func() bool { return attempts() > 0 })
@@ -119,7 +127,9 @@ func TestHistoryAnswersDuringALongPass(t *testing.T) {
 	finish()
 	rest, err := w.drain()
 	must(t, err)
-	expectIDs(t, rest, 3)
+	if len(rest) != 1 || rest[0].EntityID != "3" {
+		t.Errorf("the replay ended with %+v", rest)
+	}
 	if !w.last.CaughtUp || attempts() != 1 {
 		t.Errorf("caught up: %t, after %d attempts", w.last.CaughtUp, attempts())
 	}

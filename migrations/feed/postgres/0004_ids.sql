@@ -15,6 +15,8 @@ end $$;
 -- The delete is what makes this correct. The snapshot of the caller's last pass only narrows the
 -- search to transactions that have ended since, so that dead rows are not read again. Transaction ids
 -- mean nothing across epochs: with another epoch, or no snapshot, all of pending is searched.
+--
+-- A null force_epoch asks only for the epoch that is due, if any. Nothing is numbered, and no snapshot returned.
 create or replace function outfeed.pass(
   known_epoch bigint, known_head bigint, known_snapshot pg_snapshot, force_epoch boolean,
   out feed bigint, out epoch bigint, out head bigint, out stamp bigint,
@@ -71,6 +73,11 @@ begin
     select coalesce(max(n), 0) + 1, epoch, head + 1, greatest(next_id - head - 1, 0), began from outfeed.epochs;
     delete from outfeed.server;
     insert into outfeed.server values (epoch, pg_postmaster_start_time(), pg_relation_filepath('outfeed.events'));
+  end if;
+
+  if force_epoch is null then
+    snapshot := null;
+    return;
   end if;
 
   sweep := known_snapshot is null or epoch is distinct from known_epoch;
