@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -35,7 +36,7 @@ type Table struct {
 	// Tenant is the column that holds a row's tenant, if any.
 	Tenant string
 	// SoftDelete is the column that marks a row as deleted by being other than NULL, false and 0.
-	// Default: the model's gorm.DeletedAt, if it has one.
+	// Default: the model's gorm.DeletedAt, if it has one. With the tag zeroValue, any other value marks the row.
 	SoftDelete string
 	// History keeps the state as it was in the payload of each event but "deleted".
 	History bool
@@ -70,6 +71,14 @@ func (f *Feed) Track(ctx context.Context, model any, t Table) error {
 			"type", t.Type, "found", done.Repaired, "backfill_started", done.Backfill)
 	} else if done.Changed {
 		f.log.InfoContext(ctx, "tracking a table", "type", t.Type, "table", def.Name, "backfill_started", done.Backfill)
+	}
+	statements, err := f.store.OwnerStatements(ctx, t.Type)
+	if err != nil {
+		return fmt.Errorf("tracking type %q: %w", t.Type, err)
+	}
+	if len(statements) > 0 {
+		f.log.WarnContext(ctx, "writes under session_replication_role = replica are not captured until the table's owner runs these statements",
+			"type", t.Type, "statements", strings.Join(statements, "; "))
 	}
 	return nil
 }
@@ -133,11 +142,22 @@ func (f *Feed) definition(model any, t Table) (table.Definition, error) {
 		if field.GORMDataType == schema.Bool {
 			def.Booleans = append(def.Booleans, field.DBName)
 		}
-		if def.SoftDelete == "" && field.IndirectFieldType == reflect.TypeFor[gorm.DeletedAt]() {
+		if field.IndirectFieldType == reflect.TypeFor[gorm.DeletedAt]() && (def.SoftDelete == "" || def.SoftDelete == field.DBName) {
 			def.SoftDelete = field.DBName
+			def.Unset = zeroValue(field)
 		}
 	}
 	return def, nil
+}
+
+// zeroValue returns what GORM expects in the DeletedAt of a live row, or "" for NULL.
+func zeroValue(field *schema.Field) string {
+	for _, c := range (gorm.DeletedAt{}).QueryClauses(field) {
+		if query, ok := c.(gorm.SoftDeleteQueryClause); ok {
+			return query.ZeroValue.String
+		}
+	}
+	return ""
 }
 
 // whileBusy repeats op for as long as it gives way to the host's transactions.

@@ -31,6 +31,11 @@ func Open(ctx context.Context, db *gorm.DB, schema string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !s.db.Postgres {
+		if err := s.mendSQLite(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if err := migrations.Feed.Apply(ctx, db, schema); err != nil {
 		return nil, err
 	}

@@ -3,57 +3,11 @@ package store
 import (
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/internal/table"
 )
-
-// triggerBody is the function behind both of a table's triggers. The triggers name no column, so they
-// hold up no migration, and the function survives any:
-//
-//   - A session that planned it before a column changed type falls back on statements planned afresh.
-//   - If a published column has gone, any change to the row counts.
-//   - If the row's id or tenant cannot be told, the function records a gap instead of an event.
-//
-// The blocks that catch a row's errors write nothing, so they use up no subtransaction ids.
-const triggerBody = `
-declare
-  old_id text; old_tenant text; new_id text; new_tenant text; state text;
-  changed boolean := true;
-begin
-  if tg_op = 'TRUNCATE' then
-    begin
-      perform {schema}.capture_truncate({type}, tg_relid, {row trigger}, tg_name, {truncated}, {truncated live});
-    exception when others then
-      insert into {schema}.gaps (entity_type) values ({type}) on conflict do nothing;
-    end;
-    return null;
-  end if;
-
-  begin
-    if tg_op <> 'INSERT' then old_id := {old id}; old_tenant := {old tenant}; end if;
-    if tg_op <> 'DELETE' then new_id := {new id}; new_tenant := {new tenant}; end if;
-    if tg_op = 'UPDATE' and old_id = new_id and old_tenant = new_tenant and not {changed} then
-      return null;
-    end if;{keep state}
-  exception when others then
-    begin
-      execute {ids query} into old_id, old_tenant, new_id, new_tenant using old, new, tg_op;
-    exception when others then
-      insert into {schema}.gaps (entity_type) values ({type}) on conflict do nothing;
-      return null;
-    end;
-    begin
-      execute {state query} into changed, state using old, new;
-    exception when others then
-      changed := old::text is distinct from new::text;
-    end;
-  end;
-  perform {schema}.capture({type}, old_id, old_tenant, new_id, new_tenant, changed, {history}, state);
-  return null;
-end
-`
 
 func (s *Store) triggerFunction(entityType string) string {
 	return sqldb.Quote(s.db.Schema) + "." + s.captureName(entityType) + "()"
@@ -64,27 +18,6 @@ func (s *Store) triggerFunction(entityType string) string {
 func (s *Store) triggerNames(entityType string) (row, truncate string) {
 	row = "!" + s.captureName(entityType)
 	return row, row + "_truncate"
-}
-
-func (s *Store) triggerSource(track Track) string {
-	t := track.Table
-	state, keepState := "null::text", ""
-	if track.History {
-		state = t.State("new")
-		keepState = "\n    if new_id is not null then state := " + state + "; end if;"
-	}
-	const rows = " from (select ($1).*) old, (select ($2).*) new"
-	rowTrigger, _ := s.triggerNames(track.Type)
-	return strings.NewReplacer(
-		"{schema}", sqldb.Quote(s.db.Schema), "{type}", t.Literal(track.Type), "{row trigger}", t.Literal(rowTrigger),
-		"{truncated}", t.Literal(t.ID("t")+", "+t.TenantID("t")), "{truncated live}", t.Literal(t.Live("t")),
-		"{old id}", t.LiveID("old"), "{old tenant}", t.TenantID("old"),
-		"{new id}", t.LiveID("new"), "{new tenant}", t.TenantID("new"),
-		"{changed}", t.Changed(), "{keep state}", keepState, "{history}", fmt.Sprint(track.History),
-		"{ids query}", t.Literal(fmt.Sprintf("select case when $3 <> 'INSERT' then %s end, %s, case when $3 <> 'DELETE' then %s end, %s",
-			t.LiveID("old"), t.TenantID("old"), t.LiveID("new"), t.TenantID("new"))+rows),
-		"{state query}", t.Literal("select "+t.Changed()+", "+state+rows),
-	).Replace(triggerBody)
 }
 
 // findTriggers lists a table and its partitions, the table first, with the state of both triggers on
@@ -103,7 +36,7 @@ with recursive tree (oid, depth) as (
 )
 select format('%I.%I', n.nspname, c.relname), c.relkind = 'f', c.relowner::regrole::text,
   c.relkind = 'p' and exists (select from routine where not pg_catalog.has_function_privilege(c.relowner, routine.oid, 'execute')),
-  coalesce(pg_catalog.has_table_privilege(c.oid, 'update, delete, truncate'), false),
+  coalesce(pg_catalog.has_table_privilege(c.oid, 'update, delete, truncate'), false), pg_catalog.pg_has_role(c.relowner, 'usage'),
   coalesce((select tgenabled from ours where tgrelid = c.oid and tgname = $5), ''),
   coalesce((select tgenabled from ours where tgrelid = c.oid and tgname = $6), ''),
   case when depth = 0 then coalesce((select prosrc from routine), '') else '' end,
@@ -111,12 +44,19 @@ select format('%I.%I', n.nspname, c.relname), c.relkind = 'f', c.relowner::regro
 from tree join pg_catalog.pg_class c on c.oid = tree.oid join pg_catalog.pg_namespace n on n.oid = c.relnamespace
 order by depth, 1`
 
+// The states of an enabled trigger. Only one that is enabled always fires under session_replication_role = replica.
+const (
+	onOrigin = "O"
+	always   = "A"
+)
+
 // member is a tracked table or one of its partitions. A trigger's state is empty if it is missing.
 type member struct {
 	name, owner       string
 	foreign           bool
 	barred            bool // its owner may not run the function, and so cannot add partitions
 	lockable          bool // this role may use LOCK TABLE
+	owned             bool // this role may use ALTER TABLE
 	row, truncate     string
 	source            string
 	triggersOnAnother bool
@@ -126,7 +66,7 @@ func (s *Store) inspectPostgres(ctx context.Context, q sqldb.Querier, track Trac
 	t := track.Table
 	row, truncate := s.triggerNames(track.Type)
 	fields := func(m *member) []any {
-		return []any{&m.name, &m.foreign, &m.owner, &m.barred, &m.lockable, &m.row, &m.truncate, &m.source, &m.triggersOnAnother}
+		return []any{&m.name, &m.foreign, &m.owner, &m.barred, &m.lockable, &m.owned, &m.row, &m.truncate, &m.source, &m.triggersOnAnother}
 	}
 	members, err := sqldb.All(ctx, q, fields, findTriggers, t.Schema, t.Name, s.db.Schema, s.captureName(track.Type), row, truncate)
 	if err != nil {
@@ -149,10 +89,14 @@ func (s *Store) inspectPostgres(ctx context.Context, q sqldb.Querier, track Trac
 		}
 		// A new partition inherits the row trigger, but not the other.
 		result.behind = result.behind || m.truncate == "" && !m.foreign || m.barred
+		result.behind = result.behind || m.owned && (m.row == onOrigin || m.truncate == onOrigin)
 	}
 
-	// Short of this, only new partitions are locked, and the writers of the others are left alone.
+	// Short of this, only the partitions that need a trigger are locked, and the writers of the others are left alone.
 	whole := outdated || result.lost != ""
+	// Replacing a trigger undoes ENABLE ALWAYS, which only a table's owner can do again.
+	pinned := slices.ContainsFunc(members, func(m member) bool { return !m.owned && (m.row == always || m.truncate == always) })
+	replace := whole && (!pinned || result.lost != "" || root.triggersOnAnother)
 	if whole {
 		result.install = root.awaitMaintenance()
 		if root.triggersOnAnother {
@@ -160,31 +104,68 @@ func (s *Store) inspectPostgres(ctx context.Context, q sqldb.Querier, track Trac
 		}
 		result.install = append(result.install,
 			fmt.Sprintf("create or replace function %s returns trigger language plpgsql security definer\nset search_path = pg_catalog, pg_temp %s as %s",
-				function, table.OutputSettings, t.Literal(source)),
-			"revoke all on function "+function+" from public",
-			// This waits for the table's open writers, so none commits a change under an older definition.
-			fmt.Sprintf("create or replace trigger %s after insert or update or delete on %s for each row execute function %s",
-				sqldb.Quote(row), root.name, function))
+				function, t.OutputSettings(track.History), t.Literal(source)),
+			"revoke all on function "+function+" from public")
+	}
+	// Creating a trigger waits for the table's open writers, so none commits a change under an older definition.
+	if replace {
+		result.install = append(result.install, createRowTrigger(row, root.name, function))
+	} else if whole {
+		scratch := sqldb.Quote(s.db.Schema) + "." + s.captureName(track.Type) + "_wait()"
+		result.install = append(result.install,
+			"create function "+scratch+" returns trigger language plpgsql as 'begin return null; end'",
+			createRowTrigger(row+"_wait", root.name, scratch),
+			"drop function "+scratch+" cascade")
 	}
 	for _, m := range members {
 		if whole && m == root || m.barred {
 			result.install = append(result.install, "grant execute on function "+function+" to "+m.owner)
 		}
-		if !m.foreign && (whole || m.truncate == "") {
-			if !whole {
-				result.install = append(result.install, m.awaitMaintenance()...)
-			}
-			result.install = append(result.install, fmt.Sprintf("create or replace trigger %s before truncate on %s execute function %s",
+		var statements []string
+		created := !m.foreign && (replace || m.truncate == "")
+		if created {
+			statements = append(statements, fmt.Sprintf("create or replace trigger %s before truncate on %s execute function %s",
 				sqldb.Quote(truncate), m.name, function))
 		}
-		// Replacing a trigger undoes the host's ENABLE ALWAYS, after which replicated writes would go unrecorded.
-		for _, trigger := range [][2]string{{row, m.row}, {truncate, m.truncate}} {
-			if whole && trigger[1] == "A" {
-				result.install = append(result.install, "alter table only "+m.name+" enable always trigger "+sqldb.Quote(trigger[0]))
-			}
+		if m.owned && (replace || m.row == onOrigin) {
+			statements = append(statements, enableAlways(row, m.name))
 		}
+		if m.owned && (created || m.truncate == onOrigin) {
+			statements = append(statements, enableAlways(truncate, m.name))
+		}
+		if len(statements) > 0 && !whole {
+			result.install = append(result.install, m.awaitMaintenance()...)
+		}
+		result.install = append(result.install, statements...)
 	}
 	return result, nil
+}
+
+func createRowTrigger(name, on, function string) string {
+	return fmt.Sprintf("create or replace trigger %s after insert or update or delete on %s for each row execute function %s",
+		sqldb.Quote(name), on, function)
+}
+
+func enableAlways(trigger, on string) string {
+	return "alter table only " + on + " enable always trigger " + sqldb.Quote(trigger)
+}
+
+// OwnerStatements returns what the owner of a tracked table must run before writes under
+// session_replication_role = replica are captured. It is empty if they are, and on SQLite.
+func (s *Store) OwnerStatements(ctx context.Context, entityType string) ([]string, error) {
+	if !s.db.Postgres {
+		return nil, nil
+	}
+	const query = `select g.tgname, format('%I.%I', n.nspname, c.relname) from pg_catalog.pg_trigger g
+		join pg_catalog.pg_class c on c.oid = g.tgrelid join pg_catalog.pg_namespace n on n.oid = c.relnamespace
+		where g.tgfoid = pg_catalog.to_regprocedure($1) and g.tgenabled = 'O' order by 2, 1`
+	type trigger struct{ name, on string }
+	triggers, err := sqldb.All(ctx, s.db.Pool, func(g *trigger) []any { return []any{&g.name, &g.on} }, query, s.triggerFunction(entityType))
+	var statements []string
+	for _, g := range triggers {
+		statements = append(statements, enableAlways(g.name, g.on))
+	}
+	return statements, err
 }
 
 // awaitMaintenance returns the statements that wait for a vacuum or a concurrent index build, with a lock

@@ -11,8 +11,10 @@ import (
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/dburl"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/store"
 )
 
 func init() { addCommand(untrackCommand) }
@@ -101,7 +103,7 @@ func (s *server) trackTables(ctx context.Context) error {
 // trackTable takes before, the type's stored definition or the zero value.
 func (s *server) trackTable(ctx context.Context, track config.Track, before feed.Tracking) (err error) {
 	if track.Columns == nil {
-		if track.Columns, err = s.defaultColumns(ctx, track.Table, before); err != nil {
+		if track.Columns, err = s.defaultColumns(ctx, track, before); err != nil {
 			return fmt.Errorf("tracking type %q: %w", track.Type, err)
 		}
 	}
@@ -119,21 +121,32 @@ func (s *server) trackTable(ctx context.Context, track config.Track, before feed
 	return err
 }
 
-// defaultColumns returns all of a table's columns the first time, and never
-// more afterwards: a restart must not publish a column that was added since.
-func (s *server) defaultColumns(ctx context.Context, name string, before feed.Tracking) ([]string, error) {
+// defaultColumns returns the columns of a stored type, so that a restart publishes none that was added
+// since. A new type gets all of its table's, except those that are named like secrets.
+func (s *server) defaultColumns(ctx context.Context, track config.Track, before feed.Tracking) ([]string, error) {
 	db, err := sqldb.New(s.db, s.config.Schema)
 	if err != nil {
 		return nil, err
 	}
-	columns, err := table.AllColumns(ctx, db, name)
-	if err != nil || !strings.HasSuffix("."+before.TableName, "."+name) {
-		return columns, err
+	all, err := table.AllColumns(ctx, db, track.Table)
+	published := before.Columns
+	// A stored type's table may have been renamed, which Track follows.
+	if before.Type == "" {
+		if err != nil {
+			return nil, err
+		}
+		keyed, err := table.Describe(ctx, db.Pool, db.Dialect, table.Definition{Name: track.Table})
+		if err != nil {
+			return nil, err
+		}
+		inEveryEvent := append(table.Names(keyed.Key), track.Tenant)
+		published = slices.DeleteFunc(slices.Clone(all), func(c string) bool { return table.LooksSecret(c) && !slices.Contains(inEveryEvent, c) })
 	}
-	if private := slices.DeleteFunc(slices.Clone(columns), func(c string) bool { return slices.Contains(before.Columns, c) }); len(private) > 0 {
-		s.log.Info("keeping columns private; to publish them, list the columns with :columns=", "table", name, "private", strings.Join(private, ","))
+	private := slices.DeleteFunc(all, func(c string) bool { return slices.Contains(published, c) })
+	if len(private) > 0 {
+		s.log.Info("keeping columns private; to publish them, list the columns with :columns=", "table", track.Table, "private", strings.Join(private, ","))
 	}
-	return slices.DeleteFunc(slices.Clone(before.Columns), func(c string) bool { return !slices.Contains(columns, c) }), nil
+	return published, nil
 }
 
 func untrackCommand(a *app) *cobra.Command {
@@ -143,21 +156,51 @@ func untrackCommand(a *app) *cobra.Command {
 		Short: "Remove a tracked type's triggers, and keep its events",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			attached, err := database.attach(cmd.Context(), a.log)
-			if err != nil {
+			err := untrack(cmd.Context(), a, &database, args[0])
+			if err == nil {
+				return nil
+			}
+			// The feed's tables may have been dropped from under the triggers.
+			tables, orphansErr := removeOrphans(cmd.Context(), &database)
+			if errors.Is(orphansErr, store.ErrBusy) {
+				return orphansErr
+			}
+			if len(tables) == 0 {
 				return err
 			}
-			defer attached.close()
-			if err := attached.feed.Untrack(cmd.Context(), args[0]); err != nil {
-				return err
-			}
-			a.log.Info("no longer tracked", "type", args[0])
-			if slices.ContainsFunc(attached.config.Track, func(t config.Track) bool { return t.Type == args[0] }) {
-				a.log.Warn("the configuration still lists this type, so the next start will track it again")
-			}
+			a.log.Info("removed triggers whose definitions are gone", "tables", strings.Join(tables, ","))
 			return nil
 		},
 	}
 	database.add(cmd)
 	return cmd
+}
+
+func untrack(ctx context.Context, a *app, database *databaseFlags, entityType string) error {
+	attached, err := database.attach(ctx, a.log)
+	if err != nil {
+		return err
+	}
+	defer attached.close()
+	if err := attached.feed.Untrack(ctx, entityType); err != nil {
+		return err
+	}
+	a.log.Info("no longer tracked", "type", entityType)
+	if slices.ContainsFunc(attached.config.Track, func(t config.Track) bool { return t.Type == entityType }) {
+		a.log.Warn("the configuration still lists this type, so the next start will track it again")
+	}
+	return nil
+}
+
+func removeOrphans(ctx context.Context, database *databaseFlags) ([]string, error) {
+	file, _, err := database.load()
+	if err != nil {
+		return nil, err
+	}
+	db, err := openExisting(file.Database)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = dburl.Close(db) }()
+	return store.RemoveOrphans(ctx, db, file.Schema)
 }

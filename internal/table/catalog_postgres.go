@@ -39,10 +39,21 @@ with recursive types (attnum, oid, is_array, depth) as (
   select s.*, t.typtype, format('%I.%I', n.nspname, t.typname) as name
   from types s join pg_catalog.pg_type t on t.oid = s.oid join pg_catalog.pg_namespace n on n.oid = t.typnamespace
   where t.typtype <> 'd'
+), parts (attnum, oid) as (
+  select attnum, oid from named
+  union
+  select p.attnum, inner_type.oid from parts p join pg_catalog.pg_type t on t.oid = p.oid
+  cross join lateral (
+    select t.typbasetype union all select t.typelem
+    union all select f.atttypid from pg_catalog.pg_attribute f where f.attrelid = t.typrelid and f.attnum > 0
+  ) inner_type (oid)
+  where p.oid >= 16384 -- to_json looks for no cast from a built-in type
 )
 select a.attname, (array_agg(s.name order by s.depth))[1], (array_agg(s.name order by s.depth desc))[1], bool_or(s.is_array),
   bool_or(s.typtype = 'e' and s.depth > 0 and not s.is_array),
-  coalesce(pg_catalog.has_column_privilege($1::bigint::oid, a.attnum, 'select'), false), a.attgenerated = 'v'
+  coalesce(pg_catalog.has_column_privilege($1::bigint::oid, a.attnum, 'select'), false), a.attgenerated = 'v',
+  a.attnum in (select p.attnum from parts p join pg_catalog.pg_cast k on k.castsource = p.oid
+    where p.oid >= 16384 and k.casttarget = 'pg_catalog.json'::regtype)
 from named s join pg_catalog.pg_attribute a on a.attrelid = $1::bigint::oid and a.attnum = s.attnum
 group by a.attnum, a.attname, a.attgenerated order by a.attnum`
 
@@ -91,7 +102,7 @@ func (c *catalog) loadPostgres(ctx context.Context, q sqldb.Querier) error {
 		enumDomain, readable, virtual bool
 	}
 	fields := func(a *attribute) []any {
-		return []any{&a.Name, &a.Type, &a.element, &a.Array, &a.enumDomain, &a.readable, &a.virtual}
+		return []any{&a.Name, &a.Type, &a.element, &a.Array, &a.enumDomain, &a.readable, &a.virtual, &a.AsText}
 	}
 	attributes, err := sqldb.All(ctx, q, fields, findColumns, oid)
 	if err != nil {

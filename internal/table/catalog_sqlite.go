@@ -47,6 +47,9 @@ func (c *catalog) loadSQLite(ctx context.Context, q sqldb.Querier) error {
 	if c.key, err = sqldb.Column[string](ctx, q, `select name from pragma_table_xinfo(?1) where pk > 0 order by pk`, c.Name); err != nil {
 		return err
 	}
+	if err := c.loadIndexes(ctx, q); err != nil {
+		return err
+	}
 	return c.loadUnique(ctx, q)
 }
 
@@ -74,7 +77,7 @@ func sqliteColumn(declared Column) Column {
 	return c
 }
 
-// loadUnique leaves out partial indexes and those on expressions, which no generated query could use.
+// loadUnique leaves out partial indexes and those on expressions.
 func (c *catalog) loadUnique(ctx context.Context, q sqldb.Querier) error {
 	const query = `select x.seqno, l.origin = 'pk', x.name, x.coll from pragma_index_list(?1) l, pragma_index_xinfo(l.name) x
 		where l."unique" and not l.partial and x.key and not exists (select 1 from pragma_index_info(l.name) where name is null)

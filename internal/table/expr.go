@@ -12,12 +12,7 @@ import (
 const MaxChars = 65535
 
 // In the expressions below, row is a table's alias, or old or new in a trigger. On PostgreSQL they
-// depend on the settings in OutputSettings.
-
-// OutputSettings are the clauses of a PostgreSQL function that make values print the same in every
-// session. The function read_rows in the migrations has the same.
-const OutputSettings = `set timezone = 'UTC' set datestyle = 'ISO, YMD' set intervalstyle = 'iso_8601'
-set extra_float_digits = 3 set bytea_output = 'hex' set lc_monetary = 'C'`
+// depend on the settings in [Table.OutputSettings].
 
 // Literal quotes text as a string constant.
 func (t *Table) Literal(text string) string {
@@ -45,7 +40,9 @@ func refs(row string, columns []Column) []string {
 // Live is true of a row that is an entity: it has a key and is not soft-deleted.
 func (t *Table) Live(row string) string {
 	conditions := []string{t.keyed(row)}
-	if t.SoftDelete.Name != "" {
+	if t.SoftDelete.Unset != "" {
+		conditions = append(conditions, t.holdsUnset(row))
+	} else if t.SoftDelete.Name != "" {
 		unset := "in ('0', 'false')"
 		if !t.Dialect.Postgres {
 			unset = "in ('0', '0.0', '-0.0', 'false')"
@@ -55,6 +52,20 @@ func (t *Table) Live(row string) string {
 		conditions = append(conditions, "coalesce(cast("+t.SoftDelete.of(row)+" as text), '0') "+unset)
 	}
 	return strings.Join(conditions, " and ")
+}
+
+// holdsUnset is true if the soft-delete column holds its Unset. PostgreSQL takes that time in the zone of
+// whichever session wrote it, so there any zone will do.
+func (t *Table) holdsUnset(row string) string {
+	format := t.Dialect.Pick(
+		"coalesce(%s::timestamptz between %s::timestamptz - interval '16 hours' and %[2]s::timestamptz + interval '16 hours', false)",
+		"%s is %s")
+	return fmt.Sprintf(format, t.SoftDelete.of(row), t.Literal(t.SoftDelete.Unset))
+}
+
+// SameKey is true on PostgreSQL if two rows have equal keys. It needs the search path in Operators.
+func (t *Table) SameKey(a, b string) string {
+	return strings.Join(mapped(t.Key, func(c Column) string { return c.compared(a) + " = " + c.compared(b) }), " and ")
 }
 
 // keyed is needed because SQLite allows NULL in a primary key.
@@ -125,12 +136,15 @@ func (t *Table) State(row string) string {
 }
 
 // Changed is true if a published column differs between old and new in any byte.
-func (t *Table) Changed() string {
+func (t *Table) Changed() string { return t.Differ(t.Columns) }
+
+// Differ is true if one of the columns differs between old and new in any byte.
+func (t *Table) Differ(columns []Column) string {
 	if t.Dialect.Postgres {
 		return fmt.Sprintf("(not record_image_eq(row(%s), row(%s)))",
-			strings.Join(refs("old", t.Columns), ", "), strings.Join(refs("new", t.Columns), ", "))
+			strings.Join(refs("old", columns), ", "), strings.Join(refs("new", columns), ", "))
 	}
-	return balanced(mapped(t.Columns, func(c Column) string { return c.of("old") + " is not " + c.of("new") + " collate binary" }), " or ")
+	return balanced(mapped(columns, func(c Column) string { return c.of("old") + " is not " + c.of("new") + " collate binary" }), " or ")
 }
 
 // balanced joins parts as a tree, since SQLite limits an expression's depth.

@@ -9,6 +9,9 @@ func postgresJSON(c Column, v string) string {
 	if c.Array {
 		brackets = "[]"
 	}
+	if c.AsText {
+		return "to_json(" + v + "::text" + brackets + ")::text"
+	}
 	switch c.Kind {
 	case Money:
 		v += "::numeric" + brackets

@@ -70,8 +70,13 @@ func TestReadsGoThroughThePrimaryKey(t *testing.T) {
 
 func TestTriggersAndReadsShareTheirSettings(t *testing.T) {
 	script, err := migrations.Feed.Script("postgres", "", 0)
-	if must(t, err); !strings.Contains(script, OutputSettings) {
-		t.Error("read_rows has other output settings than the triggers")
+	must(t, err)
+	readRows := script[strings.LastIndex(script, ".read_rows(query text"):]
+	header, _, _ := strings.Cut(readRows, "$$")
+	for _, setting := range outputSettings {
+		if !strings.Contains(header, setting) {
+			t.Errorf("read_rows lacks the triggers' %s", setting)
+		}
 	}
 }
 

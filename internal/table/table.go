@@ -37,6 +37,8 @@ type Definition struct {
 	Tenant, SoftDelete string
 	// Booleans are the columns that hold truth values, whatever SQLite says of them.
 	Booleans []string
+	// Unset is the time that SoftDelete holds in a live row, if that is not NULL.
+	Unset string
 
 	// Schema, if set, is the table's, and Name is then never read as schema.table.
 	Schema string
@@ -74,6 +76,11 @@ type Column struct {
 	Array bool `json:"array,omitempty"`
 	// Type is the quoted type under any domain on PostgreSQL. On SQLite it is one of the affinities.
 	Type string `json:"type"`
+	// AsText says that the type is, or holds, one with a cast to JSON. The cast is not used: it may fail,
+	// and its result does not convert back.
+	AsText bool `json:"as_text,omitempty"`
+	// Unset is set in a table's SoftDelete, as in the Definition.
+	Unset string `json:"unset,omitempty"`
 }
 
 // Collated is a column of a SQLite index.
@@ -96,6 +103,8 @@ type Table struct {
 	Operators string `json:"operators,omitempty"`
 	// Unique lists the SQLite indexes through which a REPLACE can delete rows.
 	Unique [][]Collated `json:"unique,omitempty"`
+	// Indexes lists those of them that are partial or have expressions, and are not in Unique.
+	Indexes []Index `json:"indexes,omitempty"`
 	// Partitioned says that the rows are in PostgreSQL partitions.
 	Partitioned bool `json:"partitioned,omitempty"`
 
@@ -151,6 +160,7 @@ func (t *Table) Definition() Definition {
 		Columns:    slices.Concat(PublishedNames(t.Columns), t.Dropped),
 		Tenant:     t.Tenant.Published(),
 		SoftDelete: t.SoftDelete.Published(),
+		Unset:      t.SoftDelete.Unset,
 	}
 	for _, column := range t.Used() {
 		if column.Kind == Bool {
@@ -200,6 +210,7 @@ func (c *catalog) choose(def Definition) (*Table, error) {
 	}
 	if def.SoftDelete != "" {
 		t.SoftDelete = find(def.SoftDelete)
+		t.SoftDelete.Unset = def.Unset
 	}
 	if problem != nil {
 		return nil, problem
@@ -242,7 +253,7 @@ func (t *Table) Equal(other *Table) bool {
 // SameEntities reports whether both give a row the same id, tenant and state.
 func (t *Table) SameEntities(other *Table) bool {
 	same := func(a, b Column) bool {
-		return a.Published() == b.Published() && a.Kind == b.Kind && a.Array == b.Array
+		return a.Published() == b.Published() && a.Kind == b.Kind && a.Array == b.Array && a.AsText == b.AsText && a.Unset == b.Unset
 	}
 	sorted := func(columns []Column) []Column {
 		return slices.SortedFunc(slices.Values(columns), func(a, b Column) int { return strings.Compare(a.Published(), b.Published()) })

@@ -120,3 +120,23 @@ begin
   end if;
   return next;
 end $$;
+
+-- Says whether this session applies a logical subscription in a database that also subscribes to the
+-- feed's own tables. The publisher has captured its changes already.
+create function outfeed.applies_own_events() returns boolean language plpgsql stable as $$
+begin
+  return exists (select from pg_subscription_rel r where r.srrelid in ('outfeed.pending'::regclass, 'outfeed.events'::regclass))
+     and exists (select from pg_stat_get_subscription(null) w where w.pid = pg_backend_pid());
+end $$;
+
+-- Readies a trigger that fired on part to read its tracked table by name. It raises an error if the name
+-- leads elsewhere or rows are hidden. The search path holds until the trigger's function returns.
+create function outfeed.prepare_read(tracked text, part oid, operators text) returns void language plpgsql as $$
+declare
+  named oid := tracked::regclass;
+begin
+  if row_security_active(named) or named <> part and named not in (select relid from pg_partition_ancestors(part)) then
+    raise 'outfeed: a trigger cannot read its rows in %', tracked;
+  end if;
+  perform set_config('search_path', operators, true);
+end $$;
