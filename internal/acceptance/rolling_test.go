@@ -75,7 +75,7 @@ sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: user
 	})
 	if refit != "" {
 		dbtest.Exec(t, db, refit)
-		time.Sleep(releasedCheck)
+		time.Sleep(2 * releasedCheck) // the released replica may fit its own triggers first
 	}
 	installed, before := installedTriggers(t, db), w.users.Load()
 	for began := time.Now(); time.Since(began) < 2*releasedCheck; time.Sleep(250 * time.Millisecond) {
