@@ -3,6 +3,8 @@ package consumer
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/outfeed/outfeed/internal/eventjson"
 )
 
 // Event says that an entity changed. A handler may keep it, but must not change its Payload, Metadata
@@ -25,6 +27,32 @@ type Event struct {
 	Erased bool
 	// State is set if [Config.State] or the sink asks for it.
 	State State
+}
+
+// AppendJSON adds the event to out in the form that `outfeed tail --json`, HTTP and the sinks share: one
+// line, without its line break.
+func (e *Event) AppendJSON(out []byte) []byte { return e.appendJSON(out, new(eventjson.Encoder)) }
+
+// AppendJSONLines adds each event to out as [Event.AppendJSON] does, and a line break after it.
+func AppendJSONLines(out []byte, events []Event) []byte {
+	var encoder eventjson.Encoder
+	for i := range events {
+		out = append(events[i].appendJSON(out, &encoder), '\n')
+	}
+	return out
+}
+
+func (e *Event) appendJSON(out []byte, encoder *eventjson.Encoder) []byte {
+	var j eventjson.Event
+	j.ID, j.Time = e.ID, eventjson.Time(e.Time)
+	j.EntityType, j.EntityID, j.EventType, j.TenantID = e.EntityType, e.EntityID, e.Type, e.TenantID
+	j.ContentType, j.Metadata, j.Erased = e.ContentType, e.Metadata, e.Erased
+	j.SetPayload(e.Payload)
+	j.StateStatus = e.State.Status.String()
+	if e.State.Status == StateFound {
+		j.State = e.State.JSON
+	}
+	return encoder.Append(out, &j)
 }
 
 // State is what an entity is now, which can be newer than its event.
@@ -61,9 +89,10 @@ const (
 
 // String is "found", "gone", "none", "too_large", "event_not_found" or "unknown", and "" for the zero value.
 func (s StateStatus) String() string {
-	names := [...]string{"", "found", "gone", "none", "too_large", "event_not_found"}
-	if s < 0 || int(s) >= len(names) {
+	if s < 0 || int(s) >= len(statusNames) {
 		return "unknown"
 	}
-	return names[s]
+	return statusNames[s]
 }
+
+var statusNames = [...]string{"", "found", "gone", "none", "too_large", "event_not_found"}

@@ -98,7 +98,7 @@ func printLetterJSON(out io.Writer, l consumer.DeadLetter) error {
 		Attempts int             `json:"attempts"`
 		FailedAt time.Time       `json:"failed_at"`
 		Retry    bool            `json:"retry"`
-	}{l.Consumer, new(eventLines).appendEvent(nil, &l.Event), l.Error, l.Attempts, l.FailedAt, l.Retry})
+	}{l.Consumer, l.Event.AppendJSON(nil), l.Error, l.Attempts, l.FailedAt, l.Retry})
 }
 
 // letterChange is a command that does one thing to some or all of a consumer's dead letters.

@@ -114,7 +114,7 @@ func (f *readFlags) read(cmd *cobra.Command, a *app, observe func(consumer.Statu
 		}
 		observe(s)
 	}
-	out := &eventPrinter{out: a.stdout, format: new(eventLines).append}
+	out := &eventPrinter{out: a.stdout, format: consumer.AppendJSONLines}
 	if !f.json {
 		out.format = (&eventTable{state: f.config.State}).append
 	}

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/eventjson"
 )
 
 // eventPrinter is a sink without a checkpoint that writes each batch at once.
@@ -50,7 +51,7 @@ func (t *eventTable) append(out []byte, events []consumer.Event) []byte {
 	for _, e := range events {
 		state := e.State.Status.String()
 		if e.State.Status == consumer.StateFound {
-			state = string(appendJSONValue(nil, e.State.JSON))
+			state = string(eventjson.AppendValue(nil, e.State.JSON))
 		}
 		rows = append(rows, []string{
 			strconv.FormatInt(e.ID, 10), e.Time.Format(tableTime), cell(e.EntityType), cell(e.EntityID), cell(e.Type), cell(e.TenantID), state,
@@ -81,7 +82,7 @@ func cell(text string) string {
 	switch {
 	case text == "":
 		return "-"
-	case plainText(text):
+	case eventjson.Plain(text):
 		return text
 	}
 	return printable(text)

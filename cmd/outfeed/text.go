@@ -6,15 +6,10 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 	"unicode/utf8"
-)
 
-// steersTerminal reports whether r can move the cursor, begin an escape
-// sequence, or reorder the text around it.
-func steersTerminal(r rune) bool {
-	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
-}
+	"github.com/outfeed/outfeed/internal/eventjson"
+)
 
 // printable returns users' text as one line that a terminal only displays.
 // Control characters and invalid bytes become escapes such as \n and \x1b.
@@ -22,7 +17,7 @@ func printable(text string) string {
 	var b strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
-		if steersTerminal(r) || r == utf8.RuneError && size == 1 {
+		if eventjson.SteersTerminal(r) || r == utf8.RuneError && size == 1 {
 			b.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
 		} else {
 			b.WriteString(text[:size])
@@ -37,7 +32,7 @@ func printableJSON(json string) string {
 	var b strings.Builder
 	for _, r := range json {
 		// Below the space, valid JSON has only the white space between values.
-		if r > ' ' && steersTerminal(r) {
+		if r > ' ' && eventjson.SteersTerminal(r) {
 			fmt.Fprintf(&b, `\u%04x`, r)
 		} else {
 			b.WriteRune(r)
