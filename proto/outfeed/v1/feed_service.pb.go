@@ -137,6 +137,61 @@ func (BackfillStatus) EnumDescriptor() ([]byte, []int) {
 	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{1}
 }
 
+type CopyPhase int32
+
+const (
+	CopyPhase_COPY_PHASE_UNSPECIFIED CopyPhase = 0
+	// It is reading whole tables.
+	CopyPhase_COPY_PHASE_FILLING CopyPhase = 1
+	// It has every table, and waits for a cut.
+	CopyPhase_COPY_PHASE_CATCHING_UP CopyPhase = 2
+	// The last response that it has applied ended a cut.
+	CopyPhase_COPY_PHASE_CONSISTENT CopyPhase = 3
+)
+
+// Enum value maps for CopyPhase.
+var (
+	CopyPhase_name = map[int32]string{
+		0: "COPY_PHASE_UNSPECIFIED",
+		1: "COPY_PHASE_FILLING",
+		2: "COPY_PHASE_CATCHING_UP",
+		3: "COPY_PHASE_CONSISTENT",
+	}
+	CopyPhase_value = map[string]int32{
+		"COPY_PHASE_UNSPECIFIED": 0,
+		"COPY_PHASE_FILLING":     1,
+		"COPY_PHASE_CATCHING_UP": 2,
+		"COPY_PHASE_CONSISTENT":  3,
+	}
+)
+
+func (x CopyPhase) Enum() *CopyPhase {
+	p := new(CopyPhase)
+	*p = x
+	return p
+}
+
+func (x CopyPhase) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CopyPhase) Descriptor() protoreflect.EnumDescriptor {
+	return file_outfeed_v1_feed_service_proto_enumTypes[2].Descriptor()
+}
+
+func (CopyPhase) Type() protoreflect.EnumType {
+	return &file_outfeed_v1_feed_service_proto_enumTypes[2]
+}
+
+func (x CopyPhase) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CopyPhase.Descriptor instead.
+func (CopyPhase) EnumDescriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{2}
+}
+
 // Filter selects events. An empty list matches everything; an event must match
 // every list.
 type Filter struct {
@@ -1022,6 +1077,940 @@ func (x *Entity) GetState() *State {
 	return nil
 }
 
+type SubscribeRowsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty means every tracked type that the caller may see, now or later. A
+	// named type that is not tracked is left out until it is.
+	EntityTypes []string `protobuf:"bytes,1,rep,name=entity_types,json=entityTypes,proto3" json:"entity_types,omitempty"`
+	// Empty means every tenant that the caller may see. A row is visible if it is
+	// an entity, and has one of these tenants when it is read.
+	TenantIds []string `protobuf:"bytes,2,rep,name=tenant_ids,json=tenantIds,proto3" json:"tenant_ids,omitempty"`
+	// From an earlier response of this call or of Subscribe, and refused as
+	// Subscribe refuses it. Without one, held is ignored. If nothing in held has
+	// its present generation, the stream begins at the head.
+	Cursor string `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// What the client has of each type, as of the cursor's response.
+	Held   []*HeldTable `protobuf:"bytes,4,rep,name=held,proto3" json:"held,omitempty"`
+	Format *RowFormat   `protobuf:"bytes,5,opt,name=format,proto3" json:"format,omitempty"`
+	// As in SubscribeRequest. It holds during fills and waits too.
+	HeartbeatMillis int32 `protobuf:"varint,6,opt,name=heartbeat_millis,json=heartbeatMillis,proto3" json:"heartbeat_millis,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *SubscribeRowsRequest) Reset() {
+	*x = SubscribeRowsRequest{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubscribeRowsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubscribeRowsRequest) ProtoMessage() {}
+
+func (x *SubscribeRowsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubscribeRowsRequest.ProtoReflect.Descriptor instead.
+func (*SubscribeRowsRequest) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SubscribeRowsRequest) GetEntityTypes() []string {
+	if x != nil {
+		return x.EntityTypes
+	}
+	return nil
+}
+
+func (x *SubscribeRowsRequest) GetTenantIds() []string {
+	if x != nil {
+		return x.TenantIds
+	}
+	return nil
+}
+
+func (x *SubscribeRowsRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *SubscribeRowsRequest) GetHeld() []*HeldTable {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
+func (x *SubscribeRowsRequest) GetFormat() *RowFormat {
+	if x != nil {
+		return x.Format
+	}
+	return nil
+}
+
+func (x *SubscribeRowsRequest) GetHeartbeatMillis() int32 {
+	if x != nil {
+		return x.HeartbeatMillis
+	}
+	return 0
+}
+
+type HeldTable struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	EntityType string                 `protobuf:"bytes,1,opt,name=entity_type,json=entityType,proto3" json:"entity_type,omitempty"`
+	// With any but the present one, the type is announced and filled from its start.
+	Generation string `protobuf:"bytes,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	// The last FillProgress. Unset if the type was announced and no page followed.
+	Fill          *FillProgress `protobuf:"bytes,3,opt,name=fill,proto3" json:"fill,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldTable) Reset() {
+	*x = HeldTable{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldTable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldTable) ProtoMessage() {}
+
+func (x *HeldTable) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldTable.ProtoReflect.Descriptor instead.
+func (*HeldTable) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *HeldTable) GetEntityType() string {
+	if x != nil {
+		return x.EntityType
+	}
+	return ""
+}
+
+func (x *HeldTable) GetGeneration() string {
+	if x != nil {
+		return x.Generation
+	}
+	return ""
+}
+
+func (x *HeldTable) GetFill() *FillProgress {
+	if x != nil {
+		return x.Fill
+	}
+	return nil
+}
+
+// RowFormat decides, for each column, between the two forms of Column.json.
+type RowFormat struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The client's kind of database, such as "postgres" or "sqlite". Unless it is
+	// the producer's, every column is JSON.
+	Database string `protobuf:"bytes,1,opt,name=database,proto3" json:"database,omitempty"`
+	// Columns of these names are JSON in any case, in every type.
+	JsonColumns   []string `protobuf:"bytes,2,rep,name=json_columns,json=jsonColumns,proto3" json:"json_columns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RowFormat) Reset() {
+	*x = RowFormat{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RowFormat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RowFormat) ProtoMessage() {}
+
+func (x *RowFormat) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RowFormat.ProtoReflect.Descriptor instead.
+func (*RowFormat) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RowFormat) GetDatabase() string {
+	if x != nil {
+		return x.Database
+	}
+	return ""
+}
+
+func (x *RowFormat) GetJsonColumns() []string {
+	if x != nil {
+		return x.JsonColumns
+	}
+	return nil
+}
+
+// A client handles a response's fields in their order, and stores the cursor
+// together with their effects. The first response has no rows and no cut.
+//
+// The producer fills one type after another, reading pages of its table in key
+// order, and waits for no backfill. The position stands still meanwhile. Only
+// when every type is filled does it send changes: for the events after the
+// position, the present row of each entity, or that it is gone. An entity comes
+// once in a response. Every read is of the primary, and no read is older than
+// one that the stream has sent before, or than the request.
+//
+// Snapshot events are passed over, since a fill has read their rows, unless
+// compaction may have kept one in place of a change after the position.
+//
+// A response holds about 1 MiB of rows. A larger row travels alone, up to 64 MiB,
+// so a client must raise its limit on a message's size. The producer holds no
+// snapshot, lock or connection while the client reads.
+type SubscribeRowsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Announces the types whose fill begins, all that are due at once: those not
+	// held in their present generation, and later any that is newly tracked or
+	// gets a new generation. The rows that follow replace all earlier ones of the
+	// type, and have these columns. No row is ever sent under another generation
+	// than the last announced or held.
+	Tables []*Table `protobuf:"bytes,1,rep,name=tables,proto3" json:"tables,omitempty"`
+	// Types that were held or announced, and that the stream has ceased to cover:
+	// they are not tracked, or not the caller's to see. If one comes back, it is
+	// announced again.
+	EndedTypes []string `protobuf:"bytes,2,rep,name=ended_types,json=endedTypes,proto3" json:"ended_types,omitempty"`
+	// At most one for each type.
+	Rows []*Rows `protobuf:"bytes,3,rep,name=rows,proto3" json:"rows,omitempty"`
+	// Set if this response ends a cut, and then the time of its snapshot. Whoever
+	// has applied everything up to here holds, of every type that the stream
+	// covers, exactly the visible rows of that snapshot.
+	//
+	// A cut reads in one snapshot every matching event after the position, every
+	// matching committed event that has no id yet, and the rows of all their
+	// entities. It may span several responses, of which only the last has this
+	// field, and whose cursors never pass an entity that is still to come. There is
+	// none while a type is not filled, while the snapshot shows a change that fired
+	// no trigger and is not yet in the announced generation, or while the client is
+	// too far behind for a cut of bounded size: then changes come without one.
+	//
+	// A cut follows a fill, the opening of a stream that is not behind, and a lone
+	// change at once. Under load there are several a second. While nothing changes,
+	// each heartbeat is a cut without rows.
+	Cut *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=cut,proto3" json:"cut,omitempty"`
+	// Moves only over events that have ids. It vouches for every row sent so far,
+	// those of fills too: a restore that loses any of their changes rewinds it.
+	Cursor string `protobuf:"bytes,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// As in SubscribeResponse.
+	Position      int64   `protobuf:"varint,6,opt,name=position,proto3" json:"position,omitempty"`
+	Head          int64   `protobuf:"varint,7,opt,name=head,proto3" json:"head,omitempty"`
+	Skips         []*Skip `protobuf:"bytes,8,rep,name=skips,proto3" json:"skips,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubscribeRowsResponse) Reset() {
+	*x = SubscribeRowsResponse{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubscribeRowsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubscribeRowsResponse) ProtoMessage() {}
+
+func (x *SubscribeRowsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubscribeRowsResponse.ProtoReflect.Descriptor instead.
+func (*SubscribeRowsResponse) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *SubscribeRowsResponse) GetTables() []*Table {
+	if x != nil {
+		return x.Tables
+	}
+	return nil
+}
+
+func (x *SubscribeRowsResponse) GetEndedTypes() []string {
+	if x != nil {
+		return x.EndedTypes
+	}
+	return nil
+}
+
+func (x *SubscribeRowsResponse) GetRows() []*Rows {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *SubscribeRowsResponse) GetCut() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Cut
+	}
+	return nil
+}
+
+func (x *SubscribeRowsResponse) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *SubscribeRowsResponse) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *SubscribeRowsResponse) GetHead() int64 {
+	if x != nil {
+		return x.Head
+	}
+	return 0
+}
+
+func (x *SubscribeRowsResponse) GetSkips() []*Skip {
+	if x != nil {
+		return x.Skips
+	}
+	return nil
+}
+
+// Table is the shape of a tracked type's rows.
+type Table struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	EntityType string                 `protobuf:"bytes,1,opt,name=entity_type,json=entityType,proto3" json:"entity_type,omitempty"`
+	// Opaque and never empty. It changes whenever the events after a position stop
+	// being enough to keep a copy right: with a change that fired no trigger, a
+	// backfill that was asked for, a type that is tracked anew, another key, tenant
+	// column or condition, other columns or column types, and other tenants or
+	// forms of columns for this request. A type's first backfill leaves it alone.
+	// All replicas agree on it, and no restore gives one a second meaning.
+	Generation string `protobuf:"bytes,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	// The producer's kind of database: "postgres" or "sqlite".
+	Database string `protobuf:"bytes,3,opt,name=database,proto3" json:"database,omitempty"`
+	// The published columns in their order, then the key columns not among them.
+	Columns []*Column `protobuf:"bytes,4,rep,name=columns,proto3" json:"columns,omitempty"`
+	// As in Tracking.
+	KeyColumns []string `protobuf:"bytes,5,rep,name=key_columns,json=keyColumns,proto3" json:"key_columns,omitempty"`
+	// A cheap guess at the number of rows, for progress bars, or 0.
+	EstimatedRows int64 `protobuf:"varint,6,opt,name=estimated_rows,json=estimatedRows,proto3" json:"estimated_rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Table) Reset() {
+	*x = Table{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Table) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Table) ProtoMessage() {}
+
+func (x *Table) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Table.ProtoReflect.Descriptor instead.
+func (*Table) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Table) GetEntityType() string {
+	if x != nil {
+		return x.EntityType
+	}
+	return ""
+}
+
+func (x *Table) GetGeneration() string {
+	if x != nil {
+		return x.Generation
+	}
+	return ""
+}
+
+func (x *Table) GetDatabase() string {
+	if x != nil {
+		return x.Database
+	}
+	return ""
+}
+
+func (x *Table) GetColumns() []*Column {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *Table) GetKeyColumns() []string {
+	if x != nil {
+		return x.KeyColumns
+	}
+	return nil
+}
+
+func (x *Table) GetEstimatedRows() int64 {
+	if x != nil {
+		return x.EstimatedRows
+	}
+	return 0
+}
+
+// Column is a column under its published name. Its names are text, never SQL.
+type Column struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The column's own type, and then each that can stand in for it: a domain is
+	// followed by its base type, and an array of a domain by an array of the base
+	// type, unless that is an array itself. On SQLite, only the declared type.
+	Types []*ColumnType `protobuf:"bytes,2,rep,name=types,proto3" json:"types,omitempty"`
+	// The form of the column's values, other than NULL.
+	//
+	// If false, it is the database's own text. On PostgreSQL that is the type's
+	// output with TimeZone UTC, DateStyle ISO, IntervalStyle iso_8601,
+	// extra_float_digits 3, bytea_output hex and lc_monetary C. On SQLite it is a
+	// letter and the value: i and an integer, r and a decimal that reads back as
+	// the same double (or Inf, -Inf), t and the bytes of a text, b and a blob in hex.
+	//
+	// If true, it is the JSON that the column has in the entity's state, so that
+	// "null" is JSON's null. A PostgreSQL array that this would change, one with a
+	// lower bound other than 1 or with elements of json or jsonb, is a JSON string
+	// of its own text.
+	Json          bool `protobuf:"varint,3,opt,name=json,proto3" json:"json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Column) Reset() {
+	*x = Column{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Column) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Column) ProtoMessage() {}
+
+func (x *Column) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Column.ProtoReflect.Descriptor instead.
+func (*Column) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Column) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Column) GetTypes() []*ColumnType {
+	if x != nil {
+		return x.Types
+	}
+	return nil
+}
+
+func (x *Column) GetJson() bool {
+	if x != nil {
+		return x.Json
+	}
+	return false
+}
+
+type ColumnType struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// On PostgreSQL, the nspname and typname of the type or, for an array, of its
+	// elements, unquoted: "pg_catalog" and "varchar". On SQLite there is no schema,
+	// and the name is the type as declared, which may be empty.
+	Schema string `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
+	Name   string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Array  bool   `protobuf:"varint,3,opt,name=array,proto3" json:"array,omitempty"`
+	// PostgreSQL's typmod, such as a length, or -1.
+	Modifier      int32 `protobuf:"varint,4,opt,name=modifier,proto3" json:"modifier,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ColumnType) Reset() {
+	*x = ColumnType{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ColumnType) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ColumnType) ProtoMessage() {}
+
+func (x *ColumnType) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ColumnType.ProtoReflect.Descriptor instead.
+func (*ColumnType) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ColumnType) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *ColumnType) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ColumnType) GetArray() bool {
+	if x != nil {
+		return x.Array
+	}
+	return false
+}
+
+func (x *ColumnType) GetModifier() int32 {
+	if x != nil {
+		return x.Modifier
+	}
+	return 0
+}
+
+// Rows is what some entities of one type are now. A client deletes those that
+// are gone before it writes the others.
+type Rows struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	EntityType string                 `protobuf:"bytes,1,opt,name=entity_type,json=entityType,proto3" json:"entity_type,omitempty"`
+	// Visible rows, in the text format of PostgreSQL's COPY. Each is a line that
+	// ends with a newline: its entity id and then a field for each of Table.columns,
+	// with tabs between. NULL is \N. A backslash, tab, newline or carriage return in
+	// a value is \\, \t, \n or \r, and \b, \f and \v may stand for those characters.
+	Lines []byte `protobuf:"bytes,2,opt,name=lines,proto3" json:"lines,omitempty"`
+	// The ids that no visible row has, whatever tenant their events name. An id that
+	// is no value of the key is left out. If a visible row has an equal key in
+	// another spelling, as 1.0 is to 1.00, that row is in lines.
+	GoneIds []string `protobuf:"bytes,3,rep,name=gone_ids,json=goneIds,proto3" json:"gone_ids,omitempty"`
+	// Visible rows that cannot be sent. They hold up no other row, and no cut.
+	Unreadable []*UnreadableRow `protobuf:"bytes,4,rep,name=unreadable,proto3" json:"unreadable,omitempty"`
+	// Set on the pages of a fill, of which there is at least one, perhaps empty.
+	Fill          *FillProgress `protobuf:"bytes,5,opt,name=fill,proto3" json:"fill,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rows) Reset() {
+	*x = Rows{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rows) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rows) ProtoMessage() {}
+
+func (x *Rows) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rows.ProtoReflect.Descriptor instead.
+func (*Rows) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Rows) GetEntityType() string {
+	if x != nil {
+		return x.EntityType
+	}
+	return ""
+}
+
+func (x *Rows) GetLines() []byte {
+	if x != nil {
+		return x.Lines
+	}
+	return nil
+}
+
+func (x *Rows) GetGoneIds() []string {
+	if x != nil {
+		return x.GoneIds
+	}
+	return nil
+}
+
+func (x *Rows) GetUnreadable() []*UnreadableRow {
+	if x != nil {
+		return x.Unreadable
+	}
+	return nil
+}
+
+func (x *Rows) GetFill() *FillProgress {
+	if x != nil {
+		return x.Fill
+	}
+	return nil
+}
+
+type UnreadableRow struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	EntityId string                 `protobuf:"bytes,1,opt,name=entity_id,json=entityId,proto3" json:"entity_id,omitempty"`
+	// Such as "it exceeds the producer's limit of 64 MiB".
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnreadableRow) Reset() {
+	*x = UnreadableRow{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnreadableRow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnreadableRow) ProtoMessage() {}
+
+func (x *UnreadableRow) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnreadableRow.ProtoReflect.Descriptor instead.
+func (*UnreadableRow) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *UnreadableRow) GetEntityId() string {
+	if x != nil {
+		return x.EntityId
+	}
+	return ""
+}
+
+func (x *UnreadableRow) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type FillProgress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Opaque. Resumes after this page, at any replica, within the generation.
+	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// This is the last page.
+	Done          bool `protobuf:"varint,2,opt,name=done,proto3" json:"done,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FillProgress) Reset() {
+	*x = FillProgress{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FillProgress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FillProgress) ProtoMessage() {}
+
+func (x *FillProgress) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FillProgress.ProtoReflect.Descriptor instead.
+func (*FillProgress) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *FillProgress) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *FillProgress) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
+}
+
+type ReadRowsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A type that is not tracked is refused as by ListEntities.
+	EntityType string `protobuf:"bytes,1,opt,name=entity_type,json=entityType,proto3" json:"entity_type,omitempty"`
+	// As in SubscribeRowsRequest. With the same, the generation is the same.
+	TenantIds []string   `protobuf:"bytes,2,rep,name=tenant_ids,json=tenantIds,proto3" json:"tenant_ids,omitempty"`
+	Format    *RowFormat `protobuf:"bytes,3,opt,name=format,proto3" json:"format,omitempty"`
+	// Asks for these entities, at most 1000. Without any, it asks for a page of a fill.
+	EntityIds []string `protobuf:"bytes,4,rep,name=entity_ids,json=entityIds,proto3" json:"entity_ids,omitempty"`
+	// The FillProgress.token of the page before, or empty for the first.
+	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadRowsRequest) Reset() {
+	*x = ReadRowsRequest{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadRowsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadRowsRequest) ProtoMessage() {}
+
+func (x *ReadRowsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadRowsRequest.ProtoReflect.Descriptor instead.
+func (*ReadRowsRequest) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ReadRowsRequest) GetEntityType() string {
+	if x != nil {
+		return x.EntityType
+	}
+	return ""
+}
+
+func (x *ReadRowsRequest) GetTenantIds() []string {
+	if x != nil {
+		return x.TenantIds
+	}
+	return nil
+}
+
+func (x *ReadRowsRequest) GetFormat() *RowFormat {
+	if x != nil {
+		return x.Format
+	}
+	return nil
+}
+
+func (x *ReadRowsRequest) GetEntityIds() []string {
+	if x != nil {
+		return x.EntityIds
+	}
+	return nil
+}
+
+func (x *ReadRowsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ReadRowsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The shape of these rows.
+	Table *Table `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
+	Rows  *Rows  `protobuf:"bytes,2,opt,name=rows,proto3" json:"rows,omitempty"`
+	// How many of entity_ids, from the first on, are answered: at least one. Ask
+	// again for the rest.
+	Answered      int32 `protobuf:"varint,3,opt,name=answered,proto3" json:"answered,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadRowsResponse) Reset() {
+	*x = ReadRowsResponse{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadRowsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadRowsResponse) ProtoMessage() {}
+
+func (x *ReadRowsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadRowsResponse.ProtoReflect.Descriptor instead.
+func (*ReadRowsResponse) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ReadRowsResponse) GetTable() *Table {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+func (x *ReadRowsResponse) GetRows() *Rows {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *ReadRowsResponse) GetAnswered() int32 {
+	if x != nil {
+		return x.Answered
+	}
+	return 0
+}
+
 type DescribeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1030,7 +2019,7 @@ type DescribeRequest struct {
 
 func (x *DescribeRequest) Reset() {
 	*x = DescribeRequest{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[11]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +2031,7 @@ func (x *DescribeRequest) String() string {
 func (*DescribeRequest) ProtoMessage() {}
 
 func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[11]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +2044,7 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{11}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{23}
 }
 
 type DescribeResponse struct {
@@ -1075,7 +2064,7 @@ type DescribeResponse struct {
 
 func (x *DescribeResponse) Reset() {
 	*x = DescribeResponse{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[12]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +2076,7 @@ func (x *DescribeResponse) String() string {
 func (*DescribeResponse) ProtoMessage() {}
 
 func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[12]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +2089,7 @@ func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeResponse.ProtoReflect.Descriptor instead.
 func (*DescribeResponse) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{12}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DescribeResponse) GetName() string {
@@ -1159,7 +2148,7 @@ type Skip struct {
 
 func (x *Skip) Reset() {
 	*x = Skip{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[13]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +2160,7 @@ func (x *Skip) String() string {
 func (*Skip) ProtoMessage() {}
 
 func (x *Skip) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[13]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +2173,7 @@ func (x *Skip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Skip.ProtoReflect.Descriptor instead.
 func (*Skip) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{13}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Skip) GetAfterId() int64 {
@@ -1214,7 +2203,7 @@ type EntityType struct {
 
 func (x *EntityType) Reset() {
 	*x = EntityType{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[14]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +2215,7 @@ func (x *EntityType) String() string {
 func (*EntityType) ProtoMessage() {}
 
 func (x *EntityType) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[14]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +2228,7 @@ func (x *EntityType) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EntityType.ProtoReflect.Descriptor instead.
 func (*EntityType) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{14}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *EntityType) GetName() string {
@@ -1273,13 +2262,16 @@ type Tracking struct {
 	// The key columns that are strings in the state even where an id reads as a
 	// number or a boolean.
 	TextKeyColumns []string `protobuf:"bytes,8,rep,name=text_key_columns,json=textKeyColumns,proto3" json:"text_key_columns,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// As SubscribeRows would announce it to this caller, without tenant_ids and
+	// with every column in the database's own text, but with no estimated_rows.
+	Table         *Table `protobuf:"bytes,9,opt,name=table,proto3" json:"table,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Tracking) Reset() {
 	*x = Tracking{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[15]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1291,7 +2283,7 @@ func (x *Tracking) String() string {
 func (*Tracking) ProtoMessage() {}
 
 func (x *Tracking) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[15]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1304,7 +2296,7 @@ func (x *Tracking) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tracking.ProtoReflect.Descriptor instead.
 func (*Tracking) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{15}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Tracking) GetColumns() []string {
@@ -1335,6 +2327,13 @@ func (x *Tracking) GetTextKeyColumns() []string {
 	return nil
 }
 
+func (x *Tracking) GetTable() *Table {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
 // Backfill is the progress of the snapshot events for a table's existing rows.
 type Backfill struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1348,7 +2347,7 @@ type Backfill struct {
 
 func (x *Backfill) Reset() {
 	*x = Backfill{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1360,7 +2359,7 @@ func (x *Backfill) String() string {
 func (*Backfill) ProtoMessage() {}
 
 func (x *Backfill) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1373,7 +2372,7 @@ func (x *Backfill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backfill.ProtoReflect.Descriptor instead.
 func (*Backfill) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{16}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Backfill) GetStatus() BackfillStatus {
@@ -1410,14 +2409,18 @@ type ReportConsumerRequest struct {
 	// Its present failure, if any. The feed keeps the first 2 KiB of the last one.
 	Error string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
 	// How often in a row it has failed to handle what follows the checkpoint.
-	Attempts      int32 `protobuf:"varint,6,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Attempts int32 `protobuf:"varint,6,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// Set by a client of SubscribeRows.
+	CopyPhase CopyPhase `protobuf:"varint,10,opt,name=copy_phase,json=copyPhase,proto3,enum=outfeed.v1.CopyPhase" json:"copy_phase,omitempty"`
+	// The time of the last cut that it has applied, if any.
+	CopyAsOf      *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=copy_as_of,json=copyAsOf,proto3" json:"copy_as_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReportConsumerRequest) Reset() {
 	*x = ReportConsumerRequest{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +2432,7 @@ func (x *ReportConsumerRequest) String() string {
 func (*ReportConsumerRequest) ProtoMessage() {}
 
 func (x *ReportConsumerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +2445,7 @@ func (x *ReportConsumerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportConsumerRequest.ProtoReflect.Descriptor instead.
 func (*ReportConsumerRequest) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{17}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReportConsumerRequest) GetName() string {
@@ -1487,6 +2490,20 @@ func (x *ReportConsumerRequest) GetAttempts() int32 {
 	return 0
 }
 
+func (x *ReportConsumerRequest) GetCopyPhase() CopyPhase {
+	if x != nil {
+		return x.CopyPhase
+	}
+	return CopyPhase_COPY_PHASE_UNSPECIFIED
+}
+
+func (x *ReportConsumerRequest) GetCopyAsOf() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CopyAsOf
+	}
+	return nil
+}
+
 type ReportConsumerResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1495,7 +2512,7 @@ type ReportConsumerResponse struct {
 
 func (x *ReportConsumerResponse) Reset() {
 	*x = ReportConsumerResponse{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[18]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1507,7 +2524,7 @@ func (x *ReportConsumerResponse) String() string {
 func (*ReportConsumerResponse) ProtoMessage() {}
 
 func (x *ReportConsumerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[18]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1520,7 +2537,7 @@ func (x *ReportConsumerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportConsumerResponse.ProtoReflect.Descriptor instead.
 func (*ReportConsumerResponse) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{18}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{30}
 }
 
 var File_outfeed_v1_feed_service_proto protoreflect.FileDescriptor
@@ -1607,7 +2624,85 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\x06Entity\x12\x1b\n" +
 	"\tentity_id\x18\x01 \x01(\tR\bentityId\x12\x1b\n" +
 	"\ttenant_id\x18\x02 \x01(\tR\btenantId\x12'\n" +
-	"\x05state\x18\x03 \x01(\v2\x11.outfeed.v1.StateR\x05state\"\x11\n" +
+	"\x05state\x18\x03 \x01(\v2\x11.outfeed.v1.StateR\x05state\"\xf5\x01\n" +
+	"\x14SubscribeRowsRequest\x12!\n" +
+	"\fentity_types\x18\x01 \x03(\tR\ventityTypes\x12\x1d\n" +
+	"\n" +
+	"tenant_ids\x18\x02 \x03(\tR\ttenantIds\x12\x16\n" +
+	"\x06cursor\x18\x03 \x01(\tR\x06cursor\x12)\n" +
+	"\x04held\x18\x04 \x03(\v2\x15.outfeed.v1.HeldTableR\x04held\x12-\n" +
+	"\x06format\x18\x05 \x01(\v2\x15.outfeed.v1.RowFormatR\x06format\x12)\n" +
+	"\x10heartbeat_millis\x18\x06 \x01(\x05R\x0fheartbeatMillis\"z\n" +
+	"\tHeldTable\x12\x1f\n" +
+	"\ventity_type\x18\x01 \x01(\tR\n" +
+	"entityType\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\tR\n" +
+	"generation\x12,\n" +
+	"\x04fill\x18\x03 \x01(\v2\x18.outfeed.v1.FillProgressR\x04fill\"J\n" +
+	"\tRowFormat\x12\x1a\n" +
+	"\bdatabase\x18\x01 \x01(\tR\bdatabase\x12!\n" +
+	"\fjson_columns\x18\x02 \x03(\tR\vjsonColumns\"\xa7\x02\n" +
+	"\x15SubscribeRowsResponse\x12)\n" +
+	"\x06tables\x18\x01 \x03(\v2\x11.outfeed.v1.TableR\x06tables\x12\x1f\n" +
+	"\vended_types\x18\x02 \x03(\tR\n" +
+	"endedTypes\x12$\n" +
+	"\x04rows\x18\x03 \x03(\v2\x10.outfeed.v1.RowsR\x04rows\x12,\n" +
+	"\x03cut\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x03cut\x12\x16\n" +
+	"\x06cursor\x18\x05 \x01(\tR\x06cursor\x12\x1a\n" +
+	"\bposition\x18\x06 \x01(\x03R\bposition\x12\x12\n" +
+	"\x04head\x18\a \x01(\x03R\x04head\x12&\n" +
+	"\x05skips\x18\b \x03(\v2\x10.outfeed.v1.SkipR\x05skips\"\xda\x01\n" +
+	"\x05Table\x12\x1f\n" +
+	"\ventity_type\x18\x01 \x01(\tR\n" +
+	"entityType\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\tR\n" +
+	"generation\x12\x1a\n" +
+	"\bdatabase\x18\x03 \x01(\tR\bdatabase\x12,\n" +
+	"\acolumns\x18\x04 \x03(\v2\x12.outfeed.v1.ColumnR\acolumns\x12\x1f\n" +
+	"\vkey_columns\x18\x05 \x03(\tR\n" +
+	"keyColumns\x12%\n" +
+	"\x0eestimated_rows\x18\x06 \x01(\x03R\restimatedRows\"^\n" +
+	"\x06Column\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
+	"\x05types\x18\x02 \x03(\v2\x16.outfeed.v1.ColumnTypeR\x05types\x12\x12\n" +
+	"\x04json\x18\x03 \x01(\bR\x04json\"j\n" +
+	"\n" +
+	"ColumnType\x12\x16\n" +
+	"\x06schema\x18\x01 \x01(\tR\x06schema\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05array\x18\x03 \x01(\bR\x05array\x12\x1a\n" +
+	"\bmodifier\x18\x04 \x01(\x05R\bmodifier\"\xc1\x01\n" +
+	"\x04Rows\x12\x1f\n" +
+	"\ventity_type\x18\x01 \x01(\tR\n" +
+	"entityType\x12\x14\n" +
+	"\x05lines\x18\x02 \x01(\fR\x05lines\x12\x19\n" +
+	"\bgone_ids\x18\x03 \x03(\tR\agoneIds\x129\n" +
+	"\n" +
+	"unreadable\x18\x04 \x03(\v2\x19.outfeed.v1.UnreadableRowR\n" +
+	"unreadable\x12,\n" +
+	"\x04fill\x18\x05 \x01(\v2\x18.outfeed.v1.FillProgressR\x04fill\"D\n" +
+	"\rUnreadableRow\x12\x1b\n" +
+	"\tentity_id\x18\x01 \x01(\tR\bentityId\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"8\n" +
+	"\fFillProgress\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
+	"\x04done\x18\x02 \x01(\bR\x04done\"\xbe\x01\n" +
+	"\x0fReadRowsRequest\x12\x1f\n" +
+	"\ventity_type\x18\x01 \x01(\tR\n" +
+	"entityType\x12\x1d\n" +
+	"\n" +
+	"tenant_ids\x18\x02 \x03(\tR\ttenantIds\x12-\n" +
+	"\x06format\x18\x03 \x01(\v2\x15.outfeed.v1.RowFormatR\x06format\x12\x1d\n" +
+	"\n" +
+	"entity_ids\x18\x04 \x03(\tR\tentityIds\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\"}\n" +
+	"\x10ReadRowsResponse\x12'\n" +
+	"\x05table\x18\x01 \x01(\v2\x11.outfeed.v1.TableR\x05table\x12$\n" +
+	"\x04rows\x18\x02 \x01(\v2\x10.outfeed.v1.RowsR\x04rows\x12\x1a\n" +
+	"\banswered\x18\x03 \x01(\x05R\banswered\"\x11\n" +
 	"\x0fDescribeRequest\"\xc8\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -1624,17 +2719,18 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"EntityType\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x03R\x05floor\x120\n" +
-	"\btracking\x18\x03 \x01(\v2\x14.outfeed.v1.TrackingR\btracking\"\xa1\x01\n" +
+	"\btracking\x18\x03 \x01(\v2\x14.outfeed.v1.TrackingR\btracking\"\xca\x01\n" +
 	"\bTracking\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12\x1f\n" +
 	"\vkey_columns\x18\x02 \x03(\tR\n" +
 	"keyColumns\x120\n" +
 	"\bbackfill\x18\x03 \x01(\v2\x14.outfeed.v1.BackfillR\bbackfill\x12(\n" +
-	"\x10text_key_columns\x18\b \x03(\tR\x0etextKeyColumns\"\x81\x01\n" +
+	"\x10text_key_columns\x18\b \x03(\tR\x0etextKeyColumns\x12'\n" +
+	"\x05table\x18\t \x01(\v2\x11.outfeed.v1.TableR\x05table\"\x81\x01\n" +
 	"\bBackfill\x122\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x1a.outfeed.v1.BackfillStatusR\x06status\x12\x1b\n" +
 	"\trows_done\x18\x02 \x01(\x03R\browsDone\x12$\n" +
-	"\x0efinished_at_id\x18\x03 \x01(\x03R\ffinishedAtId\"\xdd\x01\n" +
+	"\x0efinished_at_id\x18\x03 \x01(\x03R\ffinishedAtId\"\xcd\x02\n" +
 	"\x15ReportConsumerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x06filter\x18\x02 \x01(\v2\x12.outfeed.v1.FilterR\x06filter\x12#\n" +
@@ -1645,7 +2741,12 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"subscribed\x18\x04 \x01(\bR\n" +
 	"subscribed\x12\x14\n" +
 	"\x05error\x18\x05 \x01(\tR\x05error\x12\x1a\n" +
-	"\battempts\x18\x06 \x01(\x05R\battemptsB\r\n" +
+	"\battempts\x18\x06 \x01(\x05R\battempts\x124\n" +
+	"\n" +
+	"copy_phase\x18\n" +
+	" \x01(\x0e2\x15.outfeed.v1.CopyPhaseR\tcopyPhase\x128\n" +
+	"\n" +
+	"copy_as_of\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\bcopyAsOfB\r\n" +
 	"\v_checkpoint\"\x18\n" +
 	"\x16ReportConsumerResponse*\xba\x01\n" +
 	"\vStateStatus\x12\x1c\n" +
@@ -1659,11 +2760,18 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\x1bBACKFILL_STATUS_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13BACKFILL_STATUS_OFF\x10\x01\x12\x1b\n" +
 	"\x17BACKFILL_STATUS_RUNNING\x10\x02\x12\x1c\n" +
-	"\x18BACKFILL_STATUS_FINISHED\x10\x032\x98\x03\n" +
+	"\x18BACKFILL_STATUS_FINISHED\x10\x03*v\n" +
+	"\tCopyPhase\x12\x1a\n" +
+	"\x16COPY_PHASE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12COPY_PHASE_FILLING\x10\x01\x12\x1a\n" +
+	"\x16COPY_PHASE_CATCHING_UP\x10\x02\x12\x19\n" +
+	"\x15COPY_PHASE_CONSISTENT\x10\x032\xb7\x04\n" +
 	"\vFeedService\x12J\n" +
 	"\tSubscribe\x12\x1c.outfeed.v1.SubscribeRequest\x1a\x1d.outfeed.v1.SubscribeResponse0\x01\x12H\n" +
 	"\tGetStates\x12\x1c.outfeed.v1.GetStatesRequest\x1a\x1d.outfeed.v1.GetStatesResponse\x12Q\n" +
-	"\fListEntities\x12\x1f.outfeed.v1.ListEntitiesRequest\x1a .outfeed.v1.ListEntitiesResponse\x12E\n" +
+	"\fListEntities\x12\x1f.outfeed.v1.ListEntitiesRequest\x1a .outfeed.v1.ListEntitiesResponse\x12V\n" +
+	"\rSubscribeRows\x12 .outfeed.v1.SubscribeRowsRequest\x1a!.outfeed.v1.SubscribeRowsResponse0\x01\x12E\n" +
+	"\bReadRows\x12\x1b.outfeed.v1.ReadRowsRequest\x1a\x1c.outfeed.v1.ReadRowsResponse\x12E\n" +
 	"\bDescribe\x12\x1b.outfeed.v1.DescribeRequest\x1a\x1c.outfeed.v1.DescribeResponse\x12Y\n" +
 	"\x0eReportConsumer\x12!.outfeed.v1.ReportConsumerRequest\x1a\".outfeed.v1.ReportConsumerResponse(\x01BH\n" +
 	"\rio.outfeed.v1P\x01Z5github.com/outfeed/outfeed/proto/outfeed/v1;outfeedv1b\x06proto3"
@@ -1680,67 +2788,101 @@ func file_outfeed_v1_feed_service_proto_rawDescGZIP() []byte {
 	return file_outfeed_v1_feed_service_proto_rawDescData
 }
 
-var file_outfeed_v1_feed_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_outfeed_v1_feed_service_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_outfeed_v1_feed_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_outfeed_v1_feed_service_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_outfeed_v1_feed_service_proto_goTypes = []any{
 	(StateStatus)(0),               // 0: outfeed.v1.StateStatus
 	(BackfillStatus)(0),            // 1: outfeed.v1.BackfillStatus
-	(*Filter)(nil),                 // 2: outfeed.v1.Filter
-	(*SubscribeRequest)(nil),       // 3: outfeed.v1.SubscribeRequest
-	(*SubscribeResponse)(nil),      // 4: outfeed.v1.SubscribeResponse
-	(*Event)(nil),                  // 5: outfeed.v1.Event
-	(*State)(nil),                  // 6: outfeed.v1.State
-	(*GetStatesRequest)(nil),       // 7: outfeed.v1.GetStatesRequest
-	(*GetStatesResponse)(nil),      // 8: outfeed.v1.GetStatesResponse
-	(*EventState)(nil),             // 9: outfeed.v1.EventState
-	(*ListEntitiesRequest)(nil),    // 10: outfeed.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),   // 11: outfeed.v1.ListEntitiesResponse
-	(*Entity)(nil),                 // 12: outfeed.v1.Entity
-	(*DescribeRequest)(nil),        // 13: outfeed.v1.DescribeRequest
-	(*DescribeResponse)(nil),       // 14: outfeed.v1.DescribeResponse
-	(*Skip)(nil),                   // 15: outfeed.v1.Skip
-	(*EntityType)(nil),             // 16: outfeed.v1.EntityType
-	(*Tracking)(nil),               // 17: outfeed.v1.Tracking
-	(*Backfill)(nil),               // 18: outfeed.v1.Backfill
-	(*ReportConsumerRequest)(nil),  // 19: outfeed.v1.ReportConsumerRequest
-	(*ReportConsumerResponse)(nil), // 20: outfeed.v1.ReportConsumerResponse
-	nil,                            // 21: outfeed.v1.Event.MetadataEntry
-	(*timestamppb.Timestamp)(nil),  // 22: google.protobuf.Timestamp
+	(CopyPhase)(0),                 // 2: outfeed.v1.CopyPhase
+	(*Filter)(nil),                 // 3: outfeed.v1.Filter
+	(*SubscribeRequest)(nil),       // 4: outfeed.v1.SubscribeRequest
+	(*SubscribeResponse)(nil),      // 5: outfeed.v1.SubscribeResponse
+	(*Event)(nil),                  // 6: outfeed.v1.Event
+	(*State)(nil),                  // 7: outfeed.v1.State
+	(*GetStatesRequest)(nil),       // 8: outfeed.v1.GetStatesRequest
+	(*GetStatesResponse)(nil),      // 9: outfeed.v1.GetStatesResponse
+	(*EventState)(nil),             // 10: outfeed.v1.EventState
+	(*ListEntitiesRequest)(nil),    // 11: outfeed.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),   // 12: outfeed.v1.ListEntitiesResponse
+	(*Entity)(nil),                 // 13: outfeed.v1.Entity
+	(*SubscribeRowsRequest)(nil),   // 14: outfeed.v1.SubscribeRowsRequest
+	(*HeldTable)(nil),              // 15: outfeed.v1.HeldTable
+	(*RowFormat)(nil),              // 16: outfeed.v1.RowFormat
+	(*SubscribeRowsResponse)(nil),  // 17: outfeed.v1.SubscribeRowsResponse
+	(*Table)(nil),                  // 18: outfeed.v1.Table
+	(*Column)(nil),                 // 19: outfeed.v1.Column
+	(*ColumnType)(nil),             // 20: outfeed.v1.ColumnType
+	(*Rows)(nil),                   // 21: outfeed.v1.Rows
+	(*UnreadableRow)(nil),          // 22: outfeed.v1.UnreadableRow
+	(*FillProgress)(nil),           // 23: outfeed.v1.FillProgress
+	(*ReadRowsRequest)(nil),        // 24: outfeed.v1.ReadRowsRequest
+	(*ReadRowsResponse)(nil),       // 25: outfeed.v1.ReadRowsResponse
+	(*DescribeRequest)(nil),        // 26: outfeed.v1.DescribeRequest
+	(*DescribeResponse)(nil),       // 27: outfeed.v1.DescribeResponse
+	(*Skip)(nil),                   // 28: outfeed.v1.Skip
+	(*EntityType)(nil),             // 29: outfeed.v1.EntityType
+	(*Tracking)(nil),               // 30: outfeed.v1.Tracking
+	(*Backfill)(nil),               // 31: outfeed.v1.Backfill
+	(*ReportConsumerRequest)(nil),  // 32: outfeed.v1.ReportConsumerRequest
+	(*ReportConsumerResponse)(nil), // 33: outfeed.v1.ReportConsumerResponse
+	nil,                            // 34: outfeed.v1.Event.MetadataEntry
+	(*timestamppb.Timestamp)(nil),  // 35: google.protobuf.Timestamp
 }
 var file_outfeed_v1_feed_service_proto_depIdxs = []int32{
-	2,  // 0: outfeed.v1.SubscribeRequest.filter:type_name -> outfeed.v1.Filter
-	22, // 1: outfeed.v1.SubscribeRequest.since:type_name -> google.protobuf.Timestamp
-	5,  // 2: outfeed.v1.SubscribeResponse.events:type_name -> outfeed.v1.Event
-	15, // 3: outfeed.v1.SubscribeResponse.skips:type_name -> outfeed.v1.Skip
-	22, // 4: outfeed.v1.Event.time:type_name -> google.protobuf.Timestamp
-	21, // 5: outfeed.v1.Event.metadata:type_name -> outfeed.v1.Event.MetadataEntry
-	6,  // 6: outfeed.v1.Event.state:type_name -> outfeed.v1.State
+	3,  // 0: outfeed.v1.SubscribeRequest.filter:type_name -> outfeed.v1.Filter
+	35, // 1: outfeed.v1.SubscribeRequest.since:type_name -> google.protobuf.Timestamp
+	6,  // 2: outfeed.v1.SubscribeResponse.events:type_name -> outfeed.v1.Event
+	28, // 3: outfeed.v1.SubscribeResponse.skips:type_name -> outfeed.v1.Skip
+	35, // 4: outfeed.v1.Event.time:type_name -> google.protobuf.Timestamp
+	34, // 5: outfeed.v1.Event.metadata:type_name -> outfeed.v1.Event.MetadataEntry
+	7,  // 6: outfeed.v1.Event.state:type_name -> outfeed.v1.State
 	0,  // 7: outfeed.v1.State.status:type_name -> outfeed.v1.StateStatus
-	9,  // 8: outfeed.v1.GetStatesResponse.states:type_name -> outfeed.v1.EventState
-	6,  // 9: outfeed.v1.EventState.state:type_name -> outfeed.v1.State
-	12, // 10: outfeed.v1.ListEntitiesResponse.entities:type_name -> outfeed.v1.Entity
-	6,  // 11: outfeed.v1.Entity.state:type_name -> outfeed.v1.State
-	16, // 12: outfeed.v1.DescribeResponse.types:type_name -> outfeed.v1.EntityType
-	15, // 13: outfeed.v1.DescribeResponse.skips:type_name -> outfeed.v1.Skip
-	17, // 14: outfeed.v1.EntityType.tracking:type_name -> outfeed.v1.Tracking
-	18, // 15: outfeed.v1.Tracking.backfill:type_name -> outfeed.v1.Backfill
-	1,  // 16: outfeed.v1.Backfill.status:type_name -> outfeed.v1.BackfillStatus
-	2,  // 17: outfeed.v1.ReportConsumerRequest.filter:type_name -> outfeed.v1.Filter
-	3,  // 18: outfeed.v1.FeedService.Subscribe:input_type -> outfeed.v1.SubscribeRequest
-	7,  // 19: outfeed.v1.FeedService.GetStates:input_type -> outfeed.v1.GetStatesRequest
-	10, // 20: outfeed.v1.FeedService.ListEntities:input_type -> outfeed.v1.ListEntitiesRequest
-	13, // 21: outfeed.v1.FeedService.Describe:input_type -> outfeed.v1.DescribeRequest
-	19, // 22: outfeed.v1.FeedService.ReportConsumer:input_type -> outfeed.v1.ReportConsumerRequest
-	4,  // 23: outfeed.v1.FeedService.Subscribe:output_type -> outfeed.v1.SubscribeResponse
-	8,  // 24: outfeed.v1.FeedService.GetStates:output_type -> outfeed.v1.GetStatesResponse
-	11, // 25: outfeed.v1.FeedService.ListEntities:output_type -> outfeed.v1.ListEntitiesResponse
-	14, // 26: outfeed.v1.FeedService.Describe:output_type -> outfeed.v1.DescribeResponse
-	20, // 27: outfeed.v1.FeedService.ReportConsumer:output_type -> outfeed.v1.ReportConsumerResponse
-	23, // [23:28] is the sub-list for method output_type
-	18, // [18:23] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	10, // 8: outfeed.v1.GetStatesResponse.states:type_name -> outfeed.v1.EventState
+	7,  // 9: outfeed.v1.EventState.state:type_name -> outfeed.v1.State
+	13, // 10: outfeed.v1.ListEntitiesResponse.entities:type_name -> outfeed.v1.Entity
+	7,  // 11: outfeed.v1.Entity.state:type_name -> outfeed.v1.State
+	15, // 12: outfeed.v1.SubscribeRowsRequest.held:type_name -> outfeed.v1.HeldTable
+	16, // 13: outfeed.v1.SubscribeRowsRequest.format:type_name -> outfeed.v1.RowFormat
+	23, // 14: outfeed.v1.HeldTable.fill:type_name -> outfeed.v1.FillProgress
+	18, // 15: outfeed.v1.SubscribeRowsResponse.tables:type_name -> outfeed.v1.Table
+	21, // 16: outfeed.v1.SubscribeRowsResponse.rows:type_name -> outfeed.v1.Rows
+	35, // 17: outfeed.v1.SubscribeRowsResponse.cut:type_name -> google.protobuf.Timestamp
+	28, // 18: outfeed.v1.SubscribeRowsResponse.skips:type_name -> outfeed.v1.Skip
+	19, // 19: outfeed.v1.Table.columns:type_name -> outfeed.v1.Column
+	20, // 20: outfeed.v1.Column.types:type_name -> outfeed.v1.ColumnType
+	22, // 21: outfeed.v1.Rows.unreadable:type_name -> outfeed.v1.UnreadableRow
+	23, // 22: outfeed.v1.Rows.fill:type_name -> outfeed.v1.FillProgress
+	16, // 23: outfeed.v1.ReadRowsRequest.format:type_name -> outfeed.v1.RowFormat
+	18, // 24: outfeed.v1.ReadRowsResponse.table:type_name -> outfeed.v1.Table
+	21, // 25: outfeed.v1.ReadRowsResponse.rows:type_name -> outfeed.v1.Rows
+	29, // 26: outfeed.v1.DescribeResponse.types:type_name -> outfeed.v1.EntityType
+	28, // 27: outfeed.v1.DescribeResponse.skips:type_name -> outfeed.v1.Skip
+	30, // 28: outfeed.v1.EntityType.tracking:type_name -> outfeed.v1.Tracking
+	31, // 29: outfeed.v1.Tracking.backfill:type_name -> outfeed.v1.Backfill
+	18, // 30: outfeed.v1.Tracking.table:type_name -> outfeed.v1.Table
+	1,  // 31: outfeed.v1.Backfill.status:type_name -> outfeed.v1.BackfillStatus
+	3,  // 32: outfeed.v1.ReportConsumerRequest.filter:type_name -> outfeed.v1.Filter
+	2,  // 33: outfeed.v1.ReportConsumerRequest.copy_phase:type_name -> outfeed.v1.CopyPhase
+	35, // 34: outfeed.v1.ReportConsumerRequest.copy_as_of:type_name -> google.protobuf.Timestamp
+	4,  // 35: outfeed.v1.FeedService.Subscribe:input_type -> outfeed.v1.SubscribeRequest
+	8,  // 36: outfeed.v1.FeedService.GetStates:input_type -> outfeed.v1.GetStatesRequest
+	11, // 37: outfeed.v1.FeedService.ListEntities:input_type -> outfeed.v1.ListEntitiesRequest
+	14, // 38: outfeed.v1.FeedService.SubscribeRows:input_type -> outfeed.v1.SubscribeRowsRequest
+	24, // 39: outfeed.v1.FeedService.ReadRows:input_type -> outfeed.v1.ReadRowsRequest
+	26, // 40: outfeed.v1.FeedService.Describe:input_type -> outfeed.v1.DescribeRequest
+	32, // 41: outfeed.v1.FeedService.ReportConsumer:input_type -> outfeed.v1.ReportConsumerRequest
+	5,  // 42: outfeed.v1.FeedService.Subscribe:output_type -> outfeed.v1.SubscribeResponse
+	9,  // 43: outfeed.v1.FeedService.GetStates:output_type -> outfeed.v1.GetStatesResponse
+	12, // 44: outfeed.v1.FeedService.ListEntities:output_type -> outfeed.v1.ListEntitiesResponse
+	17, // 45: outfeed.v1.FeedService.SubscribeRows:output_type -> outfeed.v1.SubscribeRowsResponse
+	25, // 46: outfeed.v1.FeedService.ReadRows:output_type -> outfeed.v1.ReadRowsResponse
+	27, // 47: outfeed.v1.FeedService.Describe:output_type -> outfeed.v1.DescribeResponse
+	33, // 48: outfeed.v1.FeedService.ReportConsumer:output_type -> outfeed.v1.ReportConsumerResponse
+	42, // [42:49] is the sub-list for method output_type
+	35, // [35:42] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_outfeed_v1_feed_service_proto_init() }
@@ -1753,14 +2895,14 @@ func file_outfeed_v1_feed_service_proto_init() {
 		(*SubscribeRequest_AfterId)(nil),
 		(*SubscribeRequest_FromNow)(nil),
 	}
-	file_outfeed_v1_feed_service_proto_msgTypes[17].OneofWrappers = []any{}
+	file_outfeed_v1_feed_service_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_outfeed_v1_feed_service_proto_rawDesc), len(file_outfeed_v1_feed_service_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   20,
+			NumEnums:      3,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

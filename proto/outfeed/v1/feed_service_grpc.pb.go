@@ -22,6 +22,8 @@ const (
 	FeedService_Subscribe_FullMethodName      = "/outfeed.v1.FeedService/Subscribe"
 	FeedService_GetStates_FullMethodName      = "/outfeed.v1.FeedService/GetStates"
 	FeedService_ListEntities_FullMethodName   = "/outfeed.v1.FeedService/ListEntities"
+	FeedService_SubscribeRows_FullMethodName  = "/outfeed.v1.FeedService/SubscribeRows"
+	FeedService_ReadRows_FullMethodName       = "/outfeed.v1.FeedService/ReadRows"
 	FeedService_Describe_FullMethodName       = "/outfeed.v1.FeedService/Describe"
 	FeedService_ReportConsumer_FullMethodName = "/outfeed.v1.FeedService/ReportConsumer"
 )
@@ -43,6 +45,12 @@ type FeedServiceClient interface {
 	GetStates(ctx context.Context, in *GetStatesRequest, opts ...grpc.CallOption) (*GetStatesResponse, error)
 	// ListEntities pages through the current rows of a tracked type.
 	ListEntities(ctx context.Context, in *ListEntitiesRequest, opts ...grpc.CallOption) (*ListEntitiesResponse, error)
+	// SubscribeRows keeps a copy of tracked tables: it fills each from its rows,
+	// sends the rows that change, and marks the points at which the copy equals
+	// this database at one instant. It never ends with OK.
+	SubscribeRows(ctx context.Context, in *SubscribeRowsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SubscribeRowsResponse], error)
+	// ReadRows returns current rows of a tracked type, in the form of SubscribeRows.
+	ReadRows(ctx context.Context, in *ReadRowsRequest, opts ...grpc.CallOption) (*ReadRowsResponse, error)
 	// Describe tells what the feed holds, as far as the caller may see it.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
 	// ReportConsumer lists a named consumer for the feed's operators, as present
@@ -99,6 +107,35 @@ func (c *feedServiceClient) ListEntities(ctx context.Context, in *ListEntitiesRe
 	return out, nil
 }
 
+func (c *feedServiceClient) SubscribeRows(ctx context.Context, in *SubscribeRowsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SubscribeRowsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &FeedService_ServiceDesc.Streams[1], FeedService_SubscribeRows_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[SubscribeRowsRequest, SubscribeRowsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FeedService_SubscribeRowsClient = grpc.ServerStreamingClient[SubscribeRowsResponse]
+
+func (c *feedServiceClient) ReadRows(ctx context.Context, in *ReadRowsRequest, opts ...grpc.CallOption) (*ReadRowsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadRowsResponse)
+	err := c.cc.Invoke(ctx, FeedService_ReadRows_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *feedServiceClient) Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DescribeResponse)
@@ -111,7 +148,7 @@ func (c *feedServiceClient) Describe(ctx context.Context, in *DescribeRequest, o
 
 func (c *feedServiceClient) ReportConsumer(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ReportConsumerRequest, ReportConsumerResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &FeedService_ServiceDesc.Streams[1], FeedService_ReportConsumer_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &FeedService_ServiceDesc.Streams[2], FeedService_ReportConsumer_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -139,6 +176,12 @@ type FeedServiceServer interface {
 	GetStates(context.Context, *GetStatesRequest) (*GetStatesResponse, error)
 	// ListEntities pages through the current rows of a tracked type.
 	ListEntities(context.Context, *ListEntitiesRequest) (*ListEntitiesResponse, error)
+	// SubscribeRows keeps a copy of tracked tables: it fills each from its rows,
+	// sends the rows that change, and marks the points at which the copy equals
+	// this database at one instant. It never ends with OK.
+	SubscribeRows(*SubscribeRowsRequest, grpc.ServerStreamingServer[SubscribeRowsResponse]) error
+	// ReadRows returns current rows of a tracked type, in the form of SubscribeRows.
+	ReadRows(context.Context, *ReadRowsRequest) (*ReadRowsResponse, error)
 	// Describe tells what the feed holds, as far as the caller may see it.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
 	// ReportConsumer lists a named consumer for the feed's operators, as present
@@ -164,6 +207,12 @@ func (UnimplementedFeedServiceServer) GetStates(context.Context, *GetStatesReque
 }
 func (UnimplementedFeedServiceServer) ListEntities(context.Context, *ListEntitiesRequest) (*ListEntitiesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListEntities not implemented")
+}
+func (UnimplementedFeedServiceServer) SubscribeRows(*SubscribeRowsRequest, grpc.ServerStreamingServer[SubscribeRowsResponse]) error {
+	return status.Error(codes.Unimplemented, "method SubscribeRows not implemented")
+}
+func (UnimplementedFeedServiceServer) ReadRows(context.Context, *ReadRowsRequest) (*ReadRowsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadRows not implemented")
 }
 func (UnimplementedFeedServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
@@ -239,6 +288,35 @@ func _FeedService_ListEntities_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FeedService_SubscribeRows_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(SubscribeRowsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(FeedServiceServer).SubscribeRows(m, &grpc.GenericServerStream[SubscribeRowsRequest, SubscribeRowsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FeedService_SubscribeRowsServer = grpc.ServerStreamingServer[SubscribeRowsResponse]
+
+func _FeedService_ReadRows_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadRowsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FeedServiceServer).ReadRows(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FeedService_ReadRows_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FeedServiceServer).ReadRows(ctx, req.(*ReadRowsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _FeedService_Describe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DescribeRequest)
 	if err := dec(in); err != nil {
@@ -280,6 +358,10 @@ var FeedService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _FeedService_ListEntities_Handler,
 		},
 		{
+			MethodName: "ReadRows",
+			Handler:    _FeedService_ReadRows_Handler,
+		},
+		{
 			MethodName: "Describe",
 			Handler:    _FeedService_Describe_Handler,
 		},
@@ -288,6 +370,11 @@ var FeedService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Subscribe",
 			Handler:       _FeedService_Subscribe_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "SubscribeRows",
+			Handler:       _FeedService_SubscribeRows_Handler,
 			ServerStreams: true,
 		},
 		{
