@@ -52,7 +52,7 @@ func (c *connectors) runReplay(ctx context.Context, k *configuredSink, bounds co
 		c.jobsMu.Lock()
 		defer c.jobsMu.Unlock()
 		job.progress.Position, job.progress.Error = max(job.progress.Position, s.Checkpoint), ""
-		if p := &job.progress; s.Connected {
+		if p := &job.progress; s.Head > 0 { // the producer has answered, and told its skips
 			p.Done, p.Total = s.Count(p.After, p.Position), s.Count(p.After, p.Until)
 		}
 		if err := errors.Join(s.Err, s.ConnErr); err != nil {

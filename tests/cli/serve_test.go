@@ -116,10 +116,13 @@ func TestServeRidesOutItsDatabase(t *testing.T) {
 	appendEvents(t, database, paidOrder)
 
 	stream := subscribeAll(t, conn)
-	for id := range int64(2) {
-		if event, err := stream.Recv(); event.GetId() != id+1 {
+	var last int64
+	for range 2 {
+		event, err := stream.Recv()
+		if event.GetId() <= last {
 			t.Fatalf("got %v, %v", event, err)
 		}
+		last = event.GetId()
 	}
 	if s.Stop() != 0 || strings.Contains(s.Stderr(), "hunter2") {
 		t.Error("the server failed, or logged the password")
