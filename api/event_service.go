@@ -93,6 +93,8 @@ func (es eventState) whyNone(id int64) (errorType, message string) {
 		return "NO_STATE", fmt.Sprintf("type %q has no tracked table or resolver, and event %d has no payload", es.event.EntityType, id)
 	case state.TooLarge:
 		return "STATE_TOO_LARGE", "the state of " + entity + " exceeds 1 MiB of JSON, 3.5 MiB as a Struct or 32 levels of nesting"
+	case state.Unreadable:
+		return "STATE_UNREADABLE", "a value of " + entity + " raises an error when it is read; the server's log has it"
 	default:
 		return "EVENT_NOT_FOUND", fmt.Sprintf("there is no event %d", id)
 	}

@@ -115,6 +115,8 @@ func TestGetEventAnswers(t *testing.T) {
 			return []state.Entity{{ID: id, TenantID: map[string]string{"live": "acme", "moved": "other"}[id], JSON: json.RawMessage(`{"n":9007199254740993}`)}}, nil
 		case "huge":
 			return []state.Entity{{ID: id, TenantID: "acme", JSON: json.RawMessage(`"` + strings.Repeat("x", 5<<20) + `"`)}}, nil
+		case "broken":
+			return []state.Entity{{ID: id, TenantID: "acme", Unreadable: true}}, nil
 		case "garbled":
 			return []state.Entity{{ID: id, TenantID: "acme", JSON: json.RawMessage(`{`)}}, nil
 		case "down":
@@ -130,6 +132,7 @@ func TestGetEventAnswers(t *testing.T) {
 		{"user", "moved", "", "ENTITY_GONE"},
 		{"user", "deleted", "", "ENTITY_GONE"},
 		{"user", "huge", "", "STATE_TOO_LARGE"},
+		{"user", "broken", "", "STATE_UNREADABLE"},
 		{"user", "garbled", "", codes.Unavailable},
 		{"user", "down", "", codes.Unavailable},
 		{"note", "1", "", "NO_STATE"},

@@ -121,6 +121,8 @@ func stateStatus(s state.Status) outfeedv1.StateStatus {
 		return outfeedv1.StateStatus_STATE_STATUS_NO_STATE
 	case state.TooLarge:
 		return outfeedv1.StateStatus_STATE_STATUS_TOO_LARGE
+	case state.Unreadable:
+		return outfeedv1.StateStatus_STATE_STATUS_UNREADABLE
 	default:
 		return outfeedv1.StateStatus_STATE_STATUS_EVENT_NOT_FOUND
 	}

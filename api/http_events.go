@@ -166,7 +166,7 @@ func getState(w http.ResponseWriter, r *http.Request, a access) error {
 		return nil
 	case state.Gone:
 		status = http.StatusGone
-	case state.TooLarge:
+	case state.TooLarge, state.Unreadable:
 		status = http.StatusUnprocessableEntity
 	case state.None:
 	}

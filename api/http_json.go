@@ -35,4 +35,4 @@ func batchJSON(b feed.Batch) []eventJSON {
 	return events
 }
 
-var stateNames = map[state.Status]string{state.Found: "found", state.Gone: "gone", state.None: "none", state.TooLarge: "too_large"}
+var stateNames = map[state.Status]string{state.Found: "found", state.Gone: "gone", state.None: "none", state.TooLarge: "too_large", state.Unreadable: "unreadable"}

@@ -52,7 +52,7 @@ paths:
               schema: {}
         "404": { $ref: "#/components/responses/Problem", description: EVENT_NOT_FOUND or NO_STATE. }
         "410": { $ref: "#/components/responses/Problem", description: ENTITY_GONE. }
-        "422": { $ref: "#/components/responses/Problem", description: STATE_TOO_LARGE. }
+        "422": { $ref: "#/components/responses/Problem", description: STATE_TOO_LARGE or STATE_UNREADABLE. }
         default: { $ref: "#/components/responses/Problem" }
   /v1/events/{id}:
     get:
@@ -240,7 +240,7 @@ components:
         metadata: { type: object, additionalProperties: { type: string } }
         erased: { type: boolean, description: "Erasure has removed the content type, the payload and the metadata." }
         state: { description: The entity's current state. }
-        state_status: { type: string, enum: [found, gone, none, too_large] }
+        state_status: { type: string, enum: [found, gone, none, too_large, unreadable] }
         cursor: { type: string, description: "In a stream, on the last event of each batch." }
     Problem:
       type: object

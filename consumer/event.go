@@ -66,7 +66,7 @@ type State struct {
 }
 
 // StateStatus says whether there is a state, or why not. The zero value means that it was not asked for.
-// A failure to read a state is never a status: the event waits until the read succeeds.
+// A failure of the producer's database is never a status: the event waits until the read succeeds.
 type StateStatus int32
 
 // The statuses, numbered as in outfeed.v1.StateStatus.
@@ -82,12 +82,14 @@ const (
 	StateTooLarge
 	// StateEventNotFound means that the event was removed before its state was asked for.
 	StateEventNotFound
+	// StateUnreadable means that the entity exists, but one of its values raises an error when it is read.
+	StateUnreadable
 	// StateUnknown means that another implementation of EventService answered with an error of its own,
 	// which may or may not mean that the entity is deleted. The JSON holds its "type" and "message".
 	StateUnknown StateStatus = -1
 )
 
-// String is "found", "gone", "none", "too_large", "event_not_found" or "unknown", and "" for the zero value.
+// String is "found", "gone", "none", "too_large", "event_not_found", "unreadable" or "unknown", and "" for the zero value.
 func (s StateStatus) String() string {
 	if s < 0 || int(s) >= len(statusNames) {
 		return "unknown"
@@ -95,4 +97,4 @@ func (s StateStatus) String() string {
 	return statusNames[s]
 }
 
-var statusNames = [...]string{"", "found", "gone", "none", "too_large", "event_not_found"}
+var statusNames = [...]string{"", "found", "gone", "none", "too_large", "event_not_found", "unreadable"}

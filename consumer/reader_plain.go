@@ -163,6 +163,8 @@ func (s plainService) state(ctx context.Context, id int64) (State, error) {
 		return State{Status: StateNone}, nil
 	case "STATE_TOO_LARGE":
 		return State{Status: StateTooLarge}, nil
+	case "STATE_UNREADABLE":
+		return State{Status: StateUnreadable}, nil
 	case "EVENT_NOT_FOUND":
 		return State{Status: StateEventNotFound}, nil
 	}

@@ -35,7 +35,7 @@ type EntityQuery struct {
 // Entity is a row of a tracked table.
 type Entity struct {
 	ID, TenantID string
-	// State is found or too large.
+	// State is found, too large or unreadable.
 	State state.State
 }
 
@@ -77,7 +77,7 @@ func (f *Feed) Entities(ctx context.Context, q EntityQuery) (EntityPage, error) 
 			return errPageToken
 		}
 		for _, row := range rows {
-			s := entityState(entityOf(row))
+			s := entityState(f.entityOf(ctx, q.Type, row))
 			page.Entities = append(page.Entities, Entity{ID: row.ID, TenantID: row.Tenant, State: s})
 		}
 		if more {

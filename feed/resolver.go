@@ -3,6 +3,7 @@ package feed
 import (
 	"context"
 	"errors"
+	"unicode/utf8"
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/table"
@@ -31,7 +32,7 @@ func (f *Feed) tableResolver(entityType string, t *table.Table) state.Resolver {
 		err := f.readTable(ctx, entityType, func(ctx context.Context) error {
 			rows, err := t.Lookup(ctx, f.pool, ids, state.MaxBytes)
 			for _, row := range rows {
-				entities = append(entities, entityOf(row))
+				entities = append(entities, f.entityOf(ctx, entityType, row))
 			}
 			return unreadableType(entityType, err)
 		})
@@ -39,8 +40,21 @@ func (f *Feed) tableResolver(entityType string, t *table.Table) state.Resolver {
 	})
 }
 
-func entityOf(row table.Row) state.Entity {
-	return state.Entity{ID: row.ID, TenantID: row.Tenant, JSON: row.State, TooLarge: row.State == nil}
+func (f *Feed) entityOf(ctx context.Context, entityType string, row table.Row) state.Entity {
+	e := state.Entity{ID: row.ID, TenantID: row.Tenant}
+	if !utf8.Valid(row.State) {
+		row.Failure = errors.New("it holds text that is not UTF-8")
+	}
+	switch {
+	case row.Failure != nil:
+		f.log.WarnContext(ctx, "a row cannot be read", "type", entityType, "entity", row.ID, "error", row.Failure)
+		e.Unreadable = true
+	case row.State == nil:
+		e.TooLarge = true
+	default:
+		e.JSON = row.State
+	}
+	return e
 }
 
 // unreadableType is the error for a failed read of a type's state, or nil if cause is.

@@ -117,6 +117,9 @@ func payloadState(e *Event) state.State {
 
 // entityState applies the limits on state.
 func entityState(e state.Entity) state.State {
+	if e.Unreadable {
+		return state.State{Status: state.Unreadable}
+	}
 	if e.TooLarge || len(e.JSON) > state.MaxBytes || structjson.TooDeep(e.JSON) {
 		return state.State{Status: state.TooLarge}
 	}

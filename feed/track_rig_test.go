@@ -149,14 +149,14 @@ func (r *captureRig) do(statement string, want ...string) []feed.Event {
 	return r.expect(want...)
 }
 
-// states returns each event's state as JSON, "gone", "none" or "too large".
+// states returns each event's state as JSON, "gone", "none", "too large" or "unreadable".
 func (r *captureRig) states(events ...feed.Event) []string {
 	r.Helper()
 	states, err := r.feed.States(r.Context(), events)
 	r.ok(err)
 	texts := make([]string, len(states))
 	for i, s := range states {
-		texts[i] = string(s.JSON) + map[state.Status]string{state.Gone: "gone", state.None: "none", state.TooLarge: "too large"}[s.Status]
+		texts[i] = string(s.JSON) + map[state.Status]string{state.Gone: "gone", state.None: "none", state.TooLarge: "too large", state.Unreadable: "unreadable"}[s.Status]
 	}
 	return texts
 }

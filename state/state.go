@@ -32,6 +32,9 @@ type Entity struct {
 	JSON     json.RawMessage
 	// TooLarge lets a resolver leave out JSON that it knows to exceed MaxBytes.
 	TooLarge bool
+	// Unreadable says that the entity exists, but that its own data yields no JSON and would not on
+	// another try. A failure that may pass must be the resolver's error instead.
+	Unreadable bool
 }
 
 // Resolver finds the current state of entities of one type.
@@ -60,6 +63,8 @@ const (
 	None
 	// TooLarge means that the state exceeds MaxBytes or MaxDepth.
 	TooLarge
+	// Unreadable means that the entity exists, but one of its values raises an error when it is read.
+	Unreadable
 )
 
 // State is the answer for one event.

@@ -25,6 +25,7 @@ var whyNoState = map[outfeedv1.StateStatus]string{
 	outfeedv1.StateStatus_STATE_STATUS_ENTITY_GONE:     "ENTITY_GONE: the entity is deleted, or has another key or tenant now",
 	outfeedv1.StateStatus_STATE_STATUS_NO_STATE:        "NO_STATE: its type is not tracked, and it has no payload",
 	outfeedv1.StateStatus_STATE_STATUS_TOO_LARGE:       "STATE_TOO_LARGE: the state exceeds the limit on size or depth",
+	outfeedv1.StateStatus_STATE_STATUS_UNREADABLE:      "STATE_UNREADABLE: one of the entity's values raises an error when it is read",
 }
 
 func getCommand(a *app) *cobra.Command {

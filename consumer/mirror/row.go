@@ -78,6 +78,8 @@ func (t *target) row(id string, state consumer.State) (row, error) {
 		return r, err
 	case state.Status == consumer.StateTooLarge:
 		return r, unfitf("its state exceeds the producer's limit on size or depth")
+	case state.Status == consumer.StateUnreadable:
+		return r, unfitf("one of its values raises an error when the producer reads it")
 	case state.Status == consumer.StateNone:
 		return r, unfitf("the producer has no state for this type: it must track a table or have a resolver")
 	case state.Status != consumer.StateFound:

@@ -19,8 +19,9 @@ type Row struct {
 	ID, Tenant string
 	// State is valid UTF-8, or nil if it was left out.
 	State []byte
-	// Unreadable says that the state was left out because one of the row's values raised an error.
-	Unreadable bool
+	// Failure says that the state was left out because one of the row's values raised an error. Where
+	// several rows of a read did, it is the first one's.
+	Failure error
 	// Position is set in a page.
 	Position string
 	// Dead marks a soft-deleted row, which has no ID.
@@ -99,17 +100,17 @@ type builder func(t *Table, isolate bool) (string, error)
 func (t *Table) readCurrent(ctx context.Context, q sqldb.Querier, mostBytes int, build builder) ([]Row, bool, error) {
 	var rows []Row
 	var full bool
-	try := func(isolate bool) error {
-		query, err := build(t, isolate)
+	try := func(failure error) error {
+		query, err := build(t, failure != nil)
 		if err != nil {
 			return err
 		}
 		return sqldb.WhileBusy(ctx, func() (err error) {
-			rows, full, err = t.read(ctx, q, query, mostBytes)
+			rows, full, err = t.read(ctx, q, query, mostBytes, failure)
 			return err
 		})
 	}
-	err := try(false)
+	err := try(nil)
 	switch {
 	case err == nil, errors.Is(err, ErrPosition):
 		return rows, full, err
@@ -122,7 +123,7 @@ func (t *Table) readCurrent(ctx context.Context, q sqldb.Querier, mostBytes int,
 	case problem == nil && !now.Equal(t):
 		return now.readCurrent(ctx, q, mostBytes, build)
 	case RowFailure(err):
-		err = try(true)
+		err = try(err)
 	}
 	if err != nil {
 		return nil, false, fmt.Errorf("reading table %q: %w", t, err)
@@ -130,7 +131,8 @@ func (t *Table) readCurrent(ctx context.Context, q sqldb.Querier, mostBytes int,
 	return rows, full, nil
 }
 
-func (t *Table) read(ctx context.Context, q sqldb.Querier, query string, mostBytes int) (all []Row, full bool, err error) {
+// read gives failure to the rows whose state raised an error.
+func (t *Table) read(ctx context.Context, q sqldb.Querier, query string, mostBytes int, failure error) (all []Row, full bool, err error) {
 	var args []any
 	if t.Dialect.Postgres {
 		args = []any{query, t.Operators, mostBytes}
@@ -157,7 +159,9 @@ func (t *Table) read(ctx context.Context, q sqldb.Querier, query string, mostByt
 			if err != nil {
 				return nil, false, err
 			}
-			r.Unreadable = string(r.State) == unreadableState
+			if string(r.State) == unreadableState {
+				r.Failure = failure
+			}
 			r.State = nil
 		}
 		size += len(r.ID) + len(r.Tenant) + stateBytes

@@ -30,7 +30,12 @@ async function historic(id, entity, signal) {
     h("dl", null, facts.map(([name, value]) => [h("dt", null, printable(name)), h("dd", null, value)])));
 }
 
-const stateless = { ENTITY_GONE: "The entity is gone", NO_STATE: "No state is known", STATE_TOO_LARGE: "The state is too large" };
+const stateless = {
+  ENTITY_GONE: "The entity is gone",
+  NO_STATE: "No state is known",
+  STATE_TOO_LARGE: "The state is too large",
+  STATE_UNREADABLE: "The state cannot be read",
+};
 
 const current = (id, signal) =>
   getText(`events/${id}/state`, signal).then(

@@ -40,6 +40,8 @@ func content(e consumer.Event) (*structpb.Struct, error) {
 	case e.State.Status == consumer.StateTooLarge:
 		// The key alone would pass for the state of an entity that is gone.
 		return nil, errors.New("its entity's state exceeds the producer's limit")
+	case e.State.Status == consumer.StateUnreadable:
+		return nil, errors.New("the producer cannot read its entity's state")
 	}
 	return &structpb.Struct{Fields: map[string]*structpb.Value{}}, nil
 }

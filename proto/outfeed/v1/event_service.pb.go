@@ -271,7 +271,7 @@ type StateResponse struct {
 	// The entity's state. Unset if error is set.
 	Content  *structpb.Struct `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
 	TenantId string           `protobuf:"bytes,2,opt,name=tenantId,proto3" json:"tenantId,omitempty"`
-	// Why there is no state. A failure to read it is a gRPC status instead.
+	// Why there is no state. A failure of the database is a gRPC status instead.
 	Error         *ErrorResponse `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -330,7 +330,7 @@ func (x *StateResponse) GetError() *ErrorResponse {
 
 type ErrorResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// EVENT_NOT_FOUND, ENTITY_GONE, NO_STATE or STATE_TOO_LARGE.
+	// EVENT_NOT_FOUND, ENTITY_GONE, NO_STATE, STATE_TOO_LARGE or STATE_UNREADABLE.
 	Type          string `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
 	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -35,6 +35,8 @@ const (
 	StateStatus_STATE_STATUS_TOO_LARGE StateStatus = 4
 	// There is no such event, or it is not the caller's to see.
 	StateStatus_STATE_STATUS_EVENT_NOT_FOUND StateStatus = 5
+	// The entity exists, but one of its values raises an error when it is read.
+	StateStatus_STATE_STATUS_UNREADABLE StateStatus = 6
 )
 
 // Enum value maps for StateStatus.
@@ -46,6 +48,7 @@ var (
 		3: "STATE_STATUS_NO_STATE",
 		4: "STATE_STATUS_TOO_LARGE",
 		5: "STATE_STATUS_EVENT_NOT_FOUND",
+		6: "STATE_STATUS_UNREADABLE",
 	}
 	StateStatus_value = map[string]int32{
 		"STATE_STATUS_UNSPECIFIED":     0,
@@ -54,6 +57,7 @@ var (
 		"STATE_STATUS_NO_STATE":        3,
 		"STATE_STATUS_TOO_LARGE":       4,
 		"STATE_STATUS_EVENT_NOT_FOUND": 5,
+		"STATE_STATUS_UNREADABLE":      6,
 	}
 )
 
@@ -2748,14 +2752,15 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\n" +
 	"copy_as_of\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\bcopyAsOfB\r\n" +
 	"\v_checkpoint\"\x18\n" +
-	"\x16ReportConsumerResponse*\xba\x01\n" +
+	"\x16ReportConsumerResponse*\xd7\x01\n" +
 	"\vStateStatus\x12\x1c\n" +
 	"\x18STATE_STATUS_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STATE_STATUS_FOUND\x10\x01\x12\x1c\n" +
 	"\x18STATE_STATUS_ENTITY_GONE\x10\x02\x12\x19\n" +
 	"\x15STATE_STATUS_NO_STATE\x10\x03\x12\x1a\n" +
 	"\x16STATE_STATUS_TOO_LARGE\x10\x04\x12 \n" +
-	"\x1cSTATE_STATUS_EVENT_NOT_FOUND\x10\x05*\x85\x01\n" +
+	"\x1cSTATE_STATUS_EVENT_NOT_FOUND\x10\x05\x12\x1b\n" +
+	"\x17STATE_STATUS_UNREADABLE\x10\x06*\x85\x01\n" +
 	"\x0eBackfillStatus\x12\x1f\n" +
 	"\x1bBACKFILL_STATUS_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13BACKFILL_STATUS_OFF\x10\x01\x12\x1b\n" +
