@@ -22,6 +22,6 @@ func StepCheckingTracks(ctx context.Context, f *Feed, steps int) {
 	w := watcher{f: f}
 	for range steps {
 		w.checked = time.Time{}
-		w.step(ctx)
+		w.step(ctx, time.Now())
 	}
 }

@@ -55,6 +55,7 @@ type Feed struct {
 	mu        sync.RWMutex
 	resolvers map[string]state.Resolver
 	tracks    atomic.Pointer[knownTracks]
+	requests  *requests
 }
 
 // Open migrates the outbox in db, which is PostgreSQL through pgx or SQLite. It starts nothing, and
@@ -101,6 +102,7 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 	}
 	f.consumers = &roster.Roster[report]{DB: d, Role: "consumer", Logger: f.log}
 	f.connections = &roster.Roster[report]{DB: d, Role: "connection", Transient: true, Logger: f.log}
+	f.requests = newRequests(d, f.log)
 	f.life, f.stop = context.WithCancelCause(context.Background())
 	f.tail, err = newTail(ctx, f.life, s, d, f.log, f.metrics)
 	if err != nil {
@@ -127,6 +129,7 @@ func (f *Feed) Run(ctx context.Context) error {
 	defer f.stop(fault.ErrUnavailable.New("the server is shutting down"))
 	background.Go(func() { f.keepPruning(ctx) })
 	background.Go(func() { f.watchTracks(ctx) })
+	background.Go(func() { f.requests.roster.Run(ctx) })
 	background.Go(func() { f.consumers.Run(ctx) })
 	background.Go(func() { f.connections.Run(ctx) })
 	f.tail.run(ctx)

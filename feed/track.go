@@ -58,7 +58,7 @@ func (f *Feed) Track(ctx context.Context, model any, t Table) error {
 	var done store.Installation
 	if err == nil {
 		err = f.whileBusy(ctx, t.Type, func() (err error) {
-			done, err = f.store.Install(ctx, store.Track{Type: t.Type, History: t.History, NoBackfill: t.NoBackfill}, def)
+			done, err = f.install(ctx, store.Track{Type: t.Type, History: t.History, NoBackfill: t.NoBackfill}, def)
 			return err
 		})
 	}
@@ -89,6 +89,7 @@ func (f *Feed) Untrack(ctx context.Context, entityType string) error {
 	if err := checkType(entityType); err != nil {
 		return err
 	}
+	f.requests.forget(entityType)
 	defer f.tracks.Store(nil)
 	return f.whileBusy(ctx, entityType, func() error { return f.store.Uninstall(ctx, entityType) })
 }

@@ -56,7 +56,7 @@ func TestHostRenamesThings(t *testing.T) {
 		r.do(`update items set title = 'y'`, "updated 1@a")
 		r.do(`alter table items rename to things`)
 		r.do(`update things set title = 'z'`, "updated 1@a")
-		r.expectProblem("no table")
+		r.expectProblem("")
 
 		// A new table takes the name, and the triggers move to it.
 		r.exec(createItems)

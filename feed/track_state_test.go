@@ -180,7 +180,7 @@ func TestFailedReadIsNeverGone(t *testing.T) {
 	captureOnEach(t, func(r *captureRig) {
 		r.trackItems()
 		events := r.do(`insert into items (id) values (1)`, "created 1")
-		for _, c := range []struct{ change, want string }{{`alter table items drop column name`, `no column "name"`}, {`drop table items`, "no table"}} {
+		for _, c := range []struct{ change, want string }{{`alter table items drop column org`, `no column "org"`}, {`drop table items`, "no table"}} {
 			r.exec(c.change)
 			if states, err := r.feed.States(r.Context(), events); !errors.Is(err, feed.ErrUnavailable) || !strings.Contains(err.Error(), c.want) {
 				r.Errorf("after %s, States = %v, %v", c.change, states, err)

@@ -273,6 +273,7 @@ func TestTrackIsSharedAndReplaceable(t *testing.T) {
 		replica.expectStates(r.do(`update items set secret = 't'`, "updated 1"), `{"secret":"t"}`)
 
 		r.exec(`create table others (id int primary key)`)
+		r.ok(r.feed.Untrack(t.Context(), "item"))
 		r.track("others", feed.Table{Type: "item", Columns: []string{"id"}})
 		r.do(`update items set secret = 'u'`)
 		events := r.do(`insert into others values (9)`, "created 9")

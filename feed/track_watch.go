@@ -18,18 +18,28 @@ const (
 
 // watcher is Run's work on tracked tables: it checks them, and carries out their backfills.
 type watcher struct {
-	f        *Feed
-	checked  time.Time
-	count    int64    // Tip.Tracks at the last check
-	running  []string // the types with a backfill to carry on
-	problems map[string]string
-	tip      store.Tip
+	f *Feed
+	// checked is when the last check began. None follows before rested, so that a start which tracks
+	// many tables is not checked in full after each.
+	checked, rested time.Time
+	count           int64    // Tip.Tracks at the last check
+	running         []string // the types with a backfill to carry on
+	seen            map[string]sighting
+	tip             store.Tip
+}
+
+// sighting is what the last check found of a type.
+type sighting struct {
+	problem string
+	// lost is since when it has had no triggers, and abandoned since when no replica has asked for its definition.
+	lost, abandoned time.Time
 }
 
 func (f *Feed) watchTracks(ctx context.Context) {
 	w := watcher{f: f}
 	for ctx.Err() == nil {
-		if w.step(ctx); len(w.running) == 0 {
+		w.step(ctx, time.Now())
+		if len(w.running) == 0 {
 			pause(ctx, 2*idlePoll)
 		}
 	}
@@ -37,7 +47,7 @@ func (f *Feed) watchTracks(ctx context.Context) {
 
 // step checks the tables if that is due, and takes one step of each backfill. A backfill that fails is
 // taken up again by the next check.
-func (w *watcher) step(life context.Context) {
+func (w *watcher) step(life context.Context, now time.Time) {
 	ctx, cancel := context.WithTimeout(life, trackWorkTimeout)
 	defer cancel()
 	report := func(what string, err error, attributes ...any) {
@@ -45,8 +55,10 @@ func (w *watcher) step(life context.Context) {
 			w.f.log.Error(what, append(attributes, "error", err)...)
 		}
 	}
-	if count := w.f.tail.view.Load().tip.Tracks; count != w.count || time.Since(w.checked) > checkTracksEvery {
-		w.count, w.checked = count, time.Now()
+	count := w.f.tail.view.Load().tip.Tracks
+	if count != w.count && now.After(w.rested) || now.Sub(w.checked) >= checkTracksEvery {
+		w.count = count
+		w.checked = now
 		report("cannot check the tracked tables; retrying", w.check(ctx))
 	}
 	w.running = slices.DeleteFunc(w.running, func(entityType string) bool {
@@ -63,32 +75,89 @@ func (w *watcher) check(ctx context.Context) error {
 	if _, err := w.f.tail.recent(ctx); err != nil {
 		return nil //nolint:nilerr // the tail has logged that the database is down
 	}
+	began := time.Now()
 	all, err := w.f.store.Check(ctx)
+	w.rested = w.checked.Add(5 * time.Since(began))
 	if err != nil {
 		return err
 	}
-	problems, wasRunning := map[string]string{}, w.running
+	var others map[string][]store.Request
+	if slices.ContainsFunc(all, w.unmet) {
+		others, err = w.f.requests.others(ctx)
+		if err != nil {
+			return err
+		}
+	}
+	seen, wasRunning := map[string]sighting{}, w.running
 	w.running = nil
 	for _, h := range all {
-		switch problems[h.Type] = h.Problem; h.Problem {
-		case w.problems[h.Type]:
-		case "":
-			w.f.log.Info("a tracked table is in order again", "type", h.Type)
-		default:
-			w.f.log.Error("a tracked table has a problem", "type", h.Type, "problem", h.Problem)
-		}
-		done, failure := w.f.store.Maintain(ctx, h)
+		s := w.sight(h, others[h.Type])
+		seen[h.Type] = s
+		done, failure := w.tend(ctx, h, s)
 		if !errors.Is(failure, store.ErrBusy) {
 			err = errors.Join(err, failure)
 		}
 		if done.Changed {
-			w.f.log.Info("adapted to a change in a tracked table", "type", h.Type, "backfill_started", done.Backfill)
+			w.f.tracks.Store(nil)
+			w.f.log.Info("adapted to a change in a tracked table", "type", h.Type, "gap", done.Gap, "backfill_started", done.Backfill)
 		}
 		// A backfill that has just ended stays for the step that reports it.
-		if !h.Broken && (done.Backfill || h.Backfill.Status == BackfillRunning || slices.Contains(wasRunning, h.Type)) {
+		if done.Backfill || !h.Broken && (h.Backfill.Status == BackfillRunning || slices.Contains(wasRunning, h.Type)) {
 			w.running = append(w.running, h.Type)
 		}
 	}
-	w.problems = problems
+	w.seen = seen
 	return err
+}
+
+func (w *watcher) unmet(h store.Health) bool {
+	_, unmet := w.f.requests.unmet(h.Track)
+	return unmet
+}
+
+// sight compares a type with the last check, and logs a problem that has come or gone.
+func (w *watcher) sight(h store.Health, others []store.Request) sighting {
+	before := w.seen[h.Type]
+	switch h.Problem {
+	case before.problem:
+	case "":
+		w.f.log.Info("a tracked table is in order again", "type", h.Type)
+	default:
+		w.f.log.Error("a tracked table has a problem", "type", h.Type, "problem", h.Problem)
+	}
+	s := sighting{problem: h.Problem}
+	if h.Lost {
+		s.lost = w.since(before.lost)
+	}
+	switch request, unmet := w.f.requests.unmet(h.Track); {
+	case !unmet:
+	case slices.Contains(others, h.Request()):
+		w.f.requests.yield(h.Type)
+	case request.yielded:
+		s.abandoned = w.since(before.abandoned)
+	}
+	return s
+}
+
+func (w *watcher) since(earlier time.Time) time.Time {
+	if earlier.IsZero() {
+		return w.checked
+	}
+	return earlier
+}
+
+// lasted leaves the host's migration time to put a trigger back, and a replica time to restart.
+func (w *watcher) lasted(since time.Time) bool {
+	return !since.IsZero() && w.checked.Sub(since) >= checkTracksEvery
+}
+
+func (w *watcher) tend(ctx context.Context, h store.Health, s sighting) (store.Installation, error) {
+	if h.Swapped || w.lasted(s.lost) {
+		return w.f.store.Mend(ctx, h.Type)
+	}
+	done, err := w.f.store.Maintain(ctx, h)
+	if err != nil || done.Changed || h.Broken {
+		return done, err
+	}
+	return w.f.takeOver(ctx, h.Track, w.lasted(s.abandoned))
 }

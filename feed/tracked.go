@@ -19,18 +19,23 @@ type Tracking struct {
 	// TextKey is those of them that are strings in the state even where an id reads as a number or a boolean.
 	TextKey  []string
 	Backfill Backfill
+	// Generation rises whenever rows may have changed without an event, or the definition gives them
+	// another form. A copy that was taken from the rows at an earlier one must be taken again.
+	Generation int64
 	// Problem says why changes are, or were, not captured: the table, a column or a trigger has gone, or a
 	// trigger is disabled. It is empty if all is well.
 	Problem string
+	// Disagreement is set while a running replica asks for another definition than this one.
+	Disagreement string
 }
 
 func trackingOf(t store.Track) Tracking {
 	return Tracking{
 		Table: Table{
-			Type: t.Type, Columns: table.Names(t.Table.Columns), Tenant: t.Table.Tenant.Name, SoftDelete: t.Table.SoftDelete.Name,
+			Type: t.Type, Columns: table.PublishedNames(t.Table.Columns), Tenant: t.Table.Tenant.Published(), SoftDelete: t.Table.SoftDelete.Published(),
 			History: t.History, NoBackfill: t.NoBackfill,
 		},
-		TableName: t.Table.String(), Key: table.Names(t.Table.Key), TextKey: t.Table.TextKey(), Backfill: t.Backfill,
+		TableName: t.Table.String(), Key: table.PublishedNames(t.Table.Key), TextKey: t.Table.TextKey(), Backfill: t.Backfill, Generation: t.Generation,
 	}
 }
 
@@ -38,6 +43,10 @@ func trackingOf(t store.Track) Tracking {
 // table. It writes nothing, and waits for no lock on those tables.
 func (f *Feed) Tracked(ctx context.Context) ([]Tracking, error) {
 	checked, err := f.store.Check(ctx)
+	var others map[string][]store.Request
+	if err == nil && len(checked) > 0 {
+		others, err = f.requests.others(ctx)
+	}
 	if err != nil {
 		return nil, fault.Wrap(ctx, err)
 	}
@@ -45,6 +54,10 @@ func (f *Feed) Tracked(ctx context.Context) ([]Tracking, error) {
 	for i, h := range checked {
 		all[i] = trackingOf(h.Track)
 		all[i].Problem = h.Problem
+		all[i].Disagreement = f.requests.disagreement(h.Track, others[h.Type])
+		if h.Stale {
+			all[i].Backfill = Backfill{Status: BackfillRunning}
+		}
 	}
 	return all, nil
 }

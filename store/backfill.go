@@ -36,6 +36,8 @@ type Backfill struct {
 	checkUntil int64 // -1 before the first step
 	checked    int64
 	lastKey    string
+	// partitions lists, as JSON, the OIDs of those that it reads. If it is empty, it reads the whole table.
+	partitions string
 }
 
 // One step's bounds. Numbering, and on SQLite every writer, waits while it runs.
@@ -47,60 +49,12 @@ const (
 // capturedTypes are the event types that say whether a row exists.
 var capturedTypes = []string{"created", "updated", "deleted", "snapshot"}
 
-// RestartBackfill begins a type's backfill again, unless one is running that will make good every gap.
-// It can return ErrBusy.
-func (s *Store) RestartBackfill(ctx context.Context, entityType string) (t Track, err error) {
-	err = s.changeTracks(ctx, func(tx sqldb.Querier) error {
-		if t, err = s.readTracked(ctx, tx, entityType); err != nil {
-			return err
-		}
-		// A finished backfill is a promise that the triggers must then keep.
-		h, _, err := s.check(ctx, tx, t)
-		switch {
-		case err != nil:
-			return err
-		case h.Broken:
-			return table.Problem(h.Problem)
-		case t.Backfill.Status == BackfillRunning && !t.gap:
-			return nil
-		}
-		_, err = s.beginBackfill(ctx, tx, t)
-		return err
-	})
-	return t, err
-}
-
 func (s *Store) readTracked(ctx context.Context, q sqldb.Querier, entityType string) (Track, error) {
 	t, err := s.readTrack(ctx, q, entityType)
 	if err == nil && (t.Table == nil || t.Type != entityType) {
 		return t, fault.ErrNotTracked.New("no table is tracked as %q", entityType)
 	}
 	return t, err
-}
-
-// beginBackfill reports false if there is nothing to do, because the type has neither rows nor events.
-func (s *Store) beginBackfill(ctx context.Context, tx sqldb.Querier, t Track) (bool, error) {
-	var needed bool
-	query := s.db.Q(`select exists (select 1 from outfeed.events where entity_type = $1)
-		or exists (select 1 from outfeed.pending where entity_type = $1)`) + " or exists (select 1 from " + t.Table.Quoted() + ")"
-	if err := tx.QueryRowContext(ctx, query, t.Type).Scan(&needed); err != nil {
-		return false, err
-	}
-	status := BackfillFinished
-	if needed {
-		status = BackfillRunning
-	}
-	if _, err := tx.ExecContext(ctx, s.db.Q(`delete from outfeed.gaps where entity_type = $1`), t.Type); err != nil {
-		return false, err
-	}
-	return needed, s.resetBackfill(ctx, tx, t.Type, status)
-}
-
-func (s *Store) resetBackfill(ctx context.Context, tx sqldb.Querier, entityType string, status BackfillStatus) error {
-	const reset = `update outfeed.tracks set backfill = $2, step = $3, check_until = null, checked = 0, last_key = '', rows_done = 0, finished_at = 0
-		where entity_type = $1`
-	_, err := tx.ExecContext(ctx, s.db.Q(reset), entityType, string(status), rand.Int64())
-	return err
 }
 
 // BackfillStep takes the next step of a type's backfill if one is running, and returns the type as it
@@ -213,6 +167,7 @@ func (s *Store) buryVanished(ctx context.Context, t Track, tip *Tip) error {
 // nextRows is the page that a type's next snapshots come from.
 func nextRows(t Track) table.Page {
 	page := table.Page{After: t.Backfill.lastKey, Rows: backfillRows, Bytes: backfillBytes, Dead: true}
+	page.Partial = t.Backfill.partitions == "[]"
 	if t.History {
 		page.MaxState = MaxPayloadBytes
 	}

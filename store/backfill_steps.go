@@ -14,8 +14,11 @@ import (
 )
 
 func (s *Store) snapshotPostgres(ctx context.Context, t Track, tip *Tip) error {
+	page, err := s.withinPartitions(ctx, t, nextRows(t))
+	if err != nil {
+		return err
+	}
 	step := func(isolate bool) error {
-		page := nextRows(t)
 		page.Isolate = isolate
 		query, err := t.Table.PageQuery(page)
 		if err != nil {
@@ -23,7 +26,7 @@ func (s *Store) snapshotPostgres(ctx context.Context, t Track, tip *Tip) error {
 		}
 		return s.stepPostgres(ctx, t, tip, "null, null, "+t.Table.Literal(query))
 	}
-	err := step(false)
+	err = step(false)
 	if table.RowFailure(err) {
 		return step(true)
 	}

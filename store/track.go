@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -21,42 +22,56 @@ type Track struct {
 	Table               *table.Table
 	History, NoBackfill bool
 	Backfill            Backfill
+	// Generation rises whenever rows may have changed without an event, or the definition gives them
+	// another form. A copy that was taken from the rows at an earlier one must be taken again.
+	Generation int64
 
-	// gap says that changes may have gone unrecorded since the last backfill began.
-	gap bool
+	// gap says that changes may have gone unrecorded since the last backfill began, and newGap that the
+	// generation does not show it yet.
+	gap, newGap bool
+	// fingerprint is in its stored form, and empty until one has been taken.
+	fingerprint string
+	revision    int64
+	requests    []Request
 }
 
 // Tracks returns the tracked types by name, as they are stored.
 func (s *Store) Tracks(ctx context.Context) (tracks []Track, err error) {
 	err = sqldb.WhileBusy(ctx, func() error {
-		tracks, err = s.readTracks(ctx, s.db.Pool, "")
+		tracks, err = s.readTracks(ctx, s.db.Pool, "", false)
 		return err
 	})
 	return tracks, err
 }
 
 // readTracks reads one type, or with "" all.
-func (s *Store) readTracks(ctx context.Context, q sqldb.Querier, entityType string) ([]Track, error) {
-	const query = `select entity_type, definition, history, no_backfill,
-			backfill, step, coalesce(check_until, -1), checked, last_key, rows_done, finished_at,
-			exists (select 1 from outfeed.gaps g where g.entity_type = t.entity_type)
-		from outfeed.tracks t where cast($1 as text) in ('', entity_type) order by entity_type`
+func (s *Store) readTracks(ctx context.Context, q sqldb.Querier, entityType string, withFingerprints bool) ([]Track, error) {
+	query := `select entity_type, definition, history, no_backfill, generation, revision, requests,
+			coalesce(case when cast($1 as boolean) then fingerprint end, ''),
+			backfill, step, coalesce(check_until, -1), checked, last_key, rows_done, finished_at, coalesce(partitions, ''),
+			exists (select 1 from outfeed.gaps g where g.entity_type = t.entity_type),
+			exists (select 1 from outfeed.gaps g where g.entity_type = t.entity_type and coalesce(g.noted, '') <> '` + gapCounted + `')
+		from outfeed.tracks t`
+	args := sqldb.Args{withFingerprints}
+	if entityType != "" {
+		query += " where entity_type = " + args.Add(entityType)
+	}
 	type row struct {
 		Track
-		definition []byte
+		definition, asked []byte
 	}
 	rows, err := sqldb.All(ctx, q, func(r *row) []any {
 		b := &r.Backfill
-		return []any{&r.Type, &r.definition, &r.History, &r.NoBackfill,
-			&b.Status, &b.step, &b.checkUntil, &b.checked, &b.lastKey, &b.Rows, &b.FinishedAt, &r.gap}
-	}, s.db.Q(query), entityType)
+		return []any{&r.Type, &r.definition, &r.History, &r.NoBackfill, &r.Generation, &r.revision, &r.asked, &r.fingerprint,
+			&b.Status, &b.step, &b.checkUntil, &b.checked, &b.lastKey, &b.Rows, &b.FinishedAt, &b.partitions, &r.gap, &r.newGap}
+	}, s.db.Q(query+" order by entity_type"), args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading the tracked tables: %w", err)
 	}
 	tracks := make([]Track, len(rows))
 	for i, r := range rows {
-		r.Table = &table.Table{Dialect: s.db.Dialect}
-		if err := json.Unmarshal(r.definition, r.Table); err != nil {
+		r.Table = &table.Table{Dialect: s.db.Dialect, Follow: s.follower(r.Type)}
+		if err := errors.Join(json.Unmarshal(r.definition, r.Table), json.Unmarshal(r.asked, &r.requests)); err != nil {
 			return nil, fmt.Errorf("reading the definition of type %q: %w", r.Type, err)
 		}
 		tracks[i] = r.Track
@@ -66,115 +81,11 @@ func (s *Store) readTracks(ctx context.Context, q sqldb.Querier, entityType stri
 
 // readTrack returns a Track without a Table if the type is not tracked.
 func (s *Store) readTrack(ctx context.Context, q sqldb.Querier, entityType string) (Track, error) {
-	tracks, err := s.readTracks(ctx, q, entityType)
+	tracks, err := s.readTracks(ctx, q, entityType, true)
 	if len(tracks) == 0 {
 		return Track{}, err
 	}
 	return tracks[0], nil
-}
-
-// Installation says what Install did.
-type Installation struct {
-	// Changed is false if everything was in place.
-	Changed bool
-	// Repaired names the lost trigger that was put back, if any.
-	Repaired string
-	// Backfill says that a backfill was started.
-	Backfill bool
-}
-
-// Install tracks def as want.Type, with want's options. If all is in place it takes no lock and writes
-// nothing. Otherwise it waits briefly for the table's writers, and then returns ErrBusy.
-func (s *Store) Install(ctx context.Context, want Track, def table.Definition) (Installation, error) {
-	return s.reconcile(ctx, want.Type, func(q sqldb.Querier, _ Track) (_ Track, err error) {
-		want.Table, err = table.Describe(ctx, q, s.db.Dialect, def)
-		return want, err
-	})
-}
-
-// plan is the difference between a type as it is stored and as it should be.
-type plan struct {
-	stored, want Track
-	inspection
-	// stale says that the events so far may not lead to the table's rows.
-	stale bool
-}
-
-func (p plan) needed() bool {
-	return len(p.install) > 0 || p.stored.NoBackfill != p.want.NoBackfill || p.stale && !p.want.NoBackfill
-}
-
-// wanted returns what a type should be, given what it is. A result without a Table asks for no change.
-type wanted func(q sqldb.Querier, stored Track) (Track, error)
-
-func (s *Store) plan(ctx context.Context, q sqldb.Querier, entityType string, want wanted) (p plan, err error) {
-	if p.stored, err = s.readTrack(ctx, q, entityType); err != nil {
-		return p, err
-	}
-	if p.want, err = want(q, p.stored); err != nil || p.want.Table == nil {
-		return plan{}, err
-	}
-	differs := !p.want.Table.Equal(p.stored.Table) || p.stored.History != p.want.History
-	if p.inspection, err = s.inspect(ctx, q, p.want, differs); err != nil {
-		return p, err
-	}
-	if p.stored.Table == nil || p.stored.Table.Quoted() != p.want.Table.Quoted() {
-		p.lost = ""
-	}
-	p.stale = p.stored.Table == nil || p.stored.gap || p.lost != "" || p.stored.Table.Quoted() != p.want.Table.Quoted() || !p.stored.Table.SameEntities(p.want.Table) ||
-		p.want.History && !p.stored.History
-	return p, nil
-}
-
-func (s *Store) reconcile(ctx context.Context, entityType string, want wanted) (done Installation, err error) {
-	var p plan
-	err = s.db.Snapshot(ctx, func(tx sqldb.Querier) error {
-		p, err = s.plan(ctx, tx, entityType, want)
-		return err
-	})
-	if err != nil || !p.needed() {
-		return done, err
-	}
-	err = s.changeTracks(ctx, func(tx sqldb.Querier) error {
-		// Another replica may have done the work meanwhile.
-		if p, err = s.plan(ctx, tx, entityType, want); err != nil || !p.needed() {
-			return err
-		}
-		done, err = s.apply(ctx, tx, p)
-		return err
-	})
-	return done, err
-}
-
-func (s *Store) apply(ctx context.Context, tx sqldb.Querier, p plan) (Installation, error) {
-	done, t := Installation{Changed: true, Repaired: p.lost}, p.want
-	if err := execAll(ctx, tx, p.install); err != nil {
-		return done, err
-	}
-	definition, err := json.Marshal(t.Table)
-	if err != nil {
-		return done, err
-	}
-	const save = `insert into outfeed.tracks (entity_type, definition, history, no_backfill, backfill, step) values ($1, $2, $3, $4, 'off', 0)
-		on conflict (entity_type) do update set definition = excluded.definition, history = excluded.history, no_backfill = excluded.no_backfill`
-	if _, err := tx.ExecContext(ctx, s.db.Q(save), t.Type, string(definition), t.History, t.NoBackfill); err != nil {
-		return done, err
-	}
-
-	switch was := p.stored.Backfill.Status; {
-	case !t.NoBackfill && (p.stale || was == BackfillOff):
-		done.Backfill, err = s.beginBackfill(ctx, tx, t)
-	case t.NoBackfill && (p.stale || was == BackfillRunning && !p.stored.NoBackfill):
-		err = s.resetBackfill(ctx, tx, t.Type, BackfillOff)
-		if err == nil && p.lost != "" {
-			err = s.markGap(ctx, tx, t.Type)
-		}
-	}
-	if err != nil {
-		return done, err
-	}
-	_, err = tx.ExecContext(ctx, s.db.Q(`update outfeed.feed set tracks = tracks + 1`))
-	return done, err
 }
 
 // Uninstall removes a type's triggers and definition. Its events stay.
@@ -186,7 +97,7 @@ func (s *Store) Uninstall(ctx context.Context, entityType string) error {
 			return err
 		}
 		literal := t.Table.Literal(entityType)
-		return execAll(ctx, tx, append(s.dropTriggers(entityType),
+		return execAll(ctx, tx, append(slices.Concat(s.dropTriggers(entityType), s.forgetPartitions(t)),
 			s.db.Q(`delete from outfeed.tracks where entity_type = `)+literal,
 			s.db.Q(`delete from outfeed.gaps where entity_type = `)+literal,
 			s.db.Q(`update outfeed.feed set tracks = tracks + 1`)))

@@ -23,7 +23,7 @@ declare
 begin
   if current_setting('session_replication_role') = 'replica' then
     if {schema}.applies_own_events() then return null; end if;
-  end if;
+  end if;{note partition}
   if tg_op = 'TRUNCATE' then
     begin
       perform {schema}.capture_truncate({type}, tg_relid, {row trigger}, tg_name, {truncated}, {truncated live});
@@ -178,6 +178,7 @@ func (s *Store) triggerSource(track Track) string {
 		"{schema}", sqldb.Quote(s.db.Schema),
 		"{type}", t.Literal(track.Type),
 		"{history}", fmt.Sprint(track.History),
+		"{note partition}", s.notePartition(track),
 		"{row trigger}", t.Literal(rowTrigger),
 		"{truncated}", t.Literal(t.ID("t")+", "+t.TenantID("t")),
 		"{truncated live}", t.Literal(t.Live("t")),

@@ -48,6 +48,9 @@ func (s *Status) judge(limits Limits) {
 		if t.Problem != "" {
 			raise(Critical, "type", t.Name, "may miss changes: %s", t.Problem)
 		}
+		if t.Disagreement != "" {
+			raise(Warning, "type", t.Name, "has two definitions: %s", t.Disagreement)
+		}
 	}
 	troubled := map[string]bool{} // the sinks of this feed, which are consumers too
 	connector := func(kind string, c Connector) bool {

@@ -41,6 +41,7 @@ type Type struct {
 	Floor        int64  `json:"floor"`
 	Table        string `json:"table,omitempty"`
 	Problem      string `json:"problem,omitempty"`
+	Disagreement string `json:"disagreement,omitempty"`
 	Backfill     string `json:"backfill,omitempty"`
 	BackfillRows int64  `json:"backfill_rows,omitempty"`
 }
@@ -80,6 +81,7 @@ func NewStatus(f feed.Status, consumers []feed.Consumer, connectors ConnectorSta
 		for _, tracked := range f.Tracked {
 			if tracked.Type == t.Name {
 				t.Table, t.Problem, t.Backfill, t.BackfillRows = tracked.TableName, tracked.Problem, string(tracked.Backfill.Status), tracked.Backfill.Rows
+				t.Disagreement = tracked.Disagreement
 			}
 		}
 		s.Types = append(s.Types, t)

@@ -51,7 +51,7 @@ func (t *Table) TextKey() []string {
 			text = c.Array || c.Kind != Integer && c.Kind != Number && c.Kind != Bool
 		}
 		if text {
-			names = append(names, c.Name)
+			names = append(names, c.Published())
 		}
 	}
 	return names

@@ -96,6 +96,9 @@ type Page struct {
 	Tenants []string
 	// Dead includes the soft-deleted rows, with a null id, so that the work for a page is bounded too.
 	Dead bool
+	// Partial keeps only the rows of Partitions, which are quoted names. There may be none.
+	Partial    bool
+	Partitions []string
 	// Isolate keeps an error in one row's values from failing the page. It is slow, and meant for a
 	// second try after a [RowFailure].
 	Isolate bool
@@ -120,8 +123,14 @@ func (t *Table) PageQuery(p Page) (string, error) {
 	if len(p.Tenants) > 0 {
 		conditions = append(conditions, t.ofTenants(p.Tenants)...)
 	}
+	from := t.Quoted()
+	if len(p.Partitions) > 0 {
+		from = t.postgresUnion(p.Partitions)
+	} else if p.Partial {
+		conditions = append(conditions, "false")
+	}
 	return t.bounded(fmt.Sprintf("(select %s from %s t where %s order by %s limit %d offset 0)",
-		t.columns(t.LiveID("t"), state, t.position("t")), t.Quoted(), strings.Join(conditions, " and "), key, p.Rows), p.MaxState), nil
+		t.columns(t.LiveID("t"), state, t.position("t")), from, strings.Join(conditions, " and "), key, p.Rows), p.MaxState), nil
 }
 
 // ofTenants returns the exact condition, and if possible one that an index on the tenant can serve.

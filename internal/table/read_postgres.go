@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
 // rowFailures are the classes of SQLSTATE that the function try_state in the migrations catches.
@@ -26,4 +28,14 @@ func lockRefused(err error) bool {
 func (t *Table) postgresIsolatedState() string {
 	query := "select " + t.State("t") + " from " + t.Quoted() + " t where t.tableoid = $1 and t.ctid = $2"
 	return t.Dialect.Q("outfeed.try_state(") + t.Literal(query) + ", t.tableoid, t.ctid)"
+}
+
+// postgresUnion stands for the table with the rows of only some partitions. Each may have its columns in
+// another order.
+func (t *Table) postgresUnion(partitions []string) string {
+	columns := mapped(slices.Compact(slices.Sorted(slices.Values(Names(t.Used())))), sqldb.Quote)
+	selects := mapped(partitions, func(name string) string {
+		return "select tableoid, ctid, " + strings.Join(columns, ", ") + " from only " + name
+	})
+	return "(" + strings.Join(selects, " union all ") + ")"
 }

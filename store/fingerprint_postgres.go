@@ -1,0 +1,307 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/internal/table"
+)
+
+// postgresPrint is filled by the function fingerprint in the migrations.
+type postgresPrint struct {
+	// Parts lists the table and its partitions, parents first.
+	Parts []part `json:"parts,omitempty"`
+	// Guest says that another role owns the trigger function.
+	Guest bool `json:"guest,omitempty"`
+	// Token changes when the server empties its unlogged tables.
+	Token int64 `json:"token,omitempty"`
+	// Written lists the partitions that were written to while the stored fingerprint lacked them.
+	Written []int64 `json:"written,omitempty"`
+}
+
+type part struct {
+	ID     int64 `json:"id"`
+	Parent int64 `json:"parent,omitempty"`
+	// File is 0 for a part that has partitions instead of rows. It begins as ID.
+	File     int64 `json:"file,omitempty"`
+	Unlogged bool  `json:"unlogged,omitempty"`
+	// Row and Truncate are the xmin of each trigger, or 0 if it is missing.
+	Row      int64 `json:"row,omitempty"`
+	Truncate int64 `json:"truncate,omitempty"`
+	Disabled bool  `json:"disabled,omitempty"`
+	// Barred says that its owner may not run the trigger function, and Refused that this role may not
+	// put a trigger on it.
+	Barred  bool `json:"barred,omitempty"`
+	Refused bool `json:"refused,omitempty"`
+	// Captured says that it was created as a partition, with a row trigger that nobody has touched.
+	Captured bool `json:"captured,omitempty"`
+}
+
+type postgresColumnPrint struct {
+	// Version is the xmin of the column's row in the catalog.
+	Version int64 `json:"version,omitempty"`
+	// Default is the OID of its default, which each change of type renews.
+	Default int64     `json:"default,omitempty"`
+	Hidden  bool      `json:"hidden,omitempty"`
+	Custom  typePrint `json:"custom,omitzero"`
+}
+
+// typePrint covers a type that is not PostgreSQL's own, and all types within it.
+type typePrint struct {
+	Names      string            `json:"names"`
+	Labels     map[string]string `json:"labels,omitempty"`
+	Attributes string            `json:"attributes,omitempty"`
+}
+
+func (s *Store) fingerprintsPostgres(ctx context.Context, q sqldb.Querier, tracks []Track) ([]fingerprint, error) {
+	const query = `select coalesce(outfeed.fingerprint(a ->> 0, a ->> 1, a ->> 2, a ->> 3, a ->> 4, a ->> 5, a ->> 6, a ->> 7, a ->> 8)::text, '{}')
+		from json_array_elements($1::text::json) with ordinality t (a, n) order by n`
+	arguments := make([][]string, len(tracks))
+	for i, t := range tracks {
+		asked := t.Table.Asked()
+		row, truncate := s.triggerNames(t.Type)
+		arguments[i] = []string{t.Type, asked.Schema, asked.Name, t.Table.Schema, t.Table.Name, s.db.Schema, s.captureName(t.Type), row, truncate}
+	}
+	texts, err := sqldb.Column[string](ctx, q, s.db.Q(query), toJSON(arguments))
+	if err != nil {
+		return nil, err
+	}
+	all := make([]fingerprint, len(texts))
+	for i, text := range texts {
+		if err := json.Unmarshal([]byte(text), &all[i]); err != nil {
+			return nil, fmt.Errorf("reading the fingerprint of type %q: %w", tracks[i].Type, err)
+		}
+	}
+	return all, nil
+}
+
+func (f postgresPrint) disabled() bool {
+	return slices.ContainsFunc(f.Parts, func(p part) bool { return p.Disabled })
+}
+
+// limited reports whether this role lacks a right that changing the triggers needs.
+func (f postgresPrint) limited() bool {
+	return f.Guest || slices.ContainsFunc(f.Parts, func(p part) bool { return p.Refused })
+}
+
+func (f postgresPrint) partsByID() map[int64]part {
+	parts := make(map[int64]part, len(f.Parts))
+	for _, p := range f.Parts {
+		parts[p.ID] = p
+	}
+	return parts
+}
+
+func (c change) successorPostgres(name string) string {
+	was, found := c.was.column(name)
+	i := slices.IndexFunc(c.now.Columns, func(now columnPrint) bool { return now.Number == was.Number })
+	if !found || i < 0 || c.was.ID != c.now.ID {
+		return ""
+	}
+	return c.now.Columns[i].Name
+}
+
+func (c change) gapPostgres(kept [][2]string) gap {
+	if c.was.ID != c.now.ID {
+		return wholeGap("another table has taken the name")
+	}
+	rewritten := c.rewritten()
+	for _, names := range kept {
+		was, _ := c.was.column(names[0])
+		now, _ := c.now.column(names[1])
+		sameDefault := now.Default != 0 && now.Default == was.Default
+		switch {
+		case was.Type != now.Type:
+			return wholeGap("column %q has another type", now.Name)
+		case rewritten && was.Version != now.Version && !sameDefault:
+			return wholeGap("column %q may have been rewritten", now.Name)
+		case !now.Custom.extends(was.Custom):
+			return wholeGap("the type of column %q has been altered", now.Name)
+		}
+	}
+	return c.gapInParts()
+}
+
+// rewritten reports whether any of the rows have moved to a new file.
+func (c change) rewritten() bool {
+	known := c.was.partsByID()
+	return slices.ContainsFunc(c.now.Parts, func(now part) bool {
+		was, found := known[now.ID]
+		if !found {
+			return now.File != 0 && now.File != now.ID
+		}
+		return was.File != now.File
+	})
+}
+
+// extends reports whether every value of the earlier type still prints the same.
+func (t typePrint) extends(earlier typePrint) bool {
+	for id, label := range earlier.Labels {
+		if t.Labels[id] != label {
+			return false
+		}
+	}
+	return t.Attributes == earlier.Attributes
+}
+
+func (c change) gapInParts() (g gap) {
+	known, present := c.was.partsByID(), c.now.partsByID()
+	captured := map[int64]bool{}
+	for _, now := range c.now.Parts {
+		was, found := known[now.ID]
+		captured[now.ID] = found || now.Captured && captured[now.Parent]
+		touched := found && (was.Row != now.Row || was.Truncate != now.Truncate)
+		switch {
+		case now.File == 0:
+		case touched && now.Parent == 0:
+			return wholeGap("a trigger has been disabled or replaced")
+		case touched:
+			g.add(gap{cause: "a partition has been without a trigger", vanished: true, partitions: []int64{now.ID}})
+		case !captured[now.ID]:
+			g.add(gap{cause: "a table has been attached", vanished: slices.Contains(c.now.Written, now.ID), partitions: []int64{now.ID}})
+		case was.Truncate == 0 && now.File != cmp.Or(was.File, now.ID):
+			g.add(gap{cause: "a partition may have been truncated", vanished: true})
+		}
+		if (was.Unlogged || now.Unlogged) && c.was.Token != c.now.Token {
+			g.add(gap{cause: "an unlogged partition has been emptied", vanished: true})
+		}
+	}
+	left := slices.Clone(c.now.Written)
+	for _, was := range c.was.Parts {
+		left = append(left, was.ID)
+	}
+	if slices.ContainsFunc(left, func(id int64) bool { return present[id].ID == 0 }) {
+		g.add(gap{cause: "a partition has been detached or dropped", vanished: true})
+	}
+	return g
+}
+
+// knownFunction tells the row trigger which partitions the stored fingerprint has. Unlike the trigger,
+// it can be replaced without waiting for the table's writers.
+func (s *Store) knownFunction(entityType string) string {
+	return sqldb.Quote(s.db.Schema) + "." + s.captureName(entityType) + "_knows"
+}
+
+// notePartition is the statement with which the row trigger of a partitioned table begins.
+func (s *Store) notePartition(t Track) string {
+	if !t.Table.Partitioned {
+		return ""
+	}
+	return fmt.Sprintf(`
+  if not %s(tg_relid) then
+    insert into %s.new_partitions (entity_type, partition) values (%s, tg_relid) on conflict do nothing;
+  end if;`, s.knownFunction(t.Type), sqldb.Quote(s.db.Schema), t.Table.Literal(t.Type))
+}
+
+// installPostgres runs a plan's DDL, and returns the fingerprint afterwards.
+//
+// The plan was made before the DDL had its locks. A change that the host committed in between would become
+// part of the new fingerprint unnoticed, so then the result is ErrBusy. Replacing a trigger hides even
+// that, except from a cursor: it still sees the older row, whose xmax tells who replaced it.
+func (s *Store) installPostgres(ctx context.Context, tx sqldb.Querier, p plan) (fingerprint, error) {
+	row, truncate := s.triggerNames(p.want.Type)
+	ids := make([]int64, len(p.now.Parts))
+	for i, part := range p.now.Parts {
+		ids[i] = part.ID
+	}
+	statements := []string{fmt.Sprintf(`declare replaced cursor for
+		select tgrelid::bigint, xmin::text::bigint from pg_catalog.pg_trigger
+		where tgrelid = any ('{%s}'::oid[]) and tgname in ('%s', '%s') and xmax = pg_current_xact_id()::xid`, joinIDs(ids), row, truncate)}
+	if err := execAll(ctx, tx, slices.Concat(statements, p.install, s.rememberPartitions(p, ids))); err != nil {
+		return fingerprint{}, err
+	}
+	replaced, err := sqldb.All(ctx, tx, func(v *triggerVersion) []any { return []any{&v.part, &v.xmin} }, `fetch all from replaced`)
+	if err != nil {
+		return fingerprint{}, err
+	}
+	after, err := s.fingerprint(ctx, tx, p.want)
+	if err == nil && !p.now.undisturbed(after, replaced) {
+		return after, ErrBusy
+	}
+	return after, err
+}
+
+func (s *Store) rememberPartitions(p plan, known []int64) []string {
+	t := p.want
+	switch {
+	case t.Table.Partitioned:
+	case p.stored.Table != nil && p.stored.Table.Partitioned:
+		return s.forgetPartitions(t)
+	default:
+		return nil
+	}
+	statements := []string{
+		fmt.Sprintf(s.db.Q(`delete from outfeed.new_partitions where entity_type = %s and partition = any ('{%s}'::oid[])`),
+			t.Table.Literal(t.Type), joinIDs(p.now.Written)),
+		s.db.Q(`insert into outfeed.unlogged_token select outfeed.random_token() where not exists (select from outfeed.unlogged_token)`),
+	}
+	if p.now.Guest {
+		return statements
+	}
+	const knows = `create or replace function %s(oid) returns boolean language sql immutable return $1 = any ('{%s}'::oid[])`
+	return append(statements, fmt.Sprintf(knows, s.knownFunction(t.Type), joinIDs(known)))
+}
+
+func (s *Store) forgetPartitions(t Track) []string {
+	if !s.db.Postgres {
+		return nil
+	}
+	return []string{
+		"drop function if exists " + s.knownFunction(t.Type),
+		s.db.Q(`delete from outfeed.new_partitions where entity_type = `) + t.Table.Literal(t.Type),
+	}
+}
+
+type triggerVersion struct{ part, xmin int64 }
+
+// undisturbed reports whether after differs from f by no more than this transaction's triggers.
+func (f fingerprint) undisturbed(after fingerprint, replaced []triggerVersion) bool {
+	ours := func(id, was, now int64) bool {
+		return was == now || was == 0 || slices.Contains(replaced, triggerVersion{id, was})
+	}
+	samePart := func(a, b part) bool {
+		return a.ID == b.ID && a.File == b.File && ours(a.ID, a.Row, b.Row) && ours(a.ID, a.Truncate, b.Truncate)
+	}
+	return f.Table == after.Table && f.Rest == after.Rest && reflect.DeepEqual(f.Columns, after.Columns) &&
+		slices.EqualFunc(f.Parts, after.Parts, samePart)
+}
+
+// filledPartitions leaves out those that have no page, and so no row.
+func filledPartitions(ctx context.Context, tx sqldb.Querier, ids []int64) ([]int64, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	return sqldb.Column[int64](ctx, tx, fmt.Sprintf(
+		`select id from unnest('{%s}'::bigint[]) id where pg_catalog.pg_relation_size(id::oid) is distinct from 0`, joinIDs(ids)))
+}
+
+// withinPartitions narrows a page to the partitions that the type's backfill is for. If this role may
+// read one of them only through its parent, the page stays whole.
+func (s *Store) withinPartitions(ctx context.Context, t Track, page table.Page) (table.Page, error) {
+	if page.Partial || t.Backfill.partitions == "" {
+		return page, nil
+	}
+	const query = `select format('%I.%I', n.nspname, c.relname),
+			coalesce(pg_catalog.has_table_privilege(c.oid, 'select') and pg_catalog.has_schema_privilege(n.oid, 'usage')
+				and not pg_catalog.row_security_active(c.oid), false)
+		from pg_catalog.pg_class c join pg_catalog.pg_namespace n on n.oid = c.relnamespace
+		where c.oid in (select id::oid from json_array_elements_text($1::text::json) id) and c.relispartition order by c.oid`
+	type partition struct {
+		name     string
+		readable bool
+	}
+	found, err := sqldb.All(ctx, s.db.Pool, func(p *partition) []any { return []any{&p.name, &p.readable} }, query, t.Backfill.partitions)
+	if err != nil || slices.ContainsFunc(found, func(p partition) bool { return !p.readable }) {
+		return page, err
+	}
+	page.Partial = true
+	for _, p := range found {
+		page.Partitions = append(page.Partitions, p.name)
+	}
+	return page, nil
+}
