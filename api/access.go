@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/bearer"
 	"github.com/outfeed/outfeed/internal/fault"
-	"github.com/outfeed/outfeed/internal/ops"
+	"github.com/outfeed/outfeed/internal/status"
 	"github.com/outfeed/outfeed/state"
 )
 
@@ -20,18 +20,16 @@ import (
 type gate struct {
 	feed      *feed.Feed
 	authorize Authorizer
+	// connectors is nil for a feed without any.
+	connectors Connectors
 }
 
 // enter takes the value of an Authorization header, which may be empty.
 func (g gate) enter(ctx context.Context, authorization string) (access, error) {
 	if g.authorize == nil {
-		return access{feed: g.feed, scope: Scope{Admin: true}}, nil
+		return access{feed: g.feed, connectors: g.connectors, scope: Scope{Admin: true}}, nil
 	}
-	scheme, token, _ := strings.Cut(authorization, " ")
-	if !strings.EqualFold(scheme, "bearer") {
-		token = ""
-	}
-	scope, err := g.authorize(ctx, strings.TrimSpace(token))
+	scope, err := g.authorize(ctx, bearer.Token(authorization))
 	if err != nil {
 		return access{}, refusal(err)
 	}
@@ -39,13 +37,14 @@ func (g gate) enter(ctx context.Context, authorization string) (access, error) {
 		return access{}, fault.ErrPermissionDenied.New("the caller may see no entity type or no tenant")
 	}
 	again := func(ctx context.Context) (access, error) { return g.enter(ctx, authorization) }
-	return access{feed: g.feed, scope: scope, again: again}, nil
+	return access{feed: g.feed, connectors: g.connectors, scope: scope, again: again}, nil
 }
 
 // access is the feed as one caller may see it.
 type access struct {
-	feed  *feed.Feed
-	scope Scope
+	feed       *feed.Feed
+	connectors Connectors
+	scope      Scope
 	// again asks the Authorizer once more. It is nil if there is none.
 	again func(context.Context) (access, error)
 }
@@ -199,29 +198,28 @@ func (a access) mayOperate() error {
 	return nil
 }
 
-// status takes nil for a feed without connectors.
-func (a access) status(ctx context.Context, connectors ops.Connectors) (ops.Status, error) {
+func (a access) status(ctx context.Context, limits StatusLimits) (status.Status, error) {
 	f, err := a.feed.Status(ctx, a.scope.Tenants...)
 	if err != nil {
-		return ops.Status{}, err
+		return status.Status{}, err
 	}
 	consumers, err := a.consumers(ctx)
 	if err != nil {
-		return ops.Status{}, err
+		return status.Status{}, err
 	}
-	var around ops.ConnectorStatus
+	var around status.ConnectorStatus
 	if a.seesAll() {
-		if connectors != nil {
-			around, err = connectors.Status(ctx)
+		if a.connectors != nil {
+			around, err = a.connectors.Status(ctx)
 		}
-		return ops.NewStatus(f, consumers, around, ops.DefaultLimits), err
+		return newStatus(f, consumers, around, limits), err
 	}
 	f.Waiting = feed.Backlog{}
 	f.Types = slices.DeleteFunc(f.Types, func(t feed.Type) bool { return !a.seesType(t.Name) })
 	for i := 0; i < len(f.Tracked) && a.scope.Tenants != nil; i++ {
 		f.Tracked[i].Backfill.Rows = 0 // counts the rows of all tenants
 	}
-	s := ops.NewStatus(f, consumers, around, ops.DefaultLimits)
+	s := newStatus(f, consumers, around, limits)
 	s.Waiting = nil
 	return s, nil
 }

@@ -22,9 +22,10 @@ import (
 type Option func(*options)
 
 type options struct {
-	metrics   http.Handler
-	aliases   []string
-	authorize Authorizer
+	metrics    http.Handler
+	aliases    []string
+	authorize  Authorizer
+	connectors Connectors
 }
 
 // WithAliases also serves outfeed.v1.EventService under other full names, such as "EventService", for

@@ -2,13 +2,12 @@ package api
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/bearer"
 	"github.com/outfeed/outfeed/internal/fault"
 )
 
@@ -45,24 +44,21 @@ type Token struct {
 // Tokens returns an Authorizer that accepts exactly these tokens, and compares them in constant time.
 // It fails if a secret is empty or is used twice.
 func Tokens(tokens ...Token) (Authorizer, error) {
-	digests := make([][sha256.Size]byte, len(tokens))
+	var secrets bearer.Secrets
 	scopes := make([]Scope, len(tokens))
 	for i, t := range tokens {
 		if t.Secret == "" {
 			return nil, fmt.Errorf("token %q is empty", t.Scope.Name)
 		}
-		digests[i], scopes[i] = sha256.Sum256([]byte(t.Secret)), t.Scope
-		for j := range i {
-			if digests[j] == digests[i] {
-				return nil, fmt.Errorf("tokens %q and %q have the same secret", scopes[j].Name, t.Scope.Name)
-			}
+		same := secrets.Index(t.Secret)
+		if same >= 0 {
+			return nil, fmt.Errorf("tokens %q and %q have the same secret", scopes[same].Name, t.Scope.Name)
 		}
+		secrets.Add(t.Secret)
+		scopes[i] = t.Scope
 	}
 	return func(_ context.Context, token string) (Scope, error) {
-		digest, match := sha256.Sum256([]byte(token)), -1
-		for i := range digests {
-			match = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(digest[:], digests[i][:]), i, match)
-		}
+		match := secrets.Index(token)
 		switch {
 		case match >= 0:
 			return scopes[match], nil

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/outfeed/outfeed/internal/ops"
 	"github.com/outfeed/outfeed/internal/problem"
+	"github.com/outfeed/outfeed/internal/status"
 )
 
 // Bodies holds the Go type behind each schema in openapi.yaml.
@@ -21,13 +21,13 @@ var Bodies = map[string]reflect.Type{
 	"DeadLetters": reflect.TypeFor[lettersJSON](),
 	"DeadLetter":  reflect.TypeFor[letterJSON](),
 	"Change":      reflect.TypeFor[changeJSON](),
-	"Alert":       reflect.TypeFor[ops.Alert](),
-	"Backlog":     reflect.TypeFor[ops.Backlog](),
-	"Type":        reflect.TypeFor[ops.Type](),
-	"Consumer":    reflect.TypeFor[ops.Consumer](),
-	"Connector":   reflect.TypeFor[ops.Connector](),
-	"Replay":      reflect.TypeFor[ops.Replay](),
-	"LetterCount": reflect.TypeFor[ops.LetterCount](),
+	"Alert":       reflect.TypeFor[status.Alert](),
+	"Backlog":     reflect.TypeFor[status.Backlog](),
+	"Type":        reflect.TypeFor[status.Type](),
+	"Consumer":    reflect.TypeFor[status.Consumer](),
+	"Connector":   reflect.TypeFor[status.Connector](),
+	"Replay":      reflect.TypeFor[status.Replay](),
+	"LetterCount": reflect.TypeFor[status.LetterCount](),
 }
 
 // SetStallLimit is for tests that do not run in parallel.

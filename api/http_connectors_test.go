@@ -6,18 +6,16 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/go-chi/chi/v5"
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/ops"
 )
 
 type countedDrops struct {
-	ops.Connectors
+	api.Connectors
 	drops int
 }
 
@@ -30,11 +28,8 @@ func TestAnEmptyFlagDropsNoDeadLetters(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
 		f, err := feed.Open(t.Context(), db, feed.Config{Name: "shop"})
 		feedkit.Must(t, err)
-		connectors, router := &countedDrops{}, chi.NewRouter()
-		router.With(ops.Provide(connectors)).Mount("/", api.Handler(f))
-		if !router.Match(chi.NewRouteContext(), http.MethodPost, "/v1/dead-letters/drop") || router.Routes()[0].SubRoutes == nil {
-			t.Error("the middleware hides the handler's routes")
-		}
+		connectors := &countedDrops{}
+		router := api.Handler(f, api.WithConnectors(connectors))
 		for query, want := range map[string]struct{ status, drops int }{
 			"all=": {400, 0}, "id=&all=": {400, 0}, "all": {200, 1}, "all=true": {200, 1}, "id=7&all=": {200, 1},
 		} {

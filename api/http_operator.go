@@ -7,8 +7,8 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"github.com/outfeed/outfeed/internal/ops"
 	"github.com/outfeed/outfeed/internal/problem"
+	"github.com/outfeed/outfeed/internal/status"
 )
 
 // mountOperator adds the dashboard and its routes.
@@ -59,12 +59,12 @@ func (g gate) change(apply func(*query, access) (changeJSON, error)) http.Handle
 }
 
 // admit checks a request that needs the connectors, and returns them.
-func admit(q *query, a access) (ops.Connectors, error) {
-	connectors, err := ops.ConnectorsOf(q.request.Context()), cmp.Or(a.mayOperate(), q.done())
-	if err == nil && connectors == nil {
+func admit(q *query, a access) (Connectors, error) {
+	err := cmp.Or(a.mayOperate(), q.done())
+	if err == nil && a.connectors == nil {
 		return nil, problem.New(http.StatusNotFound, "NO_CONNECTORS", "this feed is embedded in a service, which runs no sinks and shows no dead letters")
 	}
-	return connectors, err
+	return a.connectors, err
 }
 
 func forgetConsumer(q *query, a access) (changeJSON, error) {
@@ -95,8 +95,8 @@ func changeDeadLetters(drop bool) func(*query, access) (changeJSON, error) {
 }
 
 // readStart has no default, so that a slip cannot send all of history.
-func readStart(q *query) ops.Start {
-	start := ops.Start{After: q.number("after", -1, 0, math.MaxInt64), Since: q.instant("since")}
+func readStart(q *query) status.Start {
+	start := status.Start{After: q.number("after", -1, 0, math.MaxInt64), Since: q.instant("since")}
 	if start.After >= 0 != start.Since.IsZero() {
 		q.refuse("after", "or since is needed, and not both")
 	}
@@ -122,7 +122,7 @@ func cancelReplay(q *query, a access) (changeJSON, error) {
 	if err != nil {
 		return changeJSON{}, err
 	}
-	return changeJSON{}, connectors.CancelReplay(sink)
+	return changeJSON{}, connectors.CancelReplay(q.request.Context(), sink)
 }
 
 func rewindSink(q *query, a access) (changeJSON, error) {
@@ -131,6 +131,6 @@ func rewindSink(q *query, a access) (changeJSON, error) {
 	if err != nil {
 		return changeJSON{}, err
 	}
-	checkpoint, err := connectors.Rewind(q.request.Context(), sink, to, skip)
+	_, checkpoint, err := connectors.Rewind(q.request.Context(), sink, to, skip)
 	return changeJSON{Checkpoint: &checkpoint}, err
 }

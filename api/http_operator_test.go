@@ -12,7 +12,7 @@ import (
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/ops"
+	"github.com/outfeed/outfeed/internal/status"
 	"github.com/outfeed/outfeed/internal/testkit"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
@@ -39,7 +39,7 @@ func TestConsumersStayWithTheirTokens(t *testing.T) {
 		feedkit.Must(t, err)
 	}
 	seenBy := func(token string) string {
-		var s ops.Status
+		var s status.Status
 		feedkit.Must(t, json.Unmarshal([]byte(c.get("/v1/status", "Authorization", "Bearer "+token).body), &s))
 		if (s.Waiting != nil) != (token == "all") {
 			t.Errorf("token %s is told of waiting rows: %+v", token, s.Waiting)

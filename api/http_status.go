@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/ops"
 	"github.com/outfeed/outfeed/internal/problem"
+	"github.com/outfeed/outfeed/internal/status"
 )
 
 // The routes by which an operator looks.
 
 type statusJSON struct {
-	ops.Status
+	status.Status
 	// Admin says that the caller may make changes.
 	Admin bool `json:"admin"`
 }
@@ -22,7 +22,7 @@ func getStatus(w http.ResponseWriter, r *http.Request, a access) error {
 	if err := readQuery(r).done(); err != nil {
 		return err
 	}
-	s, err := a.status(r.Context(), ops.ConnectorsOf(r.Context()))
+	s, err := a.status(r.Context(), status.DefaultLimits)
 	if err != nil {
 		return err
 	}
@@ -116,10 +116,11 @@ func listDeadLetters(w http.ResponseWriter, r *http.Request, a access) error {
 	}
 	page := lettersJSON{DeadLetters: []letterJSON{}}
 	for _, l := range letters {
-		page.DeadLetters = append(page.DeadLetters, letterJSON{newEventJSON(l.Event, false), l.Error, l.Attempts, l.FailedAt, l.Retry})
+		e := feed.Event{ID: l.EventID, Time: l.Time, EntityType: l.EntityType, EntityID: l.EntityID, Type: l.EventType, TenantID: l.TenantID}
+		page.DeadLetters = append(page.DeadLetters, letterJSON{newEventJSON(e, false), l.Error, l.Attempts, l.FailedAt, l.Retry})
 	}
 	if len(letters) >= pageLetters {
-		page.Next = letters[len(letters)-1].Event.ID
+		page.Next = letters[len(letters)-1].EventID
 	}
 	return writeJSON(w, page)
 }

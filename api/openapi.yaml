@@ -344,7 +344,7 @@ components:
         replay: { $ref: "#/components/schemas/Replay" }
     Replay:
       type: object
-      required: [state, began, after, until, position, done, total]
+      required: [state, began, after, until, position, done, total, delivered, rejected]
       properties:
         state: { type: string, enum: [running, finished, cancelled, failed] }
         began: { type: string, format: date-time }
@@ -353,6 +353,8 @@ components:
         position: { type: integer, format: int64 }
         done: { type: integer, format: int64, description: "The ids that it has passed, without skipped ones." }
         total: { type: integer, format: int64, description: "The ids in its range, without skipped ones; 0 if unknown." }
+        delivered: { type: integer, format: int64, description: The events up to position that the sink took. }
+        rejected: { type: integer, format: int64, description: The events up to position that became dead letters. }
         error: { type: string }
     LetterCount:
       type: object

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"gorm.io/gorm"
@@ -17,7 +18,6 @@ import (
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/intake"
 	ingestv1 "github.com/outfeed/outfeed/proto/thadam/ingest/v1"
 )
 
@@ -32,7 +32,7 @@ type commitEach struct {
 }
 
 func (s commitEach) Publish(_ context.Context, r *ingestv1.PublishRequest) (*ingestv1.PublishResponse, error) {
-	event := feed.Event{EntityType: r.Stream, EntityID: intake.EntityID(), Type: "published", Payload: r.Payload, ContentType: r.ContentType,
+	event := feed.Event{EntityType: r.Stream, EntityID: uuid.Must(uuid.NewV7()).String(), Type: "published", Payload: r.Payload, ContentType: r.ContentType,
 		Metadata: map[string]string{"grpc.method": "Publish", "grpc.stream": r.Stream, "grpc.content_type": r.ContentType, "grpc.peer": "127.0.0.1:40000"}}
 	return &ingestv1.PublishResponse{}, s.feed.Append(s.db, event)
 }

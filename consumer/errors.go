@@ -57,18 +57,4 @@ func Blame(e Event, err error) error {
 
 // Permanent marks an error that no retry can cure, such as a missing column. When a sink or a handler
 // returns it, Run stops and returns it. Permanent(nil) is nil.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &permanentError{err}
-}
-
-type permanentError struct{ error }
-
-func (p *permanentError) Unwrap() error { return p.error }
-
-func isPermanent(err error) bool {
-	_, ok := errors.AsType[*permanentError](err)
-	return ok
-}
+func Permanent(err error) error { return fault.Permanent(err) }

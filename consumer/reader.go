@@ -136,7 +136,7 @@ func (r *reader) subscribe(ctx context.Context, conn grpc.ClientConnInterface) e
 }
 
 // refusal says that asking again would get the same answer.
-func refusal(err error) bool { return rpcerr.Of(err).Final() || isPermanent(err) }
+func refusal(err error) bool { return rpcerr.Of(err).Final() || fault.IsPermanent(err) }
 
 // pass hands a response to the sink's side, and takes as long as that needs to make room.
 func (r *reader) pass(ctx context.Context, resp *response) error {

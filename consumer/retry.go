@@ -8,6 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/pace"
 )
 
@@ -60,7 +61,7 @@ func (r *reporter) retry(ctx context.Context, op func() error) error {
 
 // final says that trying the same again is pointless.
 func final(ctx context.Context, err error) bool {
-	return ctx.Err() != nil || errors.Is(err, ErrMoved) || isPermanent(err)
+	return ctx.Err() != nil || errors.Is(err, ErrMoved) || fault.IsPermanent(err)
 }
 
 // describe gives the log attributes of a sink's error.

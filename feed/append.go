@@ -58,6 +58,14 @@ func (f *Feed) AppendPgx(ctx context.Context, tx pgx.Tx, events ...Event) error 
 	})
 }
 
+// AppendBatch is Append for a pgx batch, to which it adds the statements. Its connection's encoding must be UTF8.
+func (f *Feed) AppendBatch(ctx context.Context, batch *pgx.Batch, events ...Event) error {
+	return f.insert(ctx, events, func(_ context.Context, query string, args ...any) error {
+		batch.Queue(query, args...)
+		return nil
+	})
+}
+
 func (f *Feed) append(ctx context.Context, tx gorm.ConnPool, events []Event) error {
 	return f.insert(ctx, events, func(ctx context.Context, query string, args ...any) error {
 		_, err := tx.ExecContext(ctx, query, args...)

@@ -5,29 +5,24 @@ import (
 	"time"
 
 	"github.com/outfeed/outfeed/internal/roster"
+	"github.com/outfeed/outfeed/internal/status"
 )
 
 // ConsumerState says how a consumer is doing.
-type ConsumerState string
+type ConsumerState = status.State
 
 // The states.
 const (
 	// ConsumerIdle is connected, and has handled all of its events.
-	ConsumerIdle ConsumerState = "idle"
+	ConsumerIdle = status.Idle
 	// ConsumerActive keeps up: none of its events has waited for 10 s.
-	ConsumerActive ConsumerState = "active"
+	ConsumerActive = status.Active
 	// ConsumerBehind makes progress, but has older events to handle.
-	ConsumerBehind ConsumerState = "behind"
+	ConsumerBehind = status.Behind
 	// ConsumerStuck has failed three times in a row, or has not moved for a minute while events waited.
-	ConsumerStuck ConsumerState = "stuck"
+	ConsumerStuck = status.Stuck
 	// ConsumerDisconnected has stopped, or has no subscription.
-	ConsumerDisconnected ConsumerState = "disconnected"
-)
-
-const (
-	behindAfter   = 10 * time.Second
-	stuckAfter    = time.Minute
-	stuckAttempts = 3
+	ConsumerDisconnected = status.Disconnected
 )
 
 // Consumer is a reader as the feed last heard of it, which for a running one is up to 2 s ago.
@@ -101,21 +96,9 @@ func (f *Feed) readers(ctx context.Context, lists ...*roster.Roster[report]) ([]
 }
 
 func judge(row roster.Row[report], lag Backlog) ConsumerState {
-	switch r := row.Report; {
-	case !row.Present:
-		return ConsumerDisconnected
-	case r.Attempts >= stuckAttempts:
-		return ConsumerStuck
-	case !r.Subscribed:
-		return ConsumerDisconnected
-	case lag.Age >= stuckAfter && time.Since(r.Moved) >= stuckAfter:
-		return ConsumerStuck
-	case lag.Age >= behindAfter || lag.More && lag.Count == 0:
-		return ConsumerBehind
-	case lag.Count > 0:
-		return ConsumerActive
-	}
-	return ConsumerIdle
+	r := row.Report
+	signs := status.Signs{Down: !row.Present, Disconnected: !r.Subscribed, Attempts: r.Attempts}
+	return signs.ConsumerState(status.Backlog{Events: lag.Count, More: lag.More, Seconds: lag.Age.Seconds()}, time.Since(r.Moved))
 }
 
 // ForgetConsumer removes a consumer from the list. It does not touch its checkpoint, which is the

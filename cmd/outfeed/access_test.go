@@ -57,7 +57,7 @@ func startGuarded(t *testing.T, log io.Writer) *server {
 		`insert into salaries select 'hidden-' || n, 'acme', 'hidden-pay' from generate_series(1, `+secretCount+`) n`)
 	bonus := feed.Event{EntityType: "bonus", EntityID: "hidden-bonus", Type: "paid", TenantID: "acme", Payload: []byte(`"hidden"`)}
 	feedkit.Must(t, feedkit.Open(t, db, feed.Config{}).Append(db, bonus))
-	file, _, err := config.Load(configFile(t, fmt.Sprintf(guardedConfig, database)), configKinds)
+	file, _, err := config.Load(configFile(t, fmt.Sprintf(guardedConfig, database)), kinds)
 	feedkit.Must(t, err)
 	s := newServer(file, slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})))
 	started, ended := make(chan struct{}), make(chan struct{})

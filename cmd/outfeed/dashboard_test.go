@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"sync"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/effectsink"
 	"github.com/outfeed/outfeed/feed"
@@ -45,17 +45,15 @@ type shop struct {
 func openShop(t *testing.T) *shop {
 	database := dbtest.PostgresURL(t)
 	s := &shop{db: dbtest.Open(t, database)}
-	kinds, preparers := configKinds, maps.Clone(sinkPreparer)
-	t.Cleanup(func() { configKinds, sinkPreparer = kinds, preparers })
-	addConsumerKind(consumerKind[struct{}]{name: "ledger", build: func(context.Context, *server, config.Sink, struct{}) (consumer.Sink, func(), error) {
+	addKind(t, "ledger", func(connector.SinkEnv) consumer.Sink {
 		return effectsink.New(s.db, 1, func(_ context.Context, e consumer.Event) error {
 			if e.EntityID == hostile && !s.mended.Load() {
 				return errors.New("no account for " + e.EntityID)
 			}
 			s.invoices.Add(1)
 			return nil
-		}), nil, nil
-	}})
+		})
+	})
 	feedkit.Open(t, s.db, feed.Config{})
 	dbtest.Exec(t, s.db, `create table orders (id int primary key, org text, status text, total bigint, note text)`,
 		`insert into outfeed.events (id, time, high_time, entity_type, entity_id, event_type, tenant_id)
@@ -67,7 +65,7 @@ func openShop(t *testing.T) *shop {
 		tokens: [{ name: ops, token: admin-secret, admin: true }, { name: apps, token: reader-secret }],
 		track: [{ type: order, table: orders, columns: [id, status, total, note], tenant: org, history: true }],
 		sources: [{ id: telemetry, kind: grpc, config: { bind: %q } }],
-		sinks: [{ id: billing, kind: ledger, dead_letters: true, from: { types: [invoice] } }] }`, database, testkit.FreeAddr(t))), configKinds)
+		sinks: [{ id: billing, kind: ledger, dead_letters: true, from: { types: [invoice] } }] }`, database, testkit.FreeAddr(t))), kinds)
 	feedkit.Must(t, err)
 	s.server = newServer(file, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	var running sync.WaitGroup

@@ -10,7 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"gorm.io/gorm"
 
+	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dburl"
 )
@@ -28,7 +30,7 @@ func (f *databaseFlags) add(cmd *cobra.Command) {
 
 // load returns the file, if there is one, with flags and variables laid over it.
 func (f *databaseFlags) load(more ...config.Override) (*config.File, config.Problems, error) {
-	return config.Load(f.config.value, configKinds, slices.Concat(f.db.override("database"), f.schema.override("schema"), more)...)
+	return config.Load(f.config.value, kinds, slices.Concat(f.db.override("database"), f.schema.override("schema"), more)...)
 }
 
 // attachment is an existing feed, opened for maintenance beside its servers.
@@ -84,4 +86,26 @@ func feedConfig(file *config.File, log *slog.Logger) feed.Config {
 		MaxSubscribers:    file.Limits.Subscribers,
 		ReplayConnections: file.Limits.ReplayConnections,
 	}
+}
+
+// runnerConfig describes the file's sources and sinks. The caller adds the feed or the database.
+func runnerConfig(file *config.File, log *slog.Logger) connector.Config {
+	return connector.Config{Kinds: kinds, Sources: file.Sources, Sinks: file.Sinks, Logger: log}
+}
+
+// withRunner lends use the configured connectors, none of which runs.
+func (a *attachment) withRunner(log *slog.Logger, use func(*connector.Runner) error) error {
+	conn, err := api.Dial(a.feed)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	settings := runnerConfig(a.config, log)
+	settings.Feed, settings.Conn = a.feed, conn
+	runner, err := connector.New(settings)
+	if err != nil {
+		return err
+	}
+	defer runner.Close()
+	return use(runner)
 }

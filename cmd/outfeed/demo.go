@@ -38,7 +38,7 @@ func demoCommand(a *app) *cobra.Command {
 			// A closed terminal or pipe must also leave no files behind.
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
 			defer stop()
-			file, _, err := config.Load("", configKinds, slices.Concat(grpcBind.override("grpc.bind"), httpBind.override("http.bind"))...)
+			file, _, err := config.Load("", kinds, slices.Concat(grpcBind.override("grpc.bind"), httpBind.override("http.bind"))...)
 			if err != nil {
 				return err
 			}

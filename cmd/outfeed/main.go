@@ -1,8 +1,7 @@
 // Command outfeed serves a database's outbox over gRPC and HTTP, and reads and
 // maintains feeds. docs/cli.md describes its commands.
 //
-// Each command, source kind and sink kind lives in a file of its own, whose
-// init function calls addCommand, addSourceKind or addSinkKind.
+// Each command lives in a file of its own, whose init function calls addCommand.
 package main
 
 import (

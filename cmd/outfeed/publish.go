@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/publish"
+	"github.com/outfeed/outfeed/connector/ingest"
 	"github.com/outfeed/outfeed/internal/rpcerr"
 	ingestv1 "github.com/outfeed/outfeed/proto/thadam/ingest/v1"
 )
@@ -21,7 +22,7 @@ const exitRefusedLines = 3
 
 func publishCommand(a *app) *cobra.Command {
 	var (
-		client           = clientFlags{defaultAddr: defaultIngestAddr}
+		client           = clientFlags{defaultAddr: ingest.DefaultBind}
 		job              publish.Job
 		constants, paths []string
 	)

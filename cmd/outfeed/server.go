@@ -16,11 +16,11 @@ import (
 	"github.com/go-chi/chi/v5"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
-	"google.golang.org/grpc/test/bufconn"
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dburl"
 )
@@ -33,41 +33,26 @@ const (
 	stopWithin          = 9 * time.Second
 )
 
-// serverHooks run once the feed is open, before it is served.
-var serverHooks []func(context.Context, *server) error
-
-// onServe adds a part to every server, such as routes on s.router or a task in
-// s.tasks. Call it from an init function.
-func onServe(hook func(ctx context.Context, s *server) error) {
-	serverHooks = append(serverHooks, hook)
-}
-
 // server is one run of `outfeed serve`.
 type server struct {
 	config *config.File
 	log    *slog.Logger
-	tasks  *supervisor
 	// started, if set, is called once every listener is up.
 	started func()
 
-	// These are set by the time that hooks and kinds see the server.
 	db        *gorm.DB
 	feed      *feed.Feed
 	telemetry telemetry
 	// authorizer is nil if no tokens are configured.
 	authorizer api.Authorizer
-	// sinks are the configured sinks. They are added after the hooks have run, before open is set.
-	sinks []*configuredSink
-	// connectors is the operator's view of the sources and sinks.
-	connectors *connectors
+	runner     *connector.Runner
 	// router gets all HTTP requests but those for health and readiness.
 	router             chi.Router
 	grpcAddr, httpAddr net.Addr
 
-	http        *http.Server
-	grpc, local *grpc.Server
-	localPipe   *bufconn.Listener
-	health      *health.Server
+	http   *http.Server
+	grpc   *grpc.Server
+	health *health.Server
 	// open is set once the fields above are, and stopping when the stop begins.
 	open, stopping atomic.Bool
 
@@ -79,11 +64,10 @@ type server struct {
 }
 
 func newServer(file *config.File, log *slog.Logger) *server {
-	return &server{config: file, log: log, tasks: &supervisor{log: log}, router: chi.NewRouter(), health: health.NewServer()}
+	return &server{config: file, log: log, router: chi.NewRouter(), health: health.NewServer()}
 }
 
-// onClose calls release when everything has stopped, latest first. Call it only
-// from a hook or from a kind's prepare.
+// onClose calls release when everything has stopped, latest first.
 func (s *server) onClose(release func()) { s.closers = append(s.closers, release) }
 
 // run serves until ctx ends, which is not an error.
@@ -117,7 +101,7 @@ func (s *server) start(ctx context.Context) (err error) {
 	if err := s.serveHTTP(); err != nil {
 		return err
 	}
-	if err := errors.Join(s.startMetrics(ctx), s.startTraces(ctx)); err != nil {
+	if err := errors.Join(s.startMetrics(), s.startTraces(ctx)); err != nil {
 		return err
 	}
 	if s.db, err = dburl.OpenPrimary(s.config.Database); err != nil {
@@ -134,11 +118,6 @@ func (s *server) start(ctx context.Context) (err error) {
 	if err := s.trackTables(ctx); err != nil {
 		return err
 	}
-	for _, hook := range serverHooks {
-		if err := hook(ctx, s); err != nil {
-			return err
-		}
-	}
 	if err := s.prepareConnectors(ctx); err != nil {
 		return err
 	}
@@ -153,14 +132,35 @@ func (s *server) start(ctx context.Context) (err error) {
 	s.reportHealth(ctx)
 	s.spawn("the feed", func() error { return s.feed.Run(feedCtx) })
 	s.spawn("gRPC", func() error { return s.grpc.Serve(listener) })
-	s.spawn("the local connection", func() error { return s.local.Serve(s.localPipe) })
 	s.background.Go(func() { s.watchHealth(ctx) })
-	tasks.Go(func() { s.tasks.run(tasksCtx) })
+	tasks.Go(func() {
+		if err := s.runner.Run(tasksCtx); err != nil {
+			s.fail(err)
+		}
+	})
 	s.log.Info("serving", "grpc", s.grpcAddr.String(), "http", s.httpAddr.String(), "database", dburl.Redact(s.config.Database))
 	if s.started != nil {
 		s.started()
 	}
 	return nil
+}
+
+// prepareConnectors lets a mistake in a source or a sink stop the start.
+func (s *server) prepareConnectors(ctx context.Context) error {
+	conn, err := api.Dial(s.feed)
+	if err != nil {
+		return err
+	}
+	s.onClose(func() { _ = conn.Close() })
+	settings := runnerConfig(s.config, s.log)
+	settings.Feed, settings.Conn = s.feed, conn
+	settings.MeterProvider, settings.TracerProvider = s.telemetry.meters, s.telemetry.tracers
+	s.runner, err = connector.New(settings)
+	if err != nil {
+		return err
+	}
+	s.onClose(s.runner.Close)
+	return s.untilDatabaseAnswers(ctx, func() error { return s.runner.Prepare(ctx) })
 }
 
 // spawn runs a part that the server cannot do without.
@@ -184,13 +184,11 @@ func (s *server) stop() {
 	}
 	// A client that has stopped reading would hold a graceful stop up for ever.
 	var listeners sync.WaitGroup
-	for _, server := range []*grpc.Server{s.grpc, s.local} {
-		listeners.Go(func() {
-			if server != nil && !finishes(stopListenersWithin, server.GracefulStop) {
-				server.Stop()
-			}
-		})
-	}
+	listeners.Go(func() {
+		if s.grpc != nil && !finishes(stopListenersWithin, s.grpc.GracefulStop) {
+			s.grpc.Stop()
+		}
+	})
 	if s.http != nil && !finishes(stopListenersWithin, func() { _ = s.http.Shutdown(context.Background()) }) {
 		_ = s.http.Close()
 	}

@@ -7,13 +7,12 @@ import (
 	"strings"
 
 	"github.com/outfeed/outfeed/api"
-	"github.com/outfeed/outfeed/internal/ops"
 	"github.com/outfeed/outfeed/internal/problem"
 )
 
-// mountAPI gives the feed's routes every path that no hook has taken.
+// mountAPI gives the feed's routes every path.
 func (s *server) mountAPI() {
-	s.router.With(ops.Provide(s.connectors)).Mount("/", api.Handler(s.feed, api.WithAuthorizer(s.authorizer), api.WithMetrics(s.telemetry.scrape)))
+	s.router.Mount("/", api.Handler(s.feed, api.WithAuthorizer(s.authorizer), api.WithMetrics(s.telemetry.scrape), api.WithConnectors(s.runner)))
 }
 
 // guardHost protects a server whose only protection is that it listens on loopback. A web page can point

@@ -8,13 +8,10 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/outfeed/outfeed/api"
-	"github.com/outfeed/outfeed/internal/dial"
 	"github.com/outfeed/outfeed/internal/rawgrpc"
 )
 
@@ -36,8 +33,7 @@ func (s *server) newGRPCServer() (*grpc.Server, error) {
 	return rawgrpc.NewServer(options...).Server, nil
 }
 
-// listenGRPC registers the services, on the public server and on the one that
-// only this process can reach, and binds the public address.
+// listenGRPC registers the services, and binds their address.
 func (s *server) listenGRPC() (net.Listener, error) {
 	aliases := s.config.GRPC.ServiceAliases
 	if err := api.Register(rawgrpc.Server{Server: s.grpc}, s.feed, api.WithAliases(aliases...), api.WithAuthorizer(s.authorizer)); err != nil {
@@ -47,10 +43,6 @@ func (s *server) listenGRPC() (net.Listener, error) {
 	if err := registerReflection(s.grpc, aliases); err != nil {
 		return nil, err
 	}
-	s.local, s.localPipe = rawgrpc.NewServer().Server, bufconn.Listen(1<<20)
-	if err := api.Register(rawgrpc.Server{Server: s.local}, s.feed); err != nil {
-		return nil, err
-	}
 	listener, err := net.Listen("tcp", s.config.GRPC.Bind)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --grpc or grpc.bind", err)
@@ -58,15 +50,6 @@ func (s *server) listenGRPC() (net.Listener, error) {
 	s.onClose(func() { _ = listener.Close() })
 	s.grpcAddr = listener.Addr()
 	return listener, nil
-}
-
-// dialSelf connects to this feed in memory, with no token and no TLS. Calls
-// wait until the server is ready.
-func (s *server) dialSelf() (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///local",
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return s.localPipe.DialContext(ctx) }),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(dial.MaxMessageBytes)))
 }
 
 // watchHealth keeps gRPC's health service in step with /readyz.

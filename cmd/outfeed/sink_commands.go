@@ -9,13 +9,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/test/bufconn"
 
-	"github.com/outfeed/outfeed/api"
-	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/ops"
 )
 
 func init() {
@@ -37,19 +33,18 @@ func sinkReplayCommand(a *app) *cobra.Command {
 			if cmd.Flags().Changed("until") && until <= flags.after {
 				return usageError("--until is the last id to send: it must be above --after")
 			}
-			return flags.withSink(cmd.Context(), a, args[0], func(k *configuredSink, from ops.Start) error {
-				bounds, after, last, err := k.replayRange(cmd.Context(), from, int64(until))
-				if err != nil {
-					return err
-				}
-				bar := &replayBar{bounds: consumer.Range{After: after, Until: last}}
+			return flags.withSink(cmd.Context(), a, args[0], func(runner *connector.Runner, from connector.Start) error {
+				bar := &replayBar{}
 				if isTerminal(a.stderr) {
 					bar.out = a.stderr
 				}
-				err = k.replay(cmd.Context(), bounds, bar.observe)
+				replay, err := runner.ReplayHere(cmd.Context(), args[0], from, int64(until), func(r connector.Replay) {
+					bar.bounds = consumer.Range{Until: r.Total}
+					bar.observe(consumer.Status{Checkpoint: r.Done, Head: r.Total})
+				})
 				bar.clear()
 				if err == nil {
-					a.log.Info("replayed", "sink", args[0], "after", after, "until", last)
+					a.log.Info("replayed", "sink", args[0], "after", replay.After, "until", replay.Until, "delivered", replay.Delivered, "rejected", replay.Rejected)
 				}
 				return err
 			})
@@ -70,10 +65,8 @@ func sinkRewindCommand(a *app) *cobra.Command {
   outfeed sink rewind billing --config outfeed.yaml --after 1042 --skip    # pass over event 1042`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return flags.withSink(cmd.Context(), a, args[0], func(k *configuredSink, to ops.Start) error {
-				ctx, cancel := context.WithTimeout(cmd.Context(), actionTimeout)
-				defer cancel()
-				was, now, err := k.rewindTo(ctx, to, skip)
+			return flags.withSink(cmd.Context(), a, args[0], func(runner *connector.Runner, to connector.Start) error {
+				was, now, err := runner.Rewind(cmd.Context(), args[0], to, skip)
 				if err == nil {
 					a.log.Info("moved the checkpoint", "sink", args[0], "was", was, "now", now)
 				}
@@ -108,8 +101,8 @@ func (f *sinkFlags) add(cmd *cobra.Command) {
 }
 
 // withSink builds one sink of the configuration in this process, so that no server needs to run.
-func (f *sinkFlags) withSink(ctx context.Context, a *app, id string, use func(*configuredSink, ops.Start) error) (err error) {
-	start := ops.Start{After: int64(f.after)}
+func (f *sinkFlags) withSink(ctx context.Context, a *app, id string, use func(*connector.Runner, connector.Start) error) (err error) {
+	start := connector.Start{After: int64(f.after)}
 	if f.since != "" {
 		if start.Since, err = parseTime(f.since, time.Now()); err != nil {
 			return usageError("--since: %v", err)
@@ -121,7 +114,7 @@ func (f *sinkFlags) withSink(ctx context.Context, a *app, id string, use func(*c
 	}
 	defer attached.close()
 	sinks := attached.config.Sinks
-	i := slices.IndexFunc(sinks, func(sink config.Sink) bool { return sink.ID == id })
+	i := slices.IndexFunc(sinks, func(sink connector.Sink) bool { return sink.ID == id })
 	if len(sinks) == 0 {
 		return errors.New("no sinks are configured; name the server's file with --config")
 	} else if i < 0 {
@@ -131,30 +124,5 @@ func (f *sinkFlags) withSink(ctx context.Context, a *app, id string, use func(*c
 		}
 		return fmt.Errorf("there is no sink %q; the configuration has %s", id, strings.Join(ids, ", "))
 	}
-
-	s := newServer(attached.config, a.log)
-	s.db, s.feed = attached.db, attached.feed
-	s.local, s.localPipe = grpc.NewServer(grpc.WaitForHandlers(true)), bufconn.Listen(1<<20)
-	if err := api.Register(s.local, s.feed); err != nil {
-		return err
-	}
-	s.background.Go(func() { _ = s.local.Serve(s.localPipe) })
-	defer func() {
-		s.local.Stop()
-		s.background.Wait()
-		for _, release := range slices.Backward(s.closers) {
-			release()
-		}
-	}()
-	conn, err := s.connect(sinks[i].From)
-	if err != nil {
-		return err
-	}
-	if _, err := sinkPreparer[sinks[i].Kind](ctx, s, sinks[i], conn); err != nil {
-		return err
-	}
-	if len(s.sinks) == 0 {
-		return fmt.Errorf("a sink of kind %s cannot be replayed or rewound", sinks[i].Kind)
-	}
-	return use(s.sinks[0], start)
+	return attached.withRunner(a.log, func(runner *connector.Runner) error { return use(runner, start) })
 }

@@ -10,7 +10,6 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
 	"github.com/outfeed/outfeed/internal/testkit"
@@ -206,19 +205,4 @@ func TestMirrorConfigurationIsChecked(t *testing.T) {
 `))
 	server.WaitFor("lacks the published columns")
 	server.WaitFor("a table of its own")
-}
-
-func TestMirrorsCannotShareATableUnderTwoNames(t *testing.T) {
-	t.Parallel()
-	db := dbtest.Open(t, dbtest.PostgresURL(t))
-	dbtest.Exec(t, db, createMirrored, `create schema billing`, `create table billing.users (id bigint primary key)`)
-	for other, shared := range map[string]bool{"users": true, "public.users": true, "billing.users": false, "missing": false} {
-		sinks := []config.Sink{{ID: "a", Config: mirrorConfig{Table: "users"}}, {ID: "b", Config: mirrorConfig{Table: other}}}
-		s := &server{db: db, config: &config.File{Sinks: sinks}}
-		for _, sink := range sinks {
-			if err := checkMirrorOwnsTable(t.Context(), s, sink); (err != nil) != shared {
-				t.Errorf("sink %s, with users and %s: got %v", sink.ID, other, err)
-			}
-		}
-	}
 }

@@ -8,29 +8,11 @@ import (
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/ops"
-	"github.com/outfeed/outfeed/internal/testkit"
 )
 
 func skipYear(t *testing.T, database string) {
 	db := dbtest.Open(t, database)
 	feedkit.SkipYear(t, feedkit.Open(t, db, feed.Config{Attach: true}), db)
-}
-
-func TestReplayProgressLeavesOutSkippedIDs(t *testing.T) {
-	addRecordingKind(t)
-	database := dbtest.SQLitePath(t)
-	k, _ := serveSink(t, database, `{ id: s, kind: record }`)
-	appendEvents(t, database, feedkit.Events("room", 2)...)
-	skipYear(t, database)
-	appendEvents(t, database, feedkit.Events("room", 2)...)
-
-	c := k.server.connectors
-	feedkit.Must(t, c.Replay(t.Context(), "s", ops.Start{After: 1}, 0))
-	testkit.Eventually(t, "the replay to finish", func() bool { return c.replayOf("s").State == "finished" })
-	if r := c.replayOf("s"); r.Done != 3 || r.Total != 3 {
-		t.Errorf("got %+v", r)
-	}
 }
 
 func TestLivePageGoesOnAcrossASkip(t *testing.T) {

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
@@ -166,7 +167,7 @@ database: %q
 grpc: {bind: "127.0.0.1:0"}
 http: {bind: "127.0.0.1:0"}
 sources: [{id: up, kind: grpc_pull, config: {uri: "https://%s", ca: %q, token: abc, headers: {X-Api-Key: 007},
-  method: grpc.health.v1.Health/Check, interval: 1ms, dedup_key: $}}]`, database, feedkit.Listen(t, upstream), ca.File)), configKinds)
+  method: grpc.health.v1.Health/Check, interval: 1ms, dedup_key: $}}]`, database, feedkit.Listen(t, upstream), ca.File)), kinds)
 	feedkit.Must(t, err)
 	s := newServer(file, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	var running sync.WaitGroup
@@ -175,13 +176,13 @@ sources: [{id: up, kind: grpc_pull, config: {uri: "https://%s", ca: %q, token: a
 
 	for _, step := range []struct {
 		answer    codes.Code
-		state     taskState
+		state     connector.State
 		lastError codes.Code
 	}{
-		{codes.Unavailable, taskRetrying, codes.Unavailable},
-		{codes.OK, taskRunning, codes.Unavailable},
-		{codes.OK, taskRunning, codes.Unavailable},
-		{codes.PermissionDenied, taskFailed, codes.PermissionDenied},
+		{codes.Unavailable, connector.Retrying, codes.Unavailable},
+		{codes.OK, connector.Running, codes.Unavailable},
+		{codes.OK, connector.Running, codes.Unavailable},
+		{codes.PermissionDenied, connector.Stopped, codes.PermissionDenied},
 	} {
 		select {
 		case answers <- step.answer:
@@ -189,9 +190,11 @@ sources: [{id: up, kind: grpc_pull, config: {uri: "https://%s", ca: %q, token: a
 			t.Fatal("the source made no call")
 		}
 		testkit.Eventually(t, "the source to be "+string(step.state), func() bool {
-			return slices.ContainsFunc(s.tasks.status(), func(task taskStatus) bool {
-				return task.id == "up" && task.state == step.state && status.Code(task.err) == step.lastError
-			})
+			if !s.open.Load() {
+				return false
+			}
+			all, err := s.runner.Status(t.Context())
+			return err == nil && all.Sources[0].State == step.state && strings.Contains(all.Sources[0].LastError, step.lastError.String())
 		})
 	}
 	if events := feedReader(t, database)(); len(events) != 1 || s.ready(t.Context()) != nil {

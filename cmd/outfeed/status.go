@@ -7,7 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfeed/outfeed/internal/ops"
+	"github.com/outfeed/outfeed/api"
+	"github.com/outfeed/outfeed/connector"
+	"github.com/outfeed/outfeed/internal/status"
 )
 
 func init() {
@@ -16,13 +18,13 @@ func init() {
 }
 
 // The exit codes of status.
-var healthCodes = map[string]int{ops.Warning: 3, ops.Critical: 4}
+var healthCodes = map[string]int{status.Warning: 3, status.Critical: 4}
 
 func statusCommand(a *app) *cobra.Command {
 	var database databaseFlags
 	var asJSON bool
 	var timeout time.Duration
-	limits := ops.DefaultLimits
+	limits := status.DefaultLimits
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the feed, its consumers, sources and sinks, and what needs attention",
@@ -48,7 +50,7 @@ Exit codes: 0 healthy, 3 a warning, 4 critical, 1 the database cannot tell.`,
 			default:
 				err = printStatus(a.stdout, s)
 			}
-			if err == nil && s.Health != ops.Healthy {
+			if err == nil && s.Health != status.Healthy {
 				return exitError{code: healthCodes[s.Health]}
 			}
 			return err
@@ -62,26 +64,18 @@ Exit codes: 0 healthy, 3 a warning, 4 critical, 1 the database cannot tell.`,
 	return cmd
 }
 
-func (f *databaseFlags) status(ctx context.Context, a *app, limits ops.Limits) (ops.Status, error) {
+func (f *databaseFlags) status(ctx context.Context, a *app, limits status.Limits) (status.Status, error) {
 	attached, err := f.attach(ctx, a.log)
 	if err != nil {
-		return ops.Status{}, err
+		return status.Status{}, err
 	}
 	defer attached.close()
-	s, err := attached.feed.Status(ctx)
-	if err != nil {
-		return ops.Status{}, err
-	}
-	consumers, err := attached.feed.Consumers(ctx)
-	if err != nil {
-		return ops.Status{}, err
-	}
-	book, err := newConnectorBook(attached.config, attached.db, a.log)
-	if err != nil {
-		return ops.Status{}, err
-	}
-	around, err := book.Status(ctx)
-	return ops.NewStatus(s, consumers, around, limits), err
+	var s status.Status
+	err = attached.withRunner(a.log, func(runner *connector.Runner) (err error) {
+		s, err = api.ReadStatus(ctx, attached.feed, runner, limits)
+		return err
+	})
+	return s, err
 }
 
 func forgetCommand(a *app) *cobra.Command {

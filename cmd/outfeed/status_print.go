@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/outfeed/outfeed/internal/ops"
+	"github.com/outfeed/outfeed/internal/status"
 )
 
 // printStatus writes a table for each part that has any rows.
-func printStatus(out io.Writer, s ops.Status) error {
+func printStatus(out io.Writer, s status.Status) error {
 	table := newTable(out)
 	row := func(cells ...any) {
 		texts := make([]string, len(cells))
@@ -30,7 +30,7 @@ func printStatus(out io.Writer, s ops.Status) error {
 		if t.IsZero() {
 			return ""
 		}
-		return ops.Age(s.Time.Sub(t)) + " ago"
+		return status.Age(s.Time.Sub(t)) + " ago"
 	}
 	failure := func(text string, at time.Time) string {
 		if text == "" {
@@ -73,11 +73,11 @@ func printStatus(out io.Writer, s ops.Status) error {
 
 	header(len(s.Sinks), "SINK\tKIND\tSTATE\tSINCE\tCHECKPOINT\tLAST ERROR")
 	for _, c := range s.Sinks {
-		state, checkpoint := c.State, strconv.FormatInt(c.Checkpoint, 10)
+		state, checkpoint := string(c.State), strconv.FormatInt(c.Checkpoint, 10)
 		if c.Remote {
 			checkpoint += fmt.Sprintf(" of %d, remote", c.Head)
 		}
-		if r := c.Replay; r != nil && r.State == "running" {
+		if r := c.Replay; r != nil && r.State == status.ReplayRunning {
 			state += fmt.Sprintf(", replay at %d of %d", r.Position, r.Until)
 		}
 		row(c.ID, c.Kind, state, ago(c.Since), checkpoint, failure(c.LastError, c.LastErrorAt))
@@ -95,11 +95,11 @@ func printStatus(out io.Writer, s ops.Status) error {
 	return table.Flush()
 }
 
-func backlogText(b ops.Backlog) string {
+func backlogText(b status.Backlog) string {
 	if b.Events == 0 && !b.More {
 		return "0"
 	}
-	return ops.Events(b) + ", " + ops.Age(b.Age())
+	return status.Events(b) + ", " + status.Age(b.Age())
 }
 
 // abridge keeps a table narrow. The alerts and the JSON have the whole text.

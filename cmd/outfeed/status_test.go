@@ -7,10 +7,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/outfeed/outfeed/api"
+	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/ops"
+	"github.com/outfeed/outfeed/internal/status"
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
@@ -21,11 +23,11 @@ func runHere(t *testing.T, args ...string) outcome {
 }
 
 // awaitStatus returns the first status that passes the test, with its exit code.
-func awaitStatus(t *testing.T, database, what string, test func(ops.Status) bool) (s ops.Status, code int) {
+func awaitStatus(t *testing.T, database, what string, test func(api.Status) bool) (s api.Status, code int) {
 	t.Helper()
 	testkit.Eventually(t, what, func() bool {
 		o := runHere(t, "status", "--db", database, "--json")
-		s, code = ops.Status{}, o.code
+		s, code = api.Status{}, o.code
 		return json.Unmarshal([]byte(o.stdout), &s) == nil && test(s)
 	})
 	return s, code
@@ -41,7 +43,7 @@ func TestStatusWithoutAServer(t *testing.T) {
 	db := dbtest.Open(t, database)
 	dbtest.Exec(t, db, `create table rooms (id int primary key, name text)`, `insert into rooms values (1, 'a'), (2, 'b')`)
 	s := startServe(t, "--db", database, "--track", "rooms")
-	awaitStatus(t, database, "the backfill", func(s ops.Status) bool { return len(s.Types) == 1 && s.Types[0].Backfill == "finished" })
+	awaitStatus(t, database, "the backfill", func(s api.Status) bool { return len(s.Types) == 1 && s.Types[0].Backfill == "finished" })
 	s.Stop()
 	status().expect(t, 0, "ok", "public.rooms", "finished, 2 rows")
 
@@ -55,7 +57,7 @@ func TestStatusWithoutAServer(t *testing.T) {
 	a, err := f.Attend(t.Context(), feed.Identity{Name: "slow\n\x1b[31m"})
 	feedkit.Must(t, err)
 	a.Report(feed.Progress{Checkpoint: 1, Subscribed: true, Error: "was\r\n\u202e\u009bdown"})
-	awaitStatus(t, database, "the report", func(s ops.Status) bool { return len(s.Consumers) == 1 && s.Consumers[0].Lag.Events == 3 })
+	awaitStatus(t, database, "the report", func(s api.Status) bool { return len(s.Consumers) == 1 && s.Consumers[0].Lag.Events == 3 })
 	status("--max-lag", "1h").expect(t, 0)
 	for _, o := range []outcome{status("--max-lag", "0s").expect(t, 3, `slow\n\x1b[31m is behind by 3 events`, `was\r\n`), status("--json")} {
 		if strings.ContainsAny(o.stdout, "\x1b\r\t\u202e\u009b") {
@@ -88,31 +90,21 @@ func TestOperatingASinkFromTheCommandLine(t *testing.T) {
 	time.Sleep(2 * time.Millisecond)
 	appendEvents(t, database, feedkit.Events("room", 1)...)
 	r.expect(t, "3 created")
-	awaitSink(t, k, sinkRunning, 3)
+	awaitSink(t, k, connector.Running, 3)
 
 	operate("rewind", "s", "--since", between).expect(t, 0, "was=3 now=2")
 	r.expect(t, "3 created")
 	appendEvents(t, database, feed.Event{EntityType: "room", EntityID: "poison", Type: "created"})
-	s, code := awaitStatus(t, database, "a stuck sink", func(s ops.Status) bool { return len(s.Sinks) == 1 && s.Sinks[0].State == ops.Stuck })
+	s, code := awaitStatus(t, database, "a stuck sink", func(s api.Status) bool { return len(s.Sinks) == 1 && s.Sinks[0].State == status.Stuck })
 	if code != 4 || len(s.Alerts) != 1 || !strings.Contains(s.Alerts[0].Message, "indigestible") {
 		t.Errorf("exit code %d, alerts %+v", code, s.Alerts)
 	}
 	operate("rewind", "s", "--after", "4").expect(t, exitFailure, "would never get its events from 4 to 4")
 	operate("rewind", "s", "--after", "5", "--skip").expect(t, exitFailure, "beyond the head")
 	operate("rewind", "s", "--after", "4", "--skip").expect(t, 0)
-	if _, code := awaitStatus(t, database, "health", func(s ops.Status) bool { return s.Health == ops.Healthy }); code != 0 {
+	if _, code := awaitStatus(t, database, "health", func(s api.Status) bool { return s.Health == status.Healthy }); code != 0 {
 		t.Errorf("exit code %d", code)
 	}
-
-	// A replay that cannot get through holds the sink's one place until it is cancelled.
-	c := k.server.connectors
-	feedkit.Must(t, c.Replay(t.Context(), "s", ops.Start{After: 3}, 0))
-	if err := c.Replay(t.Context(), "s", ops.Start{}, 1); err == nil || !strings.Contains(err.Error(), "already") {
-		t.Errorf("a second replay: %v", err)
-	}
-	awaitStatus(t, database, "the replay's error", func(s ops.Status) bool { return s.Sinks[0].Replay != nil && s.Sinks[0].Replay.Error != "" })
-	feedkit.Must(t, c.CancelReplay("s"))
-	testkit.Eventually(t, "its end", func() bool { return c.replayOf("s").State == "cancelled" })
 
 	stop()
 	runHere(t, "status", "--db", database).expect(t, 3, "sink s is down", "indigestible")

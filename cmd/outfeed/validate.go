@@ -64,7 +64,7 @@ func configSchemaCommand(a *app) *cobra.Command {
 		Short: "Print the JSON Schema of the configuration file",
 		Args:  noArgs,
 		RunE: func(*cobra.Command, []string) error {
-			schema, err := config.Schema(configKinds)
+			schema, err := config.Schema(kinds)
 			if err != nil {
 				return err
 			}

@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/test/bufconn"
+	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/connector"
+	"github.com/outfeed/outfeed/connector/mirrorsink"
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/mirror"
 	"github.com/outfeed/outfeed/feed"
@@ -60,8 +61,8 @@ func verifyCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func chooseMirrors(file *config.File, ids []string) ([]config.Sink, error) {
-	mirrors := slices.DeleteFunc(slices.Clone(file.Sinks), func(s config.Sink) bool { return s.Kind != "mirror" })
+func chooseMirrors(file *config.File, ids []string) ([]connector.Sink, error) {
+	mirrors := slices.DeleteFunc(slices.Clone(file.Sinks), func(s connector.Sink) bool { return s.Kind != "mirror" })
 	if len(mirrors) == 0 {
 		return nil, usageError("there is no sink of kind mirror; name the file that has it with --config")
 	}
@@ -74,27 +75,34 @@ func chooseMirrors(file *config.File, ids []string) ([]config.Sink, error) {
 			return nil, usageError("there is no mirror %.40q; the file has %s", id, strings.Join(known, ", "))
 		}
 	}
-	return slices.DeleteFunc(mirrors, func(s config.Sink) bool { return len(ids) > 0 && !slices.Contains(ids, s.ID) }), nil
+	return slices.DeleteFunc(mirrors, func(s connector.Sink) bool { return len(ids) > 0 && !slices.Contains(ids, s.ID) }), nil
 }
 
 // all verifies every mirror, also after one has failed.
-func (v verification) all(ctx context.Context, file *config.File, sinks []config.Sink) (err error) {
-	// The server is never started. It only makes the connections that the sinks would have.
-	s := newServer(file, v.log)
-	if s.db, err = openExisting(file.Database); err != nil {
+func (v verification) all(ctx context.Context, file *config.File, sinks []connector.Sink) (err error) {
+	db, err := openExisting(file.Database)
+	if err != nil {
 		return err
 	}
-	s.onClose(func() { _ = dburl.Close(s.db) })
-	defer s.stop()
-	if slices.ContainsFunc(sinks, func(sink config.Sink) bool { return sink.From.URI == nil }) {
-		if err := serveOwnFeed(ctx, s); err != nil {
+	defer dburl.Close(db)
+	settings := connector.Config{DB: db, Schema: file.Schema, Kinds: kinds, Sinks: file.Sinks, Logger: v.log}
+	if slices.ContainsFunc(sinks, func(sink connector.Sink) bool { return sink.From.URI == nil }) {
+		conn, err := dialOwnFeed(ctx, db, feedConfig(file, v.log))
+		if err != nil {
 			return err
 		}
+		defer conn.Close()
+		settings.Conn = conn
 	}
+	runner, err := connector.New(settings)
+	if err != nil {
+		return err
+	}
+	defer runner.Close()
 	var failures []error
 	var codes []int
 	for _, sink := range sinks {
-		code, err := v.one(ctx, s, sink)
+		code, err := v.one(ctx, runner, sink)
 		failures, codes = append(failures, err), append(codes, code)
 	}
 	if err := errors.Join(failures...); err != nil {
@@ -108,32 +116,26 @@ func (v verification) all(ctx context.Context, file *config.File, sinks []config
 	return nil
 }
 
-// serveOwnFeed gives dialSelf a feed to reach.
-func serveOwnFeed(ctx context.Context, s *server) error {
-	settings := feedConfig(s.config, s.log)
+func dialOwnFeed(ctx context.Context, db *gorm.DB, settings feed.Config) (*api.Conn, error) {
 	settings.Attach = true
-	own, err := feed.Open(ctx, s.db, settings)
+	own, err := feed.Open(ctx, db, settings)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.local, s.localPipe = grpc.NewServer(), bufconn.Listen(1<<20)
-	if err := api.Register(s.local, own); err != nil {
-		return err
-	}
-	s.background.Go(func() { _ = s.local.Serve(s.localPipe) })
-	return nil
+	return api.Dial(own)
 }
 
-func (v verification) one(ctx context.Context, s *server, sink config.Sink) (code int, err error) {
-	if err := checkMirrorOwnsTable(ctx, s, sink); err != nil {
+func (v verification) one(ctx context.Context, runner *connector.Runner, sink connector.Sink) (code int, err error) {
+	env, err := runner.SinkEnv(sink.ID)
+	if err != nil {
 		return 0, err
 	}
-	conn, err := s.connect(sink.From)
+	copied, err := mirrorsink.New(ctx, env)
 	if err != nil {
 		return 0, err
 	}
 	var printErr error
-	report, err := newMirror(s.config, s.db, conn, sink).Verify(ctx, consumer.Config{Name: sink.ID, Tenants: sink.From.Tenants},
+	report, err := copied.Verify(ctx, consumer.Config{Name: sink.ID, Tenants: sink.From.Tenants},
 		mirror.VerifyOptions{Repair: v.repair, Each: func(d mirror.Difference) { printErr = v.print(sink.ID, d) }})
 	if err = errors.Join(err, printErr); err != nil {
 		return 0, err
@@ -144,7 +146,7 @@ func (v verification) one(ctx context.Context, s *server, sink config.Sink) (cod
 	case report.Differences > report.Repaired:
 		return exitDiffers, nil
 	case report.Behind > 0:
-		return v.awaitProgress(ctx, s, sink.ID, report.Checkpoint)
+		return v.awaitProgress(ctx, env, sink.ID, report.Checkpoint)
 	}
 	return 0, nil
 }
@@ -168,8 +170,8 @@ func (v verification) print(sink string, d mirror.Difference) error {
 }
 
 // awaitProgress tells lag, which is no fault, from a mirror that has stopped.
-func (v verification) awaitProgress(ctx context.Context, s *server, id string, from int64) (code int, err error) {
-	store, err := consumer.OpenStore(ctx, s.db, s.config.Schema)
+func (v verification) awaitProgress(ctx context.Context, env connector.SinkEnv, id string, from int64) (code int, err error) {
+	store, err := consumer.OpenStore(ctx, env.DB, env.Schema)
 	if err != nil {
 		return 0, err
 	}

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/outfeed/outfeed/connector/internal/sourcedb"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/intake"
 	"github.com/outfeed/outfeed/internal/lease"
 	"github.com/outfeed/outfeed/internal/pace"
 )
@@ -20,7 +20,7 @@ import (
 type writer struct {
 	source      string
 	feed        *feed.Feed
-	db          intake.DB
+	db          sourcedb.DB
 	health      *health
 	turns       *semaphore.Weighted
 	dedupWindow time.Duration
@@ -89,9 +89,9 @@ func (p *partition) commit(ctx context.Context, batch Page) error {
 	attempted := false
 	err := p.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		// The lock waits for an earlier attempt that the database is still committing.
+		query := p.db.Locking(`select commits from outfeed.source_offsets where source = $1 and partition = $2`)
 		var commits int64
-		err := tx.QueryRowContext(ctx, p.db.Q(`select commits from outfeed.source_offsets where source = $1 and partition = $2`+
-			p.db.Pick(` for update`, ``)), p.source, p.name).Scan(&commits)
+		err := tx.QueryRowContext(ctx, p.db.Q(query), p.source, p.name).Scan(&commits)
 		switch {
 		case err != nil && !errors.Is(err, sql.ErrNoRows):
 			return err
@@ -120,15 +120,15 @@ func (p *partition) commit(ctx context.Context, batch Page) error {
 
 // write appends the items that are new and valid, and returns why it set others aside.
 func (p *partition) write(ctx context.Context, tx *sql.Tx, items []Item) (rejects []error, err error) {
-	keys := make([]intake.Key, len(items))
+	keys := make([]sourcedb.Key, len(items))
 	for i := range items {
-		keys[i] = intake.NewKey(items[i].Key, p.source, p.name)
+		keys[i] = sourcedb.NewKey(items[i].Key, p.source, p.name)
 	}
 	repeat, err := p.db.Claim(ctx, tx, keys, p.dedupWindow)
 	if err != nil {
 		return nil, err
 	}
-	var seenAgain []intake.Key
+	var seenAgain []sourcedb.Key
 	events := make([]feed.Event, 0, len(items))
 	for i, item := range items {
 		if repeat[i] {

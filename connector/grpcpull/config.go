@@ -6,14 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"regexp"
 	"slices"
 	"time"
 
 	"google.golang.org/grpc"
 
+	"github.com/outfeed/outfeed/connector/internal/sourcedb"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/intake"
+	"github.com/outfeed/outfeed/internal/check"
 )
 
 // DefaultPartition is the one partition of a source that names none.
@@ -85,14 +85,10 @@ type Config[Req, Resp any] struct {
 	OnHealth func(error)
 }
 
-var plainName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,127}$`)
-
-const nameRule = "want up to 128 letters, digits, dots, dashes and underscores, beginning with a letter or digit"
-
 func (c Config[Req, Resp]) withDefaults() (Config[Req, Resp], error) {
 	switch {
-	case !plainName.MatchString(c.ID):
-		return c, errors.New("grpcpull.Config.ID: " + nameRule)
+	case check.Name(c.ID) != nil:
+		return c, check.Under("grpcpull.Config.ID", check.Name(c.ID))
 	case (c.Stream == nil) == (c.Poll == nil):
 		return c, errors.New("grpcpull.Config needs exactly one of Stream and Poll")
 	case c.Request == nil || c.Convert == nil:
@@ -101,9 +97,10 @@ func (c Config[Req, Resp]) withDefaults() (Config[Req, Resp], error) {
 		return c, errors.New("grpcpull.Config: QueueCapacity, Interval, Timeout, MaxBackoff and DedupWindow must not be negative")
 	}
 	for i, name := range c.Partitions {
-		if !plainName.MatchString(name) {
-			return c, fmt.Errorf("partition %q: %s", name, nameRule)
-		} else if slices.Index(c.Partitions, name) < i {
+		if err := check.Name(name); err != nil {
+			return c, fmt.Errorf("partition %q: %w", name, err)
+		}
+		if slices.Index(c.Partitions, name) < i {
 			return c, fmt.Errorf("partition %q is named twice", name)
 		}
 	}
@@ -116,7 +113,7 @@ func (c Config[Req, Resp]) withDefaults() (Config[Req, Resp], error) {
 	c.QueueCapacity = cmp.Or(c.QueueCapacity, 1024)
 	c.Interval = cmp.Or(c.Interval, time.Second)
 	c.MaxBackoff = cmp.Or(c.MaxBackoff, 10*time.Second)
-	c.DedupWindow = cmp.Or(c.DedupWindow, intake.DefaultWindow)
+	c.DedupWindow = cmp.Or(c.DedupWindow, sourcedb.DefaultWindow)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c, nil
 }

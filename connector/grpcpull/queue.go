@@ -5,11 +5,11 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/outfeed/outfeed/internal/intake"
+	"github.com/outfeed/outfeed/connector/internal/sourcedb"
 )
 
 // queueBytes is room for one batch to gather while another commits.
-const queueBytes = 2 * intake.BatchBytes
+const queueBytes = 2 * sourcedb.BatchBytes
 
 // queue carries a partition's pages from its receiver to its committer.
 type queue struct {
@@ -58,7 +58,7 @@ func (q *queue) take() (batch Page, done func(), ok bool) {
 			behind, ok = len(q.pages), true
 		}
 		batch.Items, batch.Offset = append(batch.Items, p.Items...), p.Offset
-		if weight += p.weight(); behind == 0 || weight >= intake.BatchBytes {
+		if weight += p.weight(); behind == 0 || weight >= sourcedb.BatchBytes {
 			return batch, func() { q.bytes.Release(weight) }, true
 		}
 	}

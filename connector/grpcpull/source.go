@@ -12,15 +12,13 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/outfeed/outfeed/connector/internal/sourcedb"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/intake"
 	"github.com/outfeed/outfeed/internal/lease"
 	"github.com/outfeed/outfeed/internal/pace"
 )
 
 const (
-	// concurrentCommits is a source's share of the host's pool on PostgreSQL, however many partitions it has.
-	concurrentCommits = 4
 	// drainTime is how long a partition that is told to stop may go on committing what it has received.
 	drainTime = 3 * time.Second
 )
@@ -40,23 +38,19 @@ func New[Req, Resp any](ctx context.Context, f *feed.Feed, config Config[Req, Re
 	if err != nil {
 		return nil, err
 	}
-	db, err := intake.Open(ctx, f)
+	db, err := sourcedb.Open(ctx, f)
 	if err == nil {
 		err = lease.Check(ctx, db.DB)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("opening source %s: %w", config.ID, err)
 	}
-	turns := int64(1)
-	if db.Postgres {
-		turns = concurrentCommits
-	}
 	h := &health{log: config.Logger, notify: config.OnHealth, failing: map[activity]error{}}
 	return &Source[Req, Resp]{
 		config: config,
 		leases: lease.Table{DB: db.DB, Name: "outfeed.source_leases", Logger: config.Logger},
 		writer: &writer{
-			source: config.ID, feed: f, db: db, health: h, turns: semaphore.NewWeighted(turns),
+			source: config.ID, feed: f, db: db, health: h, turns: semaphore.NewWeighted(db.Writers()),
 			dedupWindow: config.DedupWindow, maxBackoff: config.MaxBackoff,
 		},
 		health:   h,

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -93,6 +95,13 @@ func TestASilentStreamIsCalledAgainAfterTheTimeout(t *testing.T) {
 	run(t, dbtest.Open(t, dbtest.SQLitePath(t)), c).expect(only, feedkit.Range(1, 3))
 }
 
+// waitsForRoom reports whether a goroutine is blocked on a full queue.
+func waitsForRoom() bool {
+	stacks := make([]byte, 4<<20)
+	stacks = stacks[:runtime.Stack(stacks, true)]
+	return regexp.MustCompile(`\[select[^\]]*\]:\n[^\n]*grpcpull\.\(\*queue\)\.put`).Match(stacks)
+}
+
 func TestAFullQueuePushesBackOnTheStream(t *testing.T) {
 	const total = 400
 	db, begin := dbtest.Open(t, dbtest.PostgresURL(t)), make(chan struct{})
@@ -114,7 +123,8 @@ func TestAFullQueuePushesBackOnTheStream(t *testing.T) {
 	dbtest.Exec(t, lock, `lock table outfeed.pending`)
 	close(begin)
 	testkit.Eventually(t, "the queue to fill", func() bool { return received.Load() >= 6 })
-	time.Sleep(300 * time.Millisecond) // room for a source without a bound to show itself
+	// A source without a bound never waits, and reads on until the stream has nothing more.
+	testkit.Eventually(t, "the receiver to wait for room", func() bool { return waitsForRoom() || received.Load() == total })
 	// A batch of up to five, a full queue, and one in the receiver's hands.
 	if received.Load() > 10 || sent.Load() > 40 {
 		t.Fatalf("with nothing committed, %d responses were sent and %d received", sent.Load(), received.Load())

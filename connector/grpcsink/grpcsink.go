@@ -23,18 +23,6 @@ import (
 // maxRequestBytes keeps a call with several events well below the 4 MiB that servers accept by default.
 const maxRequestBytes = 1 << 20
 
-// Config tunes a [Sink]. Its zero value works.
-type Config struct {
-	// Partitions is the most Project calls at once, up to 1024: 1 by default. Events are divided by entity.
-	Partitions int
-	// MaxBatch is the most events in one call: 500 by default.
-	MaxBatch int
-	// Timeout is the deadline of each call: 30 s by default.
-	Timeout time.Duration
-	// Logger is slog.Default() by default.
-	Logger *slog.Logger
-}
-
 // Sink is a [consumer.Sink] whose checkpoint the endpoint keeps, under the consumer's name. Use one Sink
 // for one consumer. It has no store for dead letters: give it one in [consumer.Config].
 type Sink struct {
@@ -45,7 +33,7 @@ type Sink struct {
 
 // New returns a sink for the endpoint behind conn, which stays the caller's.
 func New(conn grpc.ClientConnInterface, cfg Config) *Sink {
-	cfg.Partitions, cfg.MaxBatch = cmp.Or(cfg.Partitions, 1), cmp.Or(cfg.MaxBatch, 500)
+	cfg.Partitions, cfg.MaxBatch = cmp.Or(cfg.Partitions, eventuous.DefaultPartitions), cmp.Or(cfg.MaxBatch, eventuous.DefaultMaxBatch)
 	cfg.Timeout, cfg.Logger = cmp.Or(cfg.Timeout, 30*time.Second), cmp.Or(cfg.Logger, slog.Default())
 	s := &Sink{cfg: cfg}
 	if conn != nil {

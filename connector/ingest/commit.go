@@ -4,8 +4,8 @@ import (
 	"context"
 	"database/sql"
 
+	"github.com/outfeed/outfeed/connector/internal/sourcedb"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/intake"
 )
 
 // commitAll commits one batch after another until the queue closes. A batch is whatever arrived
@@ -29,7 +29,7 @@ func (s *Server) commitAll(ctx context.Context, q *queue) {
 }
 
 func (s *Server) commit(ctx context.Context, batch []message) error {
-	keys, events := make([]intake.Key, len(batch)), make([]feed.Event, len(batch))
+	keys, events := make([]sourcedb.Key, len(batch)), make([]feed.Event, len(batch))
 	keyed := false
 	for i, m := range batch {
 		keys[i], events[i], keyed = m.key, m.event, keyed || m.key != ""

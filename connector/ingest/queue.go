@@ -6,8 +6,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/outfeed/outfeed/connector/internal/sourcedb"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/intake"
 )
 
 var (
@@ -27,7 +27,7 @@ type call struct {
 type message struct {
 	call  *call
 	event feed.Event
-	key   intake.Key
+	key   sourcedb.Key
 }
 
 // queue holds messages, in order of arrival, until the one committer takes them.
@@ -73,7 +73,7 @@ func (q *queue) take() []message {
 		q.changed.Wait()
 	}
 	n := 0
-	for size := 0; n < len(q.waiting) && size < intake.BatchBytes; n++ {
+	for size := 0; n < len(q.waiting) && size < sourcedb.BatchBytes; n++ {
 		size += q.waiting[n].event.Size()
 	}
 	batch := q.waiting[:n]

@@ -5,12 +5,9 @@ package ingest
 
 import (
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,8 +21,9 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 
+	"github.com/outfeed/outfeed/connector/internal/sourcedb"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/intake"
+	"github.com/outfeed/outfeed/internal/bearer"
 	ingestv1 "github.com/outfeed/outfeed/proto/thadam/ingest/v1"
 )
 
@@ -57,7 +55,7 @@ type Server struct {
 	config Config
 	limits limits
 	feed   *feed.Feed
-	db     intake.DB
+	db     sourcedb.DB
 	queue  *queue
 	served atomic.Bool
 }
@@ -68,7 +66,7 @@ func New(ctx context.Context, f *feed.Feed, config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := intake.Open(ctx, f)
+	db, err := sourcedb.Open(ctx, f)
 	if err != nil {
 		return nil, fmt.Errorf("opening source %s: %w", config.ID, err)
 	}
@@ -138,15 +136,14 @@ func (s *Server) options() []grpc.ServerOption {
 
 // requireToken refuses a call by its headers, before any of its messages is buffered.
 func requireToken(token string) tap.ServerInHandle {
-	want := sha256.Sum256([]byte(token))
+	var secrets bearer.Secrets
+	secrets.Add(token)
 	return func(ctx context.Context, info *tap.Info) (context.Context, error) {
 		values := info.Header.Get("authorization")
 		if len(values) == 0 {
 			return ctx, status.Error(codes.Unauthenticated, `send the token as "authorization: Bearer TOKEN"`)
 		}
-		scheme, given, _ := strings.Cut(values[0], " ")
-		got := sha256.Sum256([]byte(strings.TrimSpace(given)))
-		if subtle.ConstantTimeCompare(got[:], want[:]) != 1 || !strings.EqualFold(scheme, "Bearer") {
+		if secrets.Index(bearer.Token(values[0])) < 0 {
 			return ctx, status.Error(codes.Unauthenticated, "the bearer token is wrong")
 		}
 		return ctx, nil

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
+	"github.com/outfeed/outfeed/connector/internal/sourcedb"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/intake"
 	ingestv1 "github.com/outfeed/outfeed/proto/thadam/ingest/v1"
 )
 
@@ -53,7 +53,7 @@ func (s *service) submit(c *call, request *ingestv1.PublishRequest, method, peer
 		Metadata:    map[string]string{"grpc.method": method, "grpc.stream": request.Stream, "grpc.peer": peer},
 	}
 	if event.EntityID == "" {
-		event.EntityID = intake.EntityID()
+		event.EntityID = sourcedb.EntityID()
 	}
 	if request.ContentType != "" {
 		event.Metadata["grpc.content_type"] = request.ContentType
@@ -64,7 +64,7 @@ func (s *service) submit(c *call, request *ingestv1.PublishRequest, method, peer
 	if err := event.Validate(); err != nil {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
-	key := intake.NewKey(attributes["idempotency_key"], s.config.ID, event.EntityType, event.TenantID)
+	key := sourcedb.NewKey(attributes["idempotency_key"], s.config.ID, event.EntityType, event.TenantID)
 	return s.queue.put(message{call: c, event: event, key: key})
 }
 

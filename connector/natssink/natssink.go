@@ -22,29 +22,6 @@ import (
 // maxBatch stays below the 4,000 unacknowledged messages at which the client stalls.
 const maxBatch = 1000
 
-// Config describes a [Sink]. Only Subject is required.
-type Config struct {
-	// Subject is the prefix of each message's subject, which is SUBJECT.ENTITY_TYPE.EVENT_TYPE.
-	Subject string
-	// State adds each entity's current state to its messages.
-	State bool
-	// Timeout is the longest wait for an acknowledgement: 5 s by default.
-	Timeout time.Duration
-	// Schema holds the tables of checkpoints and dead letters: "outfeed" by default.
-	Schema string
-}
-
-// Validate reports what is wrong with c, without touching a network.
-func (c Config) Validate() error {
-	if c.Timeout < 0 {
-		return errors.New("timeout: cannot be negative")
-	}
-	if !validPrefix.MatchString(c.Subject) || len(c.Subject) > 255 {
-		return errors.New("subject: want a prefix such as events or acme.events: up to 255 bytes, with no wildcard, space or empty part")
-	}
-	return nil
-}
-
 // Sink is a [consumer.Sink] that keeps its checkpoint in PostgreSQL or SQLite.
 type Sink struct {
 	conn  *nats.Conn
@@ -101,11 +78,8 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 		return store.Save(ctx, b)
 	}
 	return db.Write(ctx, func(tx sqldb.Querier) error {
-		if db.Postgres {
-			// The timeout keeps a paused process from holding its locks against the replica that took over.
-			if _, err := tx.ExecContext(ctx, `set local idle_in_transaction_session_timeout = '6s'`); err != nil {
-				return err
-			}
+		if err := dialects[s.db.Name()].boundIdling(ctx, tx); err != nil {
+			return err
 		}
 		if err := storeRewinds(ctx, db, tx, b, rewinds); err != nil {
 			return err

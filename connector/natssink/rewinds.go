@@ -45,3 +45,11 @@ func sender(b consumer.Batch, rewinds int64) string {
 	}
 	return b.Consumer
 }
+
+// dialect is what differs between databases.
+type dialect interface {
+	// boundIdling keeps a paused process from holding a transaction's locks against the replica that took over.
+	boundIdling(ctx context.Context, tx sqldb.Querier) error
+}
+
+var dialects = map[string]dialect{"postgres": postgres{}, "sqlite": sqlite{}}

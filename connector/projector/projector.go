@@ -24,19 +24,6 @@ import (
 
 const maxPartitions = 1024
 
-// Config tunes a [Sink]. Its zero value works.
-type Config struct {
-	// Partitions is the number of streams to the sidecar, up to 1024: 1 by default. Events are divided by
-	// entity. However many there are, operations are applied in event order.
-	Partitions int
-	// MaxBatch is the most events in flight, and in one transaction: 500 by default.
-	MaxBatch int
-	// Timeout is how long a stream may be silent while events wait for their answers: 10 s by default.
-	Timeout time.Duration
-	// Logger is slog.Default() by default.
-	Logger *slog.Logger
-}
-
 // Sink is a [consumer.Sink] whose checkpoint is in its target. Close it when the consumer has stopped.
 type Sink struct {
 	conn   grpc.ClientConnInterface
@@ -49,7 +36,7 @@ type Sink struct {
 
 // New returns a sink for the sidecar behind conn. conn and the target's database stay the caller's.
 func New(conn grpc.ClientConnInterface, target Target, cfg Config) *Sink {
-	cfg.Partitions, cfg.MaxBatch = cmp.Or(cfg.Partitions, 1), cmp.Or(cfg.MaxBatch, 500)
+	cfg.Partitions, cfg.MaxBatch = cmp.Or(cfg.Partitions, eventuous.DefaultPartitions), cmp.Or(cfg.MaxBatch, eventuous.DefaultMaxBatch)
 	cfg.Timeout, cfg.Logger = cmp.Or(cfg.Timeout, 10*time.Second), cmp.Or(cfg.Logger, slog.Default())
 	return &Sink{conn: conn, target: target, cfg: cfg, streams: map[int]*stream{}}
 }

@@ -23,13 +23,13 @@ import (
 // Config says what to mirror, and where.
 type Config struct {
 	// Type is the entity type. Required.
-	Type string
+	Type string `json:"-"`
 	// Table is the exact, unquoted name of an existing table, such as users or billing.users. Required.
 	// Its rows are the mirror's: one that the producer does not show to this consumer is removed. The table
 	// that the producer tracks as Type is refused, and so is one that another running mirror fills.
-	Table string
+	Table string `json:"table" jsonschema:"An existing table in database, by its exact, unquoted name. It is filled by column name."`
 	// Schema holds Outfeed's own tables: "outfeed" by default.
-	Schema string
+	Schema string `json:"-"`
 }
 
 // Sink is a [consumer.Sink] that writes a table. It serves one Run at a time, and any number of

@@ -21,6 +21,14 @@ type Target struct {
 	store  atomic.Pointer[consumer.Store]
 }
 
+// dialect is what differs between databases.
+type dialect interface {
+	// run returns, with an error, the index of the statement that failed, or else -1.
+	run(ctx context.Context, tx sqldb.Querier, statements []string) (int, error)
+}
+
+var dialects = map[string]dialect{"postgres": postgres{}, "sqlite": sqlite{}}
+
 // New returns a target that keeps checkpoints and dead letters in schema ("" for "outfeed") of db.
 func New(db *gorm.DB, schema string) *Target { return &Target{db: db, schema: schema} }
 
@@ -55,13 +63,9 @@ func (t *Target) Apply(ctx context.Context, b consumer.Batch, operations []proje
 	if err != nil {
 		return err
 	}
-	run := runOnSQLite
-	if db.Postgres {
-		run = runOnPostgres
-	}
 	culprit := -1
 	err = db.Write(ctx, func(tx sqldb.Querier) (err error) {
-		if culprit, err = run(ctx, tx, statements); err != nil {
+		if culprit, err = dialects[t.db.Name()].run(ctx, tx, statements); err != nil {
 			return err
 		}
 		// Write has SQLite's lock already, so the checkpoint can come last on both.

@@ -7,7 +7,7 @@
 //   - A struct's method Validate() error, if it has one, is called once the
 //     struct is decoded. Join several errors with [errors.Join]. An error that
 //     begins with a key and a colon ("bind: ...", "from.types: ...") is reported
-//     on that key's line. One made by [Warning] does not fail the file.
+//     on that key's line. One made by [check.Warning] does not fail the file.
 //
 // Validation touches no network and opens no database, and its messages must
 // not quote a secret.
@@ -16,7 +16,7 @@ package config
 import (
 	"time"
 
-	"github.com/outfeed/outfeed/internal/dial"
+	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/internal/tlsconf"
 )
 
@@ -29,20 +29,20 @@ const (
 
 // File is a whole configuration.
 type File struct {
-	Name                 string      `json:"name,omitempty" jsonschema:"The feed's name, as consumers and operators see it."`
-	Database             string      `json:"database,omitempty" jsonschema:"A postgres:// URL, or the path of a SQLite file. Default: outfeed.db."`
-	Standby              string      `json:"standby,omitempty" jsonschema:"The postgres:// URL of a streaming standby, from which replays read old history."`
-	Schema               string      `json:"schema,omitempty" jsonschema:"The schema of Outfeed's tables; on SQLite, their prefix. Default: outfeed."`
-	GRPC                 GRPC        `json:"grpc,omitzero" jsonschema:"The gRPC listener."`
-	HTTP                 Listener    `json:"http,omitzero" jsonschema:"The HTTP listener."`
-	Tokens               []Token     `json:"tokens,omitempty" jsonschema:"Bearer tokens. If there are any, every reader needs one."`
-	AllowUnauthenticated bool        `json:"allow_unauthenticated,omitempty" jsonschema:"Allows a listener beyond loopback that has neither tokens nor client certificates."`
-	Track                []Track     `json:"track,omitempty" jsonschema:"Tables whose changes become events."`
-	Retention            []Retention `json:"retention,omitempty" jsonschema:"When events are removed. A type that is not listed keeps them all."`
-	Limits               Limits      `json:"limits,omitzero" jsonschema:"Bounds on what readers may use."`
-	Telemetry            Telemetry   `json:"telemetry,omitzero" jsonschema:"Traces. Metrics are always at /metrics."`
-	Sources              []Source    `json:"sources,omitempty" jsonschema:"Where further events come from."`
-	Sinks                []Sink      `json:"sinks,omitempty" jsonschema:"Where events are delivered."`
+	Name                 string             `json:"name,omitempty" jsonschema:"The feed's name, as consumers and operators see it."`
+	Database             string             `json:"database,omitempty" jsonschema:"A postgres:// URL, or the path of a SQLite file. Default: outfeed.db."`
+	Standby              string             `json:"standby,omitempty" jsonschema:"The postgres:// URL of a streaming standby, from which replays read old history."`
+	Schema               string             `json:"schema,omitempty" jsonschema:"The schema of Outfeed's tables; on SQLite, their prefix. Default: outfeed."`
+	GRPC                 GRPC               `json:"grpc,omitzero" jsonschema:"The gRPC listener."`
+	HTTP                 Listener           `json:"http,omitzero" jsonschema:"The HTTP listener."`
+	Tokens               []Token            `json:"tokens,omitempty" jsonschema:"Bearer tokens. If there are any, every reader needs one."`
+	AllowUnauthenticated bool               `json:"allow_unauthenticated,omitempty" jsonschema:"Allows a listener beyond loopback that has neither tokens nor client certificates."`
+	Track                []Track            `json:"track,omitempty" jsonschema:"Tables whose changes become events."`
+	Retention            []Retention        `json:"retention,omitempty" jsonschema:"When events are removed. A type that is not listed keeps them all."`
+	Limits               Limits             `json:"limits,omitzero" jsonschema:"Bounds on what readers may use."`
+	Telemetry            Telemetry          `json:"telemetry,omitzero" jsonschema:"Traces. Metrics are always at /metrics."`
+	Sources              []connector.Source `json:"sources,omitempty" jsonschema:"Where further events come from."`
+	Sinks                []connector.Sink   `json:"sinks,omitempty" jsonschema:"Where events are delivered."`
 }
 
 // Listener is an address that serves the feed.
@@ -89,41 +89,3 @@ type Limits struct {
 	Subscribers       int `json:"subscribers,omitempty" jsonschema:"The most subscriptions open at once."`
 	ReplayConnections int `json:"replay_connections,omitempty" jsonschema:"The most database connections that replays use at once. Reads of state get as many again."`
 }
-
-// Source brings events into this feed.
-type Source struct {
-	ID   string `json:"id" jsonschema:"A unique name."`
-	Kind string `json:"kind" jsonschema:"What it is, which decides the keys of config."`
-	// Config holds a value of the type given to [SourceKind].
-	Config any `json:"config,omitempty" jsonschema:"The settings of its kind."`
-}
-
-// Sink delivers the events of this feed or of another.
-type Sink struct {
-	ID          string            `json:"id" jsonschema:"A unique name, which is also the id of its checkpoint."`
-	Kind        string            `json:"kind" jsonschema:"What it is, which decides the keys of config."`
-	From        From              `json:"from,omitzero" jsonschema:"Which events it gets. Default: all of this feed."`
-	DeadLetters bool              `json:"dead_letters,omitempty" jsonschema:"Sets aside an event that keeps failing, instead of blocking on it."`
-	Rename      map[string]string `json:"rename,omitempty" jsonschema:"Maps event types to the names that the destination expects."`
-	// Config holds a value of the type given to [SinkKind].
-	Config any `json:"config,omitempty" jsonschema:"The settings of its kind."`
-}
-
-// From is the feed that a sink reads: this one if there is no URI.
-type From struct {
-	dial.Config
-	Service    string   `json:"service,omitempty" jsonschema:"The full name of the producer's EventService, for a producer that serves only that."`
-	Types      []string `json:"types,omitempty" jsonschema:"Entity types. Default: all."`
-	EventTypes []string `json:"event_types,omitempty" jsonschema:"Event types. Default: all."`
-	Tenants    []string `json:"tenants,omitempty" jsonschema:"Tenants. Default: all."`
-	Start      Start    `json:"start,omitempty" jsonschema:"Where to begin when there is no checkpoint. Default: beginning."`
-}
-
-// Start is where a sink without a checkpoint begins. Empty is [StartBeginning].
-type Start string
-
-// The values of [Start].
-const (
-	StartBeginning Start = "beginning"
-	StartNow       Start = "now"
-)

@@ -11,6 +11,7 @@ import (
 	"github.com/goccy/go-yaml"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/internal/dial"
 	"github.com/outfeed/outfeed/internal/testkit"
 	"github.com/outfeed/outfeed/internal/tlsconf"
@@ -32,14 +33,14 @@ type tableConfig struct {
 	Table string `json:"table"`
 }
 
-var kinds = Kinds{
-	Sources: []Kind{SourceKind("queue", queueConfig{Capacity: 1024}, nil)},
-	Sinks: []Kind{SinkKind("table", tableConfig{}, func(s Sink, _ tableConfig) error {
+var kinds = []connector.Kind{
+	connector.SourceKind[queueConfig]{Name: "queue", Defaults: queueConfig{Capacity: 1024}},
+	connector.SinkKind[tableConfig]{Name: "table", Check: func(s connector.Sink, _ tableConfig) error {
 		if len(s.From.Types) > 1 {
 			return errors.New("from.types: name one type")
 		}
 		return nil
-	})},
+	}},
 }
 
 func load(t *testing.T, text string, overrides ...Override) (*File, string) {
@@ -75,13 +76,13 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		Track:     []Track{{Type: "tenant", Table: "tenants", Columns: []string{"id", "name"}, Tenant: "org_id", SoftDelete: "deleted_at", Backfill: new(false)}},
 		Retention: []Retention{{"tenant", 168 * time.Hour, 2160 * time.Hour}},
 		Limits:    Limits{Subscribers: 50, ReplayConnections: 2},
-		Sources:   []Source{{"ingest", "queue", queueConfig{"127.0.0.1:50051", 1024}}},
-		Sinks: []Sink{{
+		Sources:   []connector.Source{{ID: "ingest", Kind: "queue", Config: queueConfig{"127.0.0.1:50051", 1024}}},
+		Sinks: []connector.Sink{{
 			ID: "local-users", Kind: "table", DeadLetters: true, Rename: map[string]string{"created": "V1.UserCreated"}, Config: tableConfig{"users"},
-			From: From{Config: dial.Config{URI: dial.URIs{"http://127.0.0.1:7080"}}, Types: []string{"user"}, Start: StartNow},
+			From: connector.From{Endpoint: dial.Config{URI: dial.URIs{"http://127.0.0.1:7080"}}, Types: []string{"user"}, Start: connector.StartNow},
 		}, {
 			ID: "replicated", Kind: "table", Config: tableConfig{"copies"},
-			From: From{Config: dial.Config{URI: dial.URIs{"127.0.0.1:7080", "127.0.0.1:7081"}}, Types: []string{"user"}},
+			From: connector.From{Endpoint: dial.Config{URI: dial.URIs{"127.0.0.1:7080", "127.0.0.1:7081"}}, Types: []string{"user"}},
 		}},
 	}
 	clean := full(t)

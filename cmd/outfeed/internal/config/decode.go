@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/outfeed/outfeed/connector"
+	"github.com/outfeed/outfeed/internal/check"
 	"github.com/outfeed/outfeed/internal/dial"
 )
 
@@ -16,7 +18,7 @@ import (
 // an error, so that one run reports them all.
 type decoder struct {
 	origin      string
-	kinds       Kinds
+	kinds       []connector.Kind
 	problems    Problems
 	undecoded   []string          // paths
 	substituted map[string]string // a value, and the reference that gave it
@@ -53,7 +55,7 @@ func (d *decoder) decode(at place, v reflect.Value) {
 		d.decodeStruct(at, v)
 	case kind == reflect.Slice && !textual:
 		d.decodeList(at, v)
-	case v.Type() == reflect.TypeFor[Mapping]():
+	case v.Type() == reflect.TypeFor[connector.Mapping]():
 		if d.expect(at, mapping) && at.shape == mapping {
 			v.Set(reflect.ValueOf(d.decodeFree(at)))
 		}
@@ -104,33 +106,39 @@ func (d *decoder) decodeStruct(at place, v reflect.Value) {
 		return
 	}
 	switch v.Interface().(type) {
-	case Source:
-		d.decodeKind(at, v, d.kinds.Sources)
-	case Sink:
-		d.decodeKind(at, v, d.kinds.Sinks)
+	case connector.Source:
+		d.decodeKind(at, v, connector.SourceRole)
+	case connector.Sink:
+		d.decodeKind(at, v, connector.SinkRole)
 	}
 	if section, ok := v.Addr().Interface().(interface{ Validate() error }); ok && !d.stopped() {
 		d.report(section.Validate(), at)
 	}
 }
 
-func (d *decoder) decodeKind(at place, entry reflect.Value, kinds []Kind) {
+func (d *decoder) decodeKind(at place, entry reflect.Value, role connector.Role) {
 	name := entry.FieldByName("Kind").String()
-	i := slices.Index(names(kinds), name)
-	if i < 0 {
+	kind, err := connector.FindKind(d.kinds, role, name)
+	if err != nil {
 		if name != "" {
-			d.fail(at.child("kind"), "unknown kind %q; the kinds are %s", name, strings.Join(names(kinds), ", "))
+			d.fail(at.child("kind"), "%v", err)
 		}
 		return
 	}
-	config := reflect.New(kinds[i].defaults.Type()).Elem()
-	config.Set(kinds[i].defaults)
+	config := reflect.New(reflect.TypeOf(kind.Defaults)).Elem()
+	config.Set(reflect.ValueOf(kind.Defaults))
 	d.decode(at.child("config"), config)
 	if d.stopped() {
 		return
 	}
 	entry.FieldByName("Config").Set(config)
-	d.report(kinds[i].validate(entry.Interface()), at.child("config"), at)
+	switch entry := entry.Interface().(type) {
+	case connector.Source:
+		err = kind.CheckSource(entry)
+	case connector.Sink:
+		err = kind.CheckSink(entry)
+	}
+	d.report(err, at.child("config"), at)
 }
 
 // decodeList leaves an empty list non-nil, so that validation can tell it from none.
@@ -167,7 +175,7 @@ func (d *decoder) decodeScalar(at place, v reflect.Value) {
 	if at.origin == "" {
 		var err error
 		if text, err = substitute(text, d.lookup); err != nil {
-			for _, err := range flatten(err) {
+			for _, err := range check.Flatten(err) {
 				d.fail(at, "%v", err)
 			}
 			return

@@ -20,10 +20,6 @@ const (
 	// No file within maxValues needs as many.
 	maxTokens   = 5 * maxValues
 	maxProblems = 100
-
-	// A subscription takes no longer lists than these.
-	maxTypes   = 256
-	maxTenants = 1024
 )
 
 var (

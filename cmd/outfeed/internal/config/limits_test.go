@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/outfeed/outfeed/internal/check"
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
@@ -50,12 +51,12 @@ func TestAFileBeyondALimitIsRefusedCheaply(t *testing.T) {
 }
 
 func TestALargeInstallationIsWithinTheLimits(t *testing.T) {
-	tenants := "[" + numbered("t%[1]d, ", maxTenants) + "]"
+	tenants := "[" + numbered("t%[1]d, ", check.MaxTenants) + "]"
 	text := "tokens:\n- {name: first, token: first, tenants: &all " + tenants + "}\n" +
 		numbered("- name: n%[1]d\n  token: s%[1]d\n  tenants: *all\n", 20) +
 		"sinks:\n" + numbered("- id: s%[1]d\n  kind: table\n  config:\n    table: t%[1]d\n", 1500)
 	file, problems := load(t, text)
-	if problems != "" || len(file.Sinks) != 1500 || len(file.Tokens[20].Tenants) != maxTenants {
+	if problems != "" || len(file.Sinks) != 1500 || len(file.Tokens[20].Tenants) != check.MaxTenants {
 		t.Errorf("%.300s", problems)
 	}
 }

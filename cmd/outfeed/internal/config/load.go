@@ -12,6 +12,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/outfeed/outfeed/connector"
 )
 
 // Override is a value from outside the file, which replaces the file's. It is
@@ -29,7 +31,7 @@ type Override struct {
 // Load reads the file at path, applies overrides and defaults, and checks the
 // result. With an empty path there is no file. If the content is invalid, the
 // error is a [Problems] with everything that is wrong, warnings included.
-func Load(path string, kinds Kinds, overrides ...Override) (file *File, warnings Problems, err error) {
+func Load(path string, kinds []connector.Kind, overrides ...Override) (file *File, warnings Problems, err error) {
 	var text string
 	if path != "" {
 		if text, err = readText(path); err != nil {

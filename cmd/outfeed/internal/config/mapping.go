@@ -1,11 +1,10 @@
 package config
 
-import "encoding/json"
+import (
+	"encoding/json"
 
-// Mapping is a mapping whose keys are not the schema's to know, such as a request to another service.
-// Its values are nil, string, []any, map[string]any, or [json.Number] for a number or a boolean without
-// quotes. That keeps its text as it was typed, so that the reader decides what 007 means.
-type Mapping map[string]any
+	"github.com/outfeed/outfeed/internal/check"
+)
 
 func (d *decoder) decodeFree(at place) any {
 	switch at.shape {
@@ -26,7 +25,7 @@ func (d *decoder) decodeFree(at place) any {
 			return json.Number(at.text)
 		}
 		text, err := substitute(at.text, d.lookup)
-		for _, err := range flatten(err) {
+		for _, err := range check.Flatten(err) {
 			d.fail(at, "%v", err)
 		}
 		return text

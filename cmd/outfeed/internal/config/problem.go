@@ -44,24 +44,3 @@ func (ps Problems) Error() string {
 	}
 	return strings.Join(lines, "\n")
 }
-
-// Warning returns an error that validation reports without failing.
-func Warning(format string, args ...any) error { return warning{fmt.Errorf(format, args...)} }
-
-type warning struct{ error }
-
-// flatten undoes [errors.Join].
-func flatten(err error) []error {
-	joined, ok := err.(interface{ Unwrap() []error })
-	switch {
-	case err == nil:
-		return nil
-	case !ok || !strings.Contains(err.Error(), "\n") && len(joined.Unwrap()) > 1: // several %w
-		return []error{err}
-	}
-	var errs []error
-	for _, err := range joined.Unwrap() {
-		errs = append(errs, flatten(err)...)
-	}
-	return errs
-}

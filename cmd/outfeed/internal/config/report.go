@@ -2,11 +2,12 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/outfeed/outfeed/internal/check"
 )
 
 // place is a node and the path that led to it.
@@ -56,7 +57,7 @@ func (d *decoder) fail(at place, format string, args ...any) {
 // report records a validation's errors, each under the first of places that has
 // the key it begins with, or else at the first.
 func (d *decoder) report(err error, places ...place) {
-	for _, err := range flatten(err) {
+	for _, err := range check.Flatten(err) {
 		if d.stopped() {
 			return
 		}
@@ -72,7 +73,7 @@ func (d *decoder) report(err error, places ...place) {
 		}
 		// What failed to decode is a zero value now, and would be reported twice.
 		if !slices.ContainsFunc(d.undecoded, func(path string) bool { return within(path, at.path) || within(at.path, path) }) {
-			d.add(at, message, errors.As(err, new(warning)))
+			d.add(at, message, check.IsWarning(err))
 		}
 	}
 }

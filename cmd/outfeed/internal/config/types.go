@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/outfeed/outfeed/internal/check"
 )
 
 // checkTypes finds entity types that miss a tracked one narrowly, and so would match no event. Any other
@@ -19,7 +21,7 @@ func (f *File) checkTypes() error {
 	var errs []error
 	report := func(err error, key string, indexes ...any) {
 		if err != nil {
-			errs = append(errs, under(fmt.Sprintf(key, indexes...), err))
+			errs = append(errs, check.Under(fmt.Sprintf(key, indexes...), err))
 		}
 	}
 	for i, sink := range f.Sinks {
@@ -32,11 +34,11 @@ func (f *File) checkTypes() error {
 	}
 	for i, token := range f.Tokens {
 		for j, name := range token.Types {
-			report(tracked.check(name, token.Types, Warning), "tokens[%d].types[%d]", i, j)
+			report(tracked.check(name, token.Types, check.Warning), "tokens[%d].types[%d]", i, j)
 		}
 	}
 	for i, r := range f.Retention {
-		report(tracked.check(r.Type, nil, Warning), "retention[%d].type", i)
+		report(tracked.check(r.Type, nil, check.Warning), "retention[%d].type", i)
 	}
 	return errors.Join(errs...)
 }
@@ -47,8 +49,7 @@ func (f *File) AddTracks(tracks []Track) error {
 		others := slices.DeleteFunc(f.Track, func(t Track) bool { return t.Type == track.Type })
 		f.Track = append(others, track)
 	}
-	errs := slices.DeleteFunc(flatten(f.checkTypes()), func(err error) bool { return errors.As(err, new(warning)) })
-	return errors.Join(errs...)
+	return check.Failures(f.checkTypes())
 }
 
 // trackedNames finds a tracked type by its name, by its name in lower case, and by its table.
@@ -68,7 +69,7 @@ func (t trackedNames) check(name string, list []string, wrongCase func(string, .
 	}
 	meant, found = t.tables[name]
 	if found && !slices.Contains(list, meant) {
-		return Warning("%q is a table, whose events have the type %q", name, meant)
+		return check.Warning("%q is a table, whose events have the type %q", name, meant)
 	}
 	return nil
 }
