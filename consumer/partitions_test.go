@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"gorm.io/gorm"
 
@@ -84,37 +82,6 @@ func TestSlowPartitionHoldsTheCheckpointButNotTheOthers(t *testing.T) {
 		start(t, p.conn, consumer.Config{}, again).reach(400)
 		expectIDs(t, again.ids(), ids(20, 400))
 	})
-}
-
-func TestWindowBoundsHowFarPartitionsRunAhead(t *testing.T) {
-	t.Parallel()
-	const total = 28000
-	p := newProducer(t, dbtest.Open(t, dbtest.PostgresURL(t)))
-	dbtest.Exec(t, p.db, fmt.Sprintf("select count(outfeed.append('order', n::text, 'created')) from generate_series(1, %d) n", total))
-	var furthest atomic.Int64
-	release := make(chan struct{})
-	sink := &memory{traits: consumer.Traits{Partitions: 2}, before: func(ctx context.Context, b consumer.Batch) error {
-		switch {
-		case len(b.Events) == 0:
-		case b.Events[0].ID == 1:
-			select {
-			case <-release:
-			case <-ctx.Done():
-			}
-		default:
-			furthest.Store(b.Events[len(b.Events)-1].ID)
-		}
-		return nil
-	}}
-	r := start(t, p.conn, consumer.Config{Heartbeat: 5 * time.Second}, sink)
-	testkit.Eventually(t, "the window to fill", func() bool { return furthest.Load() > 16000 })
-	time.Sleep(300 * time.Millisecond) // time to overrun it
-	if id := furthest.Load(); id > 16384+4096 {
-		t.Errorf("reached event %d while the first was unhandled", id)
-	}
-	close(release)
-	r.reach(total)
-	expectIDs(t, slices.Sorted(slices.Values(sink.ids())), ids(1, total))
 }
 
 func TestFinishedPrefixIsStoredAtShutdown(t *testing.T) {

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -8,23 +9,24 @@ import (
 	"github.com/outfeed/outfeed/internal/ids"
 )
 
-// A producer's cursor covers a whole response, so a checkpoint inside one holds two: the cursor before
-// the response, to resume from while skipping up to the checkpoint's id, and the cursor after it, as a
-// witness. Without the witness, a restore to a point inside the response would leave the first cursor
-// valid, and new events that reuse the ids up to the checkpoint would be skipped.
-const witnessMark = " "
+// cursorAt returns the cursor for an id inside the response that had the given one.
+func cursorAt(id int64, cursor string) string { return strconv.FormatInt(id, 10) + "." + cursor }
 
-func (c Checkpoint) cursors() (resume, witness string, err error) {
-	resume, witness, inside := strings.Cut(c.Cursor, witnessMark)
-	if inside && (resume == "" || witness == "") || !utf8.ValidString(c.Cursor) {
-		err = fault.ErrBadCursor.New("%.40q is not a checkpoint's cursor", c.Cursor)
+// resumeCursor returns the cursor to subscribe with, or "" for a bare id.
+func (c Checkpoint) resumeCursor() (string, error) {
+	// Release 0.1 stored a checkpoint inside a response as the cursors before and after that response.
+	before, after, pair := strings.Cut(c.Cursor, " ")
+	if pair && (before == "" || after == "") || !utf8.ValidString(c.Cursor) {
+		return "", fault.ErrBadCursor.New("%.40q is not a checkpoint's cursor", c.Cursor)
 	}
-	return resume, witness, err
+	if pair {
+		return cursorAt(c.ID, after), nil
+	}
+	return c.Cursor, nil
 }
 
 // span is the part of the feed that one response covers.
 type span struct {
-	before   string // the previous response's cursor
 	cursor   string
 	position int64
 	lastID   int64 // of its last event, or 0
@@ -40,7 +42,7 @@ func (s span) at(id int64) Checkpoint {
 	if id >= s.lastID {
 		return s.end()
 	}
-	return Checkpoint{ID: id, Cursor: s.before + witnessMark + s.cursor, Valid: true}
+	return Checkpoint{ID: id, Cursor: cursorAt(id, s.cursor), Valid: true}
 }
 
 // response is one message from the producer.

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -21,11 +23,11 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 	watchdog := time.AfterFunc(r.cfg.patience(), func() { cancel(errSilent) })
 	defer watchdog.Stop()
 
-	before, witness, err := r.at.cursors()
+	cursor, err := r.at.resumeCursor()
 	if err != nil {
 		return err
 	}
-	stream, err := openStream(ctx, conn, pb.FeedService_Subscribe_FullMethodName, r.request(before), grpc.ForceCodecV2(codec{}))
+	stream, err := openStream(ctx, conn, pb.FeedService_Subscribe_FullMethodName, r.request(cursor), grpc.ForceCodecV2(codec{}))
 	if err != nil {
 		return err
 	}
@@ -33,16 +35,14 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 	passed := r.passed
 	for first := true; ; first = false {
 		resp, _ := responses.Get().(*response)
-		if err := stream.RecvMsg(resp); errors.Is(err, io.EOF) && !first && (r.until > 0 || !r.follow) {
+		err := stream.RecvMsg(resp)
+		switch {
+		case errors.Is(err, io.EOF) && !first && (r.until > 0 || !r.follow):
 			return nil
-		} else if err != nil {
+		case err != nil && first:
+			return r.explainRefusal(ctx, conn, cursor, err)
+		case err != nil:
 			return err
-		}
-		// The witness is checked after the stream has opened, so that no restore can fall between the two.
-		if first && witness != "" {
-			if err := r.checkCursor(ctx, conn, witness); err != nil {
-				return err
-			}
 		}
 		r.batched = true
 		if r.cfg.Keys {
@@ -61,13 +61,12 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 			}
 			r.firstHead = resp.head
 		}
-		if first && before != "" && witness == "" && resp.position != r.at.ID && r.since.IsZero() {
+		if first && cursor != "" && resp.position != resp.skips.Settle(r.at.ID) && r.since.IsZero() {
 			return fault.ErrBadCursor.New("the checkpoint is at id %d but its cursor at %d; to move a checkpoint, reset it", r.at.ID, resp.position)
 		}
-		resp.before, before = before, resp.cursor
 		resp.opening = r.passed == passed
 		if resp.position >= r.at.ID {
-			if err := r.trim(resp); err != nil {
+			if err := r.checkEvents(resp); err != nil {
 				return err
 			}
 			if err := r.pass(ctx, resp); err != nil {
@@ -86,13 +85,10 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 	}
 }
 
-// trim drops the events that a checkpoint inside a response has passed.
-func (r *reader) trim(resp *response) error {
-	if len(resp.events) > 0 && resp.events[0].ID <= r.at.ID {
-		resp.events = slices.DeleteFunc(resp.events, func(e Event) bool { return e.ID <= r.at.ID })
-	}
+// checkEvents makes sure that a response's ids rise from the reader's position, and notes the last.
+func (r *reader) checkEvents(resp *response) error {
 	for i := range resp.events {
-		if err := checkOrder(resp.lastID, resp.events[i].ID); err != nil {
+		if err := checkOrder(max(r.at.ID, resp.lastID), resp.events[i].ID); err != nil {
 			return err
 		}
 		resp.lastID = resp.events[i].ID
@@ -128,17 +124,33 @@ func (r *reader) request(cursor string) *pb.SubscribeRequest {
 	return req
 }
 
-// checkCursor returns the error that the producer has for a cursor, if any.
-func (r *reader) checkCursor(ctx context.Context, conn grpc.ClientConnInterface, cursor string) error {
+// errOldProducer is an outage, which another replica or an upgrade ends.
+var errOldProducer = status.Error(codes.Unavailable,
+	"the checkpoint lies inside a batch, where a producer of release 0.1 cannot resume; upgrade the producer")
+
+// explainRefusal returns the error that a subscription began with, unless that calls a sound checkpoint
+// garbled: the producer then takes the cursor without its id.
+func (r *reader) explainRefusal(ctx context.Context, conn grpc.ClientConnInterface, cursor string, refusal error) error {
+	whole, inside := strings.CutPrefix(cursor, cursorAt(r.at.ID, ""))
+	if !inside || whole == "" || strings.Contains(whole, ".") || !errors.Is(fault.FromStatus(refusal), ErrBadCursor) {
+		return refusal
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	req := r.request(cursor)
+	req := r.request(whole)
 	req.IncludeState, req.OmitPayloads, req.MaxBatchEvents = false, true, 1
 	stream, err := openStream(ctx, conn, pb.FeedService_Subscribe_FullMethodName, req)
 	if err != nil {
 		return err
 	}
-	return stream.RecvMsg(&pb.SubscribeResponse{})
+	var opening pb.SubscribeResponse
+	if err := stream.RecvMsg(&opening); err != nil {
+		return err
+	}
+	if opening.GetPosition() < r.at.ID {
+		return refusal
+	}
+	return errOldProducer
 }
 
 // openStream starts a call with one request and a stream of responses.

@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/store"
@@ -42,7 +44,29 @@ func (c cursor) String() string {
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b)))
 }
 
+// parseCursor also reads "ID.CURSOR", with which a reader resumes inside a batch. That stands at the id,
+// and vouches for all that the batch's cursor does. The id comes first so that a cut breaks the checksum.
 func parseCursor(text string) (cursor, error) {
+	digits, whole, inside := strings.Cut(text, ".")
+	if !inside {
+		return decodeCursor(text)
+	}
+	id, err := strconv.ParseUint(digits, 10, 63)
+	if err != nil {
+		return cursor{}, fault.ErrBadCursor.New("%.40q has no id before its dot", text)
+	}
+	c, err := decodeCursor(whole)
+	if err != nil {
+		return cursor{}, err
+	}
+	if int64(id) > c.position {
+		return cursor{}, fault.ErrBadCursor.New("id %d lies beyond the cursor that it comes with, which stands at %d", id, c.position)
+	}
+	c.position = int64(id)
+	return c, nil
+}
+
+func decodeCursor(text string) (cursor, error) {
 	garbled := fault.ErrBadCursor.New("%.40q is not a cursor that a feed handed out", text)
 	b, err := base64.RawURLEncoding.DecodeString(text)
 	end := len(b) - 4

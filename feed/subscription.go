@@ -23,7 +23,7 @@ const (
 
 // Start says where a subscription begins. The zero value is the oldest event kept. Set at most one field.
 type Start struct {
-	// Cursor continues after a Batch.
+	// Cursor continues after a Batch. With an id of that batch and a dot before it, it continues after the id.
 	Cursor string
 	// After continues after an id. One that a restore has lost is ErrRewound. Only a cursor also covers state.
 	After int64

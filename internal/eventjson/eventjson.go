@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -126,26 +127,37 @@ func appendString(out []byte, text string) []byte {
 		return append(append(out, text...), '"')
 	}
 	for _, r := range text {
-		if r == '"' || r == '\\' {
-			out = append(out, '\\')
+		if i := strings.IndexRune("\"\\\n\r\t", r); i >= 0 {
+			out = append(out, '\\', `"\nrt`[i])
+		} else {
+			out = appendRune(out, r)
 		}
-		out = appendRune(out, r)
 	}
 	return append(out, '"')
 }
 
-// AppendValue adds valid JSON to out, as one line that a terminal only displays.
+// AppendValue adds valid JSON to out without its white space, as one line that a terminal only displays.
 func AppendValue(out, value []byte) []byte {
-	if !slices.ContainsFunc(value, func(c byte) bool { return c < ' ' || c > '~' }) {
-		return append(out, value...)
-	}
-	for _, r := range string(value) {
-		// In valid JSON these are white space between values.
-		if r != '\n' && r != '\r' && r != '\t' {
-			out = appendRune(out, r)
+	copied, quoted, escaped := 0, false, false
+	for i := 0; i < len(value); i++ {
+		switch c := value[i]; {
+		case c <= ' ' && !quoted:
+			out = append(out, value[copied:i]...)
+			copied = i + 1
+		case c < ' ' || c > '~':
+			r, size := utf8.DecodeRune(value[i:])
+			out = appendRune(append(out, value[copied:i]...), r)
+			copied = i + size
+			i = copied - 1
+		case escaped:
+			escaped = false
+		case c == '\\':
+			escaped = true
+		case c == '"':
+			quoted = !quoted
 		}
 	}
-	return out
+	return append(out, value[copied:]...)
 }
 
 func appendRune(out []byte, r rune) []byte {

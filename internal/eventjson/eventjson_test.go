@@ -11,7 +11,7 @@ import (
 )
 
 func TestAppendAgreesWithTheTagsAndATerminalOnlyDisplaysIt(t *testing.T) {
-	text := rapid.OneOf(rapid.String(), rapid.StringOf(rapid.RuneFrom([]rune("a<\"\\\n\x1b\x7f\u009b\u202e\u2028é😀"))))
+	text := rapid.OneOf(rapid.String(), rapid.StringOf(rapid.RuneFrom([]rune("a <\"\\\n\x1b\x7f\u009b\u202e\u2028é😀"))))
 	var enc Encoder
 	rapid.Check(t, func(t *rapid.T) {
 		// Every field is drawn, so that a new one fails here until Append writes it.
@@ -63,10 +63,10 @@ func decode(t *rapid.T, text []byte) (object map[string]any) {
 func TestOnlyJSONInUTF8StaysAsItIs(t *testing.T) {
 	const start = `{"id":0,"time":"2026-03-01T08:30:00.000000Z","entity_type":"","entity_id":"","event_type":"","tenant_id":""`
 	for payload, want := range map[string]string{
-		``:           `}`,
-		`{"n":1.10}`: `,"payload":{"n":1.10}}`,
-		`{`:          `,"payload_base64":"ew=="}`,
-		"\"\xff\"":   `,"payload_base64":"Iv8i"}`,
+		``:                `}`,
+		`{"\" \\": 1.10}`: `,"payload":{"\" \\":1.10}}`,
+		`{`:               `,"payload_base64":"ew=="}`,
+		"\"\xff\"":        `,"payload_base64":"Iv8i"}`,
 	} {
 		e := Event{Time: Time(time.Date(2026, 3, 1, 9, 30, 0, 0, time.FixedZone("", 3600)))}
 		e.SetPayload([]byte(payload))

@@ -453,7 +453,8 @@ type isSubscribeRequest_Start interface {
 }
 
 type SubscribeRequest_Cursor struct {
-	// Continue after a cursor from an earlier response.
+	// Continue after a cursor from an earlier response. To continue inside that
+	// response, put the last id handled and a dot before it: "ID.CURSOR".
 	Cursor string `protobuf:"bytes,2,opt,name=cursor,proto3,oneof"`
 }
 
