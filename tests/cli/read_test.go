@@ -58,7 +58,7 @@ func TestReplayCommand(t *testing.T) {
 			t.Errorf("%s: printed %v and %q, want %v", args, ids, got.stderr, want)
 		}
 	}
-	replay("--json", "--state", "--after", "10").expect(t, 0, `"payload":{"n": 9007199254740993}`, `"state_status":"found","state":{`, `"state_status":"none"}`)
+	replay("--json", "--state", "--after", "10").expect(t, 0, `"payload":{"n":9007199254740993}`, `"state_status":"found","state":{`, `"state_status":"none"}`)
 	table := replay("--state", "--after", "10").expect(t, 0, "ENTITY", "STATE", "9007199254740993", `\x1b[2J\nfake row`).stdout
 	if rows := strings.Split(table, "\n"); len(rows) != 4 || strings.Index(rows[0], "TENANT") != strings.Index(rows[1], "acme") {
 		t.Errorf("the table is\n%s", table)
