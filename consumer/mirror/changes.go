@@ -71,7 +71,7 @@ func (s *Sink) homes(ctx context.Context, events []consumer.Event, tracked bool)
 // cannotExist says that the table's key is unable to hold e's id, so that there is no row to delete.
 func (s *Sink) cannotExist(ctx context.Context, e consumer.Event) bool {
 	r, err := s.target.keyRow(e.EntityID)
-	return err != nil || rejected(read(ctx, s.db, func(tx sqldb.Querier) error {
+	return err != nil || s.db.rejected(s.db.read(ctx, func(tx sqldb.Querier) error {
 		for in := range s.target.inputs([]row{r}, false) {
 			if _, err := tx.ExecContext(ctx, "select "+join(in.values)+" from "+in.from, in.args...); err != nil {
 				return err
@@ -88,8 +88,8 @@ func (s *Sink) blocked(ctx context.Context, b consumer.Batch, blamed *consumer.E
 	t, e := s.target, blamed.Event
 	// The event may become a dead letter, and a resync must not take its row for one that has vanished.
 	if r, err := t.keyRow(e.EntityID); err == nil {
-		err := write(ctx, s.db, func(tx sqldb.Querier) error { return unseen{t, b.Consumer}.forget(ctx, tx, []row{r}) })
-		if err != nil && !rejected(err) {
+		err := s.db.write(ctx, func(tx sqldb.Querier) error { return unseen{t, b.Consumer}.forget(ctx, tx, []row{r}) })
+		if err != nil && !s.db.rejected(err) {
 			return err
 		}
 	}
@@ -105,8 +105,8 @@ func (s *Sink) blocked(ctx context.Context, b consumer.Batch, blamed *consumer.E
 		return consumer.ErrMoved
 	}
 	if r, err := t.row(e.EntityID, now); err == nil && string(now.JSON) != string(e.State.JSON) {
-		err := write(ctx, s.db, func(tx sqldb.Querier) error { return errors.Join(t.write(ctx, tx, changes{found: []row{r}}), errTrial) })
-		if errors.Is(err, errTrial) && !rejected(err) {
+		err := s.db.write(ctx, func(tx sqldb.Querier) error { return errors.Join(t.write(ctx, tx, changes{found: []row{r}}), errTrial) })
+		if errors.Is(err, errTrial) && !s.db.rejected(err) {
 			return consumer.ErrMoved
 		}
 	}

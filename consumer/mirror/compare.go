@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/internal/table"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -33,7 +34,7 @@ func (v *verifier) comparePage(ctx context.Context, entities []*pb.Entity) error
 // unfit notes an entity that cannot be compared, and keeps its row from counting as extra.
 func (v *verifier) unfit(ctx context.Context, id string, reason error) error {
 	v.suspects = append(v.suspects, suspect{Difference: Difference{Kind: Unfit, EntityID: id, Reason: reason.Error()}})
-	if err := read(ctx, v.db, func(tx sqldb.Querier) error { return v.match(ctx, tx, []string{id}) }); !rejected(err) {
+	if err := v.db.read(ctx, func(tx sqldb.Querier) error { return v.match(ctx, tx, []string{id}) }); !v.db.rejected(err) {
 		return err
 	}
 	return nil
@@ -51,7 +52,7 @@ func (v *verifier) match(ctx context.Context, tx sqldb.Querier, ids []string) er
 // compareRows has the database compare, since only it knows what its types make of a value.
 func (v *verifier) compareRows(ctx context.Context, rows []row) error {
 	var suspects []suspect
-	err := read(ctx, v.db, func(tx sqldb.Querier) error {
+	err := v.db.read(ctx, func(tx sqldb.Querier) error {
 		suspects = nil
 		for in := range v.inputs(rows, true) {
 			found, err := v.compare(ctx, tx, in)
@@ -63,7 +64,7 @@ func (v *verifier) compareRows(ctx context.Context, rows []row) error {
 		return nil
 	})
 	switch {
-	case !rejected(err):
+	case !v.db.rejected(err):
 		v.suspects = append(v.suspects, suspects...)
 		return err
 	case len(rows) == 1:
@@ -84,12 +85,12 @@ func (v *verifier) compare(ctx context.Context, tx sqldb.Querier, in input) (sus
 	}
 	flags := make([]string, len(in.columns))
 	for i, c := range in.columns {
-		if flags[i] = "'0'"; !c.isKey {
-			flags[i] = "case when " + v.differs(in, i) + " then '1' else '0' end"
+		if flags[i] = "'0'"; !c.isKey() {
+			flags[i] = "case when " + v.db.differs(c, in.values[i]) + " then '1' else '0' end"
 		}
 	}
 	query := fmt.Sprintf("select u.column1, case when %s then %s end, %s from %s left join %s as t on %s order by 1",
-		in.sameKey(), v.rowKey(), strings.Join(flags, " || "), in.from, v.Quoted(), in.sameKey())
+		in.sameKey(), v.rowKey(), strings.Join(flags, " || "), in.from, v.quoted(), in.sameKey())
 	outcomes, err := sqldb.All(ctx, tx, func(o *outcome) []any { return []any{&o.n, &o.rowKey, &o.flags} }, query, in.args...)
 	for _, o := range outcomes {
 		s := suspect{Difference: Difference{Kind: Missing, EntityID: in.rows[o.n-1].id}, row: in.rows[o.n-1]}
@@ -97,7 +98,7 @@ func (v *verifier) compare(ctx context.Context, tx sqldb.Querier, in input) (sus
 			s.Kind, v.matched = Changed, append(v.matched, maphash.String(v.seed, o.rowKey.String))
 			for i, c := range in.columns {
 				if o.flags[i] == '1' {
-					s.Columns = append(s.Columns, c.Name)
+					s.Columns = append(s.Columns, c.name)
 				}
 			}
 		}
@@ -111,9 +112,14 @@ func (v *verifier) compare(ctx context.Context, tx sqldb.Querier, in input) (sus
 // findExtra suspects the rows that none of the producer's has matched.
 func (v *verifier) findExtra(ctx context.Context) error {
 	slices.Sort(v.matched)
-	return read(ctx, v.db, func(tx sqldb.Querier) error {
+	return v.db.read(ctx, func(tx sqldb.Querier) error {
 		v.suspects = nil
-		rows, err := tx.QueryContext(ctx, fmt.Sprintf("select %s, coalesce(%s, '') from %s as t", v.rowKey(), v.ID("t"), v.Quoted()))
+		keyed, err := table.Describe(ctx, tx, v.db.Dialect, table.Definition{Schema: v.schema, Name: v.name, Columns: names(v.key)})
+		if err != nil {
+			return err
+		}
+		keyed.Key = keyed.Columns // in the producer's order
+		rows, err := tx.QueryContext(ctx, fmt.Sprintf("select %s, coalesce(%s, '') from %s as t", v.rowKey(), keyed.ID("t"), v.quoted()))
 		if err != nil {
 			return err
 		}
@@ -142,7 +148,7 @@ func (t *target) rowKeys(ctx context.Context, tx sqldb.Querier, ids []string) (m
 			}
 		}
 		for in := range t.inputs(rows, false) {
-			query := fmt.Sprintf("select %s from %s join %s as t on %s", t.rowKey(), in.from, t.Quoted(), in.sameKey())
+			query := fmt.Sprintf("select %s from %s join %s as t on %s", t.rowKey(), in.from, t.quoted(), in.sameKey())
 			found, err := sqldb.Column[string](ctx, tx, query, in.args...)
 			if err != nil {
 				return nil, err

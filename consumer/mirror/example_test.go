@@ -2,28 +2,85 @@ package mirror_test
 
 import (
 	"context"
-	"log"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
-	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
 
+	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/mirror"
+	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/dburl"
 )
 
 func Example() {
-	db, err := gorm.Open(postgres.Open("postgres://localhost/billing"))
-	if err != nil {
-		log.Fatal(err)
-	}
-	conn, err := consumer.Dial([]string{"127.0.0.1:7070"}, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		log.Fatal(err)
-	}
+	addr, db, done := exampleProducer()
+	defer done()
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+
+	conn, err := consumer.Dial([]string{addr}, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	check(err)
 	defer conn.Close()
 
+	check(db.Exec("create table users (id bigint primary key, name text)").Error)
 	users := mirror.New(db, conn, mirror.Config{Type: "user", Table: "users"})
-	log.Print(consumer.Run(context.Background(), conn, consumer.Config{Name: "local-users"}, users))
+	check(consumer.Run(ctx, conn, consumer.Config{
+		Name: "local-users",
+		// A service runs until it shuts down. This example stops after the two events.
+		Observe: func(s consumer.Status) {
+			if s.Checkpoint >= 2 {
+				stop()
+			}
+		},
+	}, users))
+
+	var names []string
+	check(db.Table("users").Order("id").Pluck("name", &names).Error)
+	fmt.Println(names)
+	// Output: [Ada Grace]
+}
+
+// exampleProducer tracks a table of two users, and returns its address with an empty database for the copy.
+func exampleProducer() (addr string, local *gorm.DB, done func()) {
+	dir, err := os.MkdirTemp("", "outfeed")
+	check(err)
+	db, err := dburl.Open(filepath.Join(dir, "app.db"))
+	check(err)
+	local, err = dburl.Open(filepath.Join(dir, "copy.db"))
+	check(err)
+	ctx, cancel := context.WithCancel(context.Background())
+	f, err := feed.Open(ctx, db, feed.Config{})
+	check(err)
+	check(db.Exec("create table users (id bigint primary key, name text)").Error)
+	check(f.Track(ctx, "users", feed.Table{Type: "user", Columns: []string{"id", "name"}}))
+	check(db.Exec("insert into users values (1, 'Ada'), (2, 'Grace')").Error)
+
+	server := grpc.NewServer(grpc.WaitForHandlers(true))
+	check(api.Register(server, f))
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(err)
+	var running sync.WaitGroup
+	running.Go(func() { _ = f.Run(ctx) })
+	running.Go(func() { _ = server.Serve(listener) })
+	return listener.Addr().String(), local, func() {
+		cancel()
+		server.Stop()
+		running.Wait()
+		check(dburl.Close(db))
+		check(dburl.Close(local))
+		check(os.RemoveAll(dir))
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
 }

@@ -27,7 +27,7 @@ func (v *verifier) judge(ctx context.Context) error {
 	if err := v.recent.catchUp(ctx); err != nil {
 		return err
 	}
-	err := write(ctx, v.db, func(tx sqldb.Querier) error {
+	err := v.db.write(ctx, func(tx sqldb.Querier) error {
 		err := lockCheckpoint(ctx, v.db, tx, v.recent.cfg.Name)
 		if err == nil {
 			err = v.recent.catchUp(ctx)
@@ -81,7 +81,7 @@ func (v *verifier) repair(ctx context.Context, tx sqldb.Querier, suspects []susp
 		}
 		return unseen{v.target, v.recent.cfg.Name}.forget(ctx, tx, rows)
 	}
-	if !rejected(failure) {
+	if !v.db.rejected(failure) {
 		return failure
 	}
 	if _, err := tx.ExecContext(ctx, "rollback to savepoint repair"); err != nil {
@@ -119,8 +119,8 @@ func (v *verifier) judgeExtra(ctx context.Context, tx sqldb.Querier, suspects []
 		}
 	}
 	list, _ := json.Marshal(keys) // strings cannot fail
-	among := v.rowKey() + " in " + v.db.Pick("(select json_array_elements_text($1::text::json))", "(select value from json_each(?1))")
-	rows := " from " + v.Quoted() + " as t where " + among
+	among := v.rowKey() + " in (" + v.db.elements() + ")"
+	rows := " from " + v.quoted() + " as t where " + among
 	if keys, err = sqldb.Column[string](ctx, tx, "select "+v.rowKey()+rows, string(list)); err == nil && v.opts.Repair {
 		_, err = tx.ExecContext(ctx, "delete"+rows, string(list))
 	}

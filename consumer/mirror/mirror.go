@@ -39,7 +39,7 @@ type Sink struct {
 	gorm     *gorm.DB
 	producer producer
 
-	db    sqldb.DB
+	db    database
 	store *consumer.Store
 	log   *slog.Logger
 	// tenants is consumer.Config.Tenants.
@@ -78,8 +78,8 @@ func (s *Sink) Open(ctx context.Context, _ string) (consumer.Traits, error) {
 	return consumer.Traits{State: true, StateAcrossTenants: true, Resync: true, Target: t.claimed(), Store: s.store, Configure: configure}, nil
 }
 
-func (s *Sink) open(ctx context.Context) (sqldb.DB, *consumer.Store, *target, error) {
-	db, err := sqldb.New(s.gorm, s.config.Schema)
+func (s *Sink) open(ctx context.Context) (database, *consumer.Store, *target, error) {
+	db, err := newDatabase(s.gorm, s.config.Schema)
 	switch {
 	case err != nil:
 		return db, nil, nil, consumer.Permanent(err)
@@ -88,7 +88,7 @@ func (s *Sink) open(ctx context.Context) (sqldb.DB, *consumer.Store, *target, er
 	case s.producer.conn == nil:
 		return db, nil, nil, consumer.Permanent(errors.New("the mirror's connection is nil"))
 	}
-	t, err := describeTable(ctx, db, s.config.Table)
+	t, err := db.describeOwn(ctx, s.config.Table)
 	if err != nil {
 		return db, nil, nil, err
 	}
@@ -127,7 +127,7 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 	if blamed, ok := errors.AsType[*consumer.EventError](err); ok {
 		return s.blocked(ctx, b, blamed)
 	}
-	if len(b.Events) == 1 && s.target != nil && rejected(err) {
+	if len(b.Events) == 1 && s.target != nil && s.db.rejected(err) {
 		if e := b.Events[0]; e.State.Status == consumer.StateGone && s.cannotExist(ctx, e) {
 			b.Events = nil
 			return s.apply(ctx, b)
@@ -155,7 +155,7 @@ func (s *Sink) apply(ctx context.Context, b consumer.Batch) error {
 	if err != nil || len(b.Events) == 0 && b.To == b.From && !r.finish {
 		return err
 	}
-	err = write(ctx, s.db, func(tx sqldb.Querier) error {
+	err = s.db.write(ctx, func(tx sqldb.Querier) error {
 		// First, because this lock is what keeps copies of the mirror, and a repair, apart.
 		if err := s.store.Commit(ctx, tx, b); err != nil {
 			return err
@@ -174,7 +174,7 @@ func (s *Sink) apply(ctx context.Context, b consumer.Batch) error {
 // applyAside is for events out of their turn: a Replay, or a dead letter. The running mirror may have
 // written newer states than theirs, so they are read again while it is held up.
 func (s *Sink) applyAside(ctx context.Context, b consumer.Batch) error {
-	return write(ctx, s.db, func(tx sqldb.Querier) error {
+	return s.db.write(ctx, func(tx sqldb.Querier) error {
 		if err := lockCheckpoint(ctx, s.db, tx, b.Consumer); err != nil {
 			return err
 		}
@@ -198,7 +198,7 @@ func (s *Sink) applyAside(ctx context.Context, b consumer.Batch) error {
 	})
 }
 
-func lockCheckpoint(ctx context.Context, db sqldb.DB, tx sqldb.Querier, name string) error {
+func lockCheckpoint(ctx context.Context, db database, tx sqldb.Querier, name string) error {
 	_, err := tx.ExecContext(ctx, db.Q(`update outfeed.checkpoints set event_id = event_id where consumer = $1`), name)
 	return err
 }
@@ -208,12 +208,12 @@ func lockCheckpoint(ctx context.Context, db sqldb.DB, tx sqldb.Querier, name str
 func (s *Sink) renewTarget(ctx context.Context, b consumer.Batch) (err error) {
 	switch {
 	case s.opened != nil:
-		s.target, err = s.match(ctx, s.db, s.opened)
+		s.target, err = s.match(ctx, s.opened)
 		s.opened = nil
 	case s.target == nil || b.Restart || b.Opening || s.target.outdatedBy(b.Events):
-		s.target, err = describeTable(ctx, s.db, s.config.Table)
+		s.target, err = s.db.describeOwn(ctx, s.config.Table)
 		if err == nil {
-			s.target, err = s.match(ctx, s.db, s.target)
+			s.target, err = s.match(ctx, s.target)
 		}
 	case slices.ContainsFunc(b.Events, isGone):
 		err = s.askAgain(ctx)
@@ -233,12 +233,12 @@ func (s *Sink) askAgain(ctx context.Context) error {
 }
 
 // match checks a table against what the producer publishes, and returns it if it fits.
-func (s *Sink) match(ctx context.Context, db sqldb.DB, t *target) (*target, error) {
+func (s *Sink) match(ctx context.Context, t *target) (*target, error) {
 	described, feed, err := s.producer.describe(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := t.checkNotOrigin(ctx, db, s.config.Type, feed.GetFeedId()); err != nil {
+	if err := t.checkNotOrigin(ctx, s.config.Type, feed.GetFeedId()); err != nil {
 		return nil, err
 	}
 	t.visibleTenants = feed.GetTenantIds()
@@ -246,28 +246,4 @@ func (s *Sink) match(ctx context.Context, db sqldb.DB, t *target) (*target, erro
 		return nil, err
 	}
 	return t, nil
-}
-
-// postgresSettings make keys print alike in every session, and free the checkpoint from a frozen process.
-const postgresSettings = `set local timezone = 'UTC'; set local datestyle = 'ISO, YMD'; set local intervalstyle = 'iso_8601';
-set local extra_float_digits = 3; set local bytea_output = 'hex'; set local lc_monetary = 'C'; set local jit = off;
-set local idle_in_transaction_session_timeout = '60s'`
-
-func write(ctx context.Context, db sqldb.DB, fn func(tx sqldb.Querier) error) error {
-	return db.Write(ctx, settled(ctx, db, fn))
-}
-
-func read(ctx context.Context, db sqldb.DB, fn func(tx sqldb.Querier) error) error {
-	return db.Snapshot(ctx, settled(ctx, db, fn))
-}
-
-func settled(ctx context.Context, db sqldb.DB, fn func(tx sqldb.Querier) error) func(sqldb.Querier) error {
-	return func(tx sqldb.Querier) error {
-		if db.Postgres {
-			if _, err := tx.ExecContext(ctx, postgresSettings); err != nil {
-				return err
-			}
-		}
-		return fn(tx)
-	}
 }

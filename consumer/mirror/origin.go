@@ -10,29 +10,21 @@ import (
 	"github.com/outfeed/outfeed/internal/table"
 )
 
-// These find the triggers on a table and its partitions. On PostgreSQL the name is that of the function.
-const (
-	postgresTriggers = `
-select distinct p.proname::text from pg_catalog.pg_trigger g join pg_catalog.pg_proc p on p.oid = g.tgfoid
-where g.tgrelid in (select $1::text::regclass union select relid from pg_catalog.pg_partition_tree($1::text::regclass))`
-
-	sqliteTriggers = `select name from sqlite_master where type = 'trigger' and tbl_name = ?1 collate nocase`
-)
-
 // checkNotOrigin refuses the very table that the producer reads the type from, where a mirror would delete
 // the rows that it may not see and overwrite newer values. A table that another feed tracks, or this one as
 // another type, is a link in a chain of mirrors.
-func (t *target) checkNotOrigin(ctx context.Context, db sqldb.DB, entityType string, feedID int64) error {
-	var triggers []string
+func (t *target) checkNotOrigin(ctx context.Context, entityType string, feedID int64) error {
+	db := t.db
+	var triggers []trigger
 	err := sqldb.WhileBusy(ctx, func() (err error) {
-		triggers, err = sqldb.Column[string](ctx, db.Pool, db.Pick(postgresTriggers, sqliteTriggers), db.Pick(t.Quoted(), t.Name))
+		triggers, err = db.triggers(ctx, db.Pool, t.tableName)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	for _, name := range triggers {
-		schema, _, captures := strings.Cut(name, table.CaptureSuffix(entityType))
+	for _, g := range triggers {
+		schema, _, captures := strings.Cut(g.function, table.CaptureSuffix(entityType))
 		local, err := sqldb.NewDialect(db.Name(), schema)
 		if !captures || err != nil {
 			continue

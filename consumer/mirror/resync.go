@@ -19,9 +19,9 @@ type unseen struct {
 	consumer string
 }
 
-func (u unseen) marks() string { return u.Dialect.Q("outfeed.mirror_unseen") }
+func (u unseen) marks() string { return u.db.Q("outfeed.mirror_unseen") }
 
-func (u unseen) name() string { return u.Literal(u.consumer) }
+func (u unseen) name() string { return u.db.literal(u.consumer) }
 
 func (u unseen) any(ctx context.Context, q sqldb.Querier) (some bool, err error) {
 	err = sqldb.WhileBusy(ctx, func() error {
@@ -36,14 +36,13 @@ func (u unseen) clear(ctx context.Context, tx sqldb.Querier) (int64, error) {
 
 func (u unseen) markAll(ctx context.Context, tx sqldb.Querier) (int64, error) {
 	return count(ctx, tx, fmt.Sprintf("insert into %s (consumer, row_key) select %s, %s from %s as t where true on conflict do nothing",
-		u.marks(), u.name(), u.rowKey(), u.Quoted()))
+		u.marks(), u.name(), u.rowKey(), u.quoted()))
 }
 
 func (u unseen) forget(ctx context.Context, tx sqldb.Querier, rows []row) error {
 	for in := range u.inputs(u.keysOf(rows), false) {
-		keys := fmt.Sprintf("select %s from %s join %s as t on %s", u.rowKey(), in.from, u.Quoted(), in.sameKey())
-		// As an array they are looked up one by one, whatever the statistics say of a table that was just filled.
-		among := fmt.Sprintf(u.Dialect.Pick("= any (array(%s))", "in (%s)"), keys)
+		keys := fmt.Sprintf("select %s from %s join %s as t on %s", u.rowKey(), in.from, u.quoted(), in.sameKey())
+		among := u.db.among(keys)
 		if _, err := tx.ExecContext(ctx, "delete from "+u.marks()+" where consumer = "+u.name()+" and row_key "+among, in.args...); err != nil {
 			return err
 		}
@@ -55,35 +54,21 @@ func (u unseen) remove(ctx context.Context, tx sqldb.Querier) (int64, error) {
 	if some, err := u.any(ctx, tx); err != nil || !some {
 		return 0, err
 	}
-	if u.Dialect.Postgres {
-		// Statistics from before the resync promise one mark, and so a scan of the table for each.
-		if _, err := tx.ExecContext(ctx, "set local enable_nestloop = off"); err != nil {
-			return 0, err
-		}
-	}
-	return count(ctx, tx, fmt.Sprintf("delete from %s as t where %s in (select row_key from %s where consumer = %s)",
-		u.Quoted(), u.rowKey(), u.marks(), u.name()))
+	return u.db.deleteMany(ctx, tx, fmt.Sprintf("delete from %s as t where %s in (select row_key from %s where consumer = %s)",
+		u.quoted(), u.rowKey(), u.marks(), u.name()))
 }
 
 // keysOf returns the rows with only their keys filled.
 func (t *target) keysOf(rows []row) []row {
 	filled := make([]byte, len(t.columns))
-	for _, i := range t.key {
-		filled[i] = 1
+	for _, c := range t.key {
+		filled[c.index] = 1
 	}
 	keys := make([]row, len(rows))
 	for i, r := range rows {
 		keys[i] = row{r.id, r.values, filled}
 	}
 	return keys
-}
-
-func count(ctx context.Context, tx sqldb.Querier, statement string, args ...any) (int64, error) {
-	result, err := tx.ExecContext(ctx, statement, args...)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
 }
 
 // resync is one batch's part in a resync.

@@ -1,15 +1,11 @@
 package mirror
 
 import (
-	"errors"
 	"fmt"
-	"regexp"
-	"strconv"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/table"
 )
 
 // row is an entity in the terms of the mirror's table.
@@ -32,41 +28,19 @@ func (t *target) keyRow(id string) (row, error) {
 	parts := []gjson.Result{{Type: gjson.String, Str: id}}
 	if len(t.key) > 1 {
 		if parts = gjson.Parse(id).Array(); !gjson.Valid(id) || len(parts) != len(t.key) {
-			return r, unfitf("the id is not a JSON array of the key's columns %q", table.Names(t.Key))
+			return r, unfitf("the id is not a JSON array of the key's columns %q", names(t.key))
 		}
 	}
-	for n, i := range t.key {
-		c, text := &t.columns[i], textOf(parts[n])
-		value, ok := t.keyValue(c, text)
+	for n, c := range t.key {
+		text := textOf(parts[n])
+		value, ok := t.db.fromID(c, text)
 		if !ok || parts[n].Type == gjson.Null {
-			return r, unfitf("%.100q is no value for the key column %q", text, c.Name)
+			return r, unfitf("%.100q is no value for the key column %q", text, c.name)
 		}
-		r.values[i], r.filled[i] = value, 1
+		r.values[c.index] = value
+		r.filled[c.index] = 1
 	}
 	return r, nil
-}
-
-var uuidText = regexp.MustCompile(`^[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){3}-?[[:xdigit:]]{12}$`)
-
-func (t *target) keyValue(c *column, text string) (value any, ok bool) {
-	if !t.Dialect.Postgres {
-		return sqliteKey(c, text)
-	}
-	switch {
-	case c.Array:
-	case c.Kind == table.Integer:
-		_, ok := integer(text)
-		return text, ok
-	case c.Kind == table.UUID:
-		return text, uuidText.MatchString(text)
-	}
-	return text, true
-}
-
-// integer accepts only the usual spelling, so that the id "007" cannot stand for the row 7.
-func integer(text string) (int64, bool) {
-	n, err := strconv.ParseInt(text, 10, 64)
-	return n, err == nil && strconv.FormatInt(n, 10) == text
 }
 
 // row returns an entity's row, or an unfit error.
@@ -88,8 +62,8 @@ func (t *target) row(id string, state consumer.State) (row, error) {
 		return r, unfitf("its state is not a JSON object")
 	}
 	object.ForEach(func(name, value gjson.Result) bool {
-		if i, known := t.index[name.Str]; known {
-			err = t.fill(r, i, value)
+		if c, known := t.byName[name.Str]; known {
+			err = t.fill(r, c, value)
 		} else {
 			err = unfitf("table %q lacks the column %.100q", t, name.Str)
 		}
@@ -98,48 +72,17 @@ func (t *target) row(id string, state consumer.State) (row, error) {
 	// Nothing lists the fields of a type that is not tracked, so one that is left out has been cleared.
 	for i := 0; t.tracking == nil && err == nil && i < len(t.columns); i++ {
 		if r.filled[i] == 0 {
-			err = t.fill(r, i, gjson.Result{Raw: "null"})
+			err = t.fill(r, t.columns[i], gjson.Result{Raw: "null"})
 		}
 	}
 	return r, err
 }
 
-func (t *target) fill(r row, i int, value gjson.Result) (err error) {
-	c := &t.columns[i]
-	switch {
-	case c.isKey || c.generated:
+func (t *target) fill(r row, c *column, value gjson.Result) (err error) {
+	if c.isKey() || c.generated {
 		return nil
-	case t.Dialect.Postgres:
-		r.values[i] = postgresValue(c, value)
-	default:
-		r.values[i], err = sqliteValue(c, value)
 	}
-	r.filled[i] = 1
+	r.values[c.index], err = t.db.fromJSON(c, value)
+	r.filled[c.index] = 1
 	return err
 }
-
-// textOf is a string's content, and any other value's JSON.
-func textOf(value gjson.Result) string {
-	if value.Type == gjson.String {
-		return value.Str
-	}
-	return value.Raw
-}
-
-// rejected says that the cause of err is a row, and not an outage or the table as a whole.
-func rejected(err error) bool {
-	if _, ok := errors.AsType[unfit](err); ok {
-		return true
-	}
-	var postgres interface{ SQLState() string }
-	if errors.As(err, &postgres) {
-		// Data exceptions, violated constraints, exceeded limits, and what a trigger raises.
-		return postgresRejection.MatchString(postgres.SQLState())
-	}
-	return err != nil && sqliteRejection.MatchString(err.Error())
-}
-
-var (
-	postgresRejection = regexp.MustCompile(`^(22|23|54|P0)`)
-	sqliteRejection   = regexp.MustCompile(`constraint failed|datatype mismatch|cannot store \w+ value|string or blob too big`)
-)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
 )
 
 // scope is what decides, at the producer, which rows a mirror has and what an id means. The events before
@@ -25,7 +24,7 @@ func (s *Sink) keepScope(ctx context.Context, b consumer.Batch) error {
 	if len(tenants) == 0 {
 		tenants = s.target.visibleTenants
 	}
-	text, _ := json.Marshal(scope{Key: table.Names(s.target.Key), Tenants: slices.Compact(slices.Sorted(slices.Values(tenants)))}) // strings cannot fail
+	text, _ := json.Marshal(scope{Key: names(s.target.key), Tenants: slices.Compact(slices.Sorted(slices.Values(tenants)))}) // strings cannot fail
 	now := string(text)
 	if now == s.scope {
 		return nil
@@ -68,7 +67,7 @@ func (s *Sink) emptied(ctx context.Context, b consumer.Batch) (bool, error) {
 	}
 	var filled bool
 	err := sqldb.WhileBusy(ctx, func() error {
-		return s.db.Pool.QueryRowContext(ctx, "select exists (select 1 from "+s.target.Quoted()+")").Scan(&filled)
+		return s.db.Pool.QueryRowContext(ctx, "select exists (select 1 from "+s.target.quoted()+")").Scan(&filled)
 	})
 	if err != nil || filled {
 		return false, err

@@ -5,20 +5,97 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
-// target is the mirror's table, and what the producer says of the type that fills it.
+// tableName is exact and unquoted. The schema is empty where the database has none.
+type tableName struct{ schema, name string }
+
+func (n tableName) String() string {
+	if n.schema == "" {
+		return n.name
+	}
+	return n.schema + "." + n.name
+}
+
+func (n tableName) quoted() string {
+	if n.schema == "" {
+		return sqldb.Quote(n.name)
+	}
+	return sqldb.Quote(n.schema) + "." + sqldb.Quote(n.name)
+}
+
+// claimed is the table as a [consumer.Traits.Target]: one text for all of its names.
+func (n tableName) claimed() string { return "table " + n.quoted() }
+
+// kind is a group of types whose values need the same care.
+type kind string
+
+const (
+	kindInteger kind = "integer"
+	kindNumber  kind = "number"
+	kindUUID    kind = "uuid"
+	kindJSON    kind = "json"
+	kindRecord  kind = "record"
+)
+
+// column is a column of the mirror's table.
+type column struct {
+	name string
+	// index is its place among the table's columns, from 0, and keyPlace that in the primary key, from 1.
+	index, keyPlace int
+	// declared is its type as SQL. base is what holds its values: on PostgreSQL the type under any domain,
+	// without a length, and on SQLite an affinity.
+	declared, base string
+	// kind is that of the elements if it is an array.
+	kind          kind
+	array, domain bool
+
+	notNull, hasDefault, generated bool
+	// unlock is the statement that lets it be updated, if it cannot be.
+	unlock string
+}
+
+func (c *column) isKey() bool { return c.keyPlace > 0 }
+
+func (c *column) quoted() string { return sqldb.Quote(c.name) }
+
+func (c *column) of(alias string) string { return alias + "." + c.quoted() }
+
+// compared is the column of the table t as an operand. PostgreSQL finds no operator for a domain over an enum.
+func (c *column) compared() string {
+	if c.domain {
+		return c.of("t") + "::" + c.base
+	}
+	return c.of("t")
+}
+
+func names(columns []*column) []string {
+	all := make([]string, len(columns))
+	for i, c := range columns {
+		all[i] = c.name
+	}
+	return all
+}
+
+// obstacle is something that a table has, and the statement that removes it if there is one.
+type obstacle struct{ what, remedy string }
+
+// trigger has the name of its function too, or its own again where triggers have none.
+type trigger struct{ name, function string }
+
+// target is a table of the mirror's, and what the producer says of the type that fills it.
 type target struct {
-	*table.Table
-	columns []column
-	// index finds a column by name, and key holds the key's columns in the order of an entity id.
-	index map[string]int
-	key   []int
+	tableName
+	db      database
+	columns []*column
+	byName  map[string]*column
+	// key is in the order of an entity id.
+	key []*column
 	// listed says that the producer knows the type, and tracking is nil unless triggers produce it.
 	listed   bool
 	tracking *pb.Tracking
@@ -26,129 +103,95 @@ type target struct {
 	visibleTenants []string
 }
 
-// claimed is the table as a [consumer.Traits.Target]: one text for all of its names.
-func (t *target) claimed() string { return "table " + t.Quoted() }
+var errNoTable = errors.New("is not a table")
 
-type column struct {
-	table.Column
-	isKey, notNull, hasDefault, generated bool
-	// form is "record" or "json" on PostgreSQL, and the declared type on SQLite.
-	form string
-}
-
-const (
-	postgresColumns = `
-with recursive types (attnum, oid) as (
-  select attnum, atttypid from pg_catalog.pg_attribute where attrelid = $1::text::regclass and attnum > 0 and not attisdropped
-  union all
-  select s.attnum, case t.typtype when 'd' then t.typbasetype else t.typelem end
-  from types s join pg_catalog.pg_type t on t.oid = s.oid where t.typtype = 'd' or t.typcategory = 'A' and t.typelem <> 0
-)
-select a.attname, a.attnotnull, a.atthasdef or a.attidentity <> '' or bool_or(t.typdefault is not null), a.attgenerated <> '',
-  max(case when t.typtype = 'c' then 'record' when t.oid in ('json'::regtype, 'jsonb'::regtype) then 'json' else '' end)
-from types s join pg_catalog.pg_type t on t.oid = s.oid
-join pg_catalog.pg_attribute a on a.attrelid = $1::text::regclass and a.attnum = s.attnum
-group by a.attname, a.attnotnull, a.atthasdef, a.attidentity, a.attgenerated`
-
-	sqliteColumns = `select name, "notnull", dflt_value is not null, hidden > 1, lower(type) from pragma_table_xinfo(?1)`
-
-	// A key that points at the table is let be if deleting a row cannot fail on it.
-	postgresConstraints = `
-with tables (oid) as (select $1::text::regclass union select relid from pg_catalog.pg_partition_tree($1::text::regclass))
-select format('the foreign key %I', conname) from pg_catalog.pg_constraint
-where contype = 'f' and conrelid in (table tables)
-union all
-select format('the foreign key %I of table %s pointing at it', conname, conrelid::regclass) from pg_catalog.pg_constraint
-where contype = 'f' and confrelid in (table tables) and confdeltype not in ('c', 'n')
-union all
-select format('the %s constraint %s', case when indisunique then 'second unique' else 'exclusion' end, indexrelid::regclass)
-from pg_catalog.pg_index where indrelid in (table tables) and (indisunique or indisexclusion) and not indisprimary`
-
-	sqliteConstraints = `
-select 'a foreign key to table ' || "table" from pragma_foreign_key_list(?1)
-union all
-select 'a foreign key of table ' || m.name || ' pointing at it' from sqlite_master m, pragma_foreign_key_list(m.name) f
-where m.type = 'table' and f."table" = ?1 collate nocase and f.on_delete not in ('CASCADE', 'SET NULL')
-union all
-select 'the second unique constraint ' || l.name || coalesce(' on ' || (select group_concat(name, ', ') from pragma_index_info(l.name)), '')
-from pragma_index_list(?1) l where l."unique" and l.origin <> 'pk'`
-)
-
-// describeTable returns a permanent error for a table that cannot be a mirror.
-func describeTable(ctx context.Context, db sqldb.DB, name string) (t *target, err error) {
-	err = sqldb.WhileBusy(ctx, func() error {
-		t, err = loadTarget(ctx, db, name)
-		return err
-	})
-	if errors.Is(err, table.ErrInvalid) {
-		return nil, consumer.Permanent(fmt.Errorf("the mirror's table: %v", err))
+// describe returns a target without columns if there is no such table.
+func (d database) describe(ctx context.Context, q sqldb.Querier, name tableName) (*target, error) {
+	columns, err := d.columns(ctx, q, name)
+	if errors.Is(err, errNoTable) {
+		return nil, consumer.Permanent(fmt.Errorf("%q %w", name, err))
 	}
+	t := &target{tableName: name, db: d, byName: map[string]*column{}}
+	for i := range columns {
+		c := &columns[i]
+		c.index = i
+		t.columns = append(t.columns, c)
+		t.byName[c.name] = c
+		if c.isKey() {
+			t.key = append(t.key, c)
+		}
+	}
+	slices.SortFunc(t.key, func(a, b *column) int { return a.keyPlace - b.keyPlace })
 	return t, err
 }
 
-func loadTarget(ctx context.Context, db sqldb.DB, name string) (*target, error) {
-	names, err := table.AllColumns(ctx, db, name)
-	if err != nil {
-		return nil, err
-	}
-	t := &target{index: map[string]int{}}
-	if t.Table, err = table.Describe(ctx, db.Pool, db.Dialect, table.Definition{Name: name, Columns: names}); err != nil {
-		return nil, err
-	}
-	name = db.Pick(t.Quoted(), t.Name)
-	forbidden, err := sqldb.Column[string](ctx, db.Pool, db.Pick(postgresConstraints, sqliteConstraints), name)
-	if err != nil {
-		return nil, err
-	}
-	if len(forbidden) > 0 {
-		return nil, table.Problemf("%q has %s; drop it, since rows arrive in an order that could violate it for ever", t, forbidden[0])
-	}
-	fields := func(c *column) []any { return []any{&c.Name, &c.notNull, &c.hasDefault, &c.generated, &c.form} }
-	details, err := sqldb.All(ctx, db.Pool, fields, db.Pick(postgresColumns, sqliteColumns), name)
-	if err != nil {
-		return nil, err
-	}
-	for i, described := range t.Columns {
-		j := slices.IndexFunc(details, func(c column) bool { return c.Name == described.Name })
-		if j < 0 {
-			return nil, fmt.Errorf("table %q is being altered", t)
+// describeOwn returns a permanent error for a user's table that cannot be a mirror.
+func (d database) describeOwn(ctx context.Context, name string) (t *target, err error) {
+	err = d.Snapshot(ctx, func(tx sqldb.Querier) error {
+		found, err := d.locate(ctx, tx, name)
+		if err != nil {
+			return err
 		}
-		c := details[j]
-		c.Column, c.isKey = described, slices.Contains(t.Key, described)
-		t.columns, t.index[c.Name] = append(t.columns, c), i
-	}
-	t.orderKey(table.Names(t.Key))
-	return t, nil
+		if found.name == "" {
+			return consumer.Permanent(fmt.Errorf("there is no table %q (names are exact and unquoted, as in User or billing.orders)", name))
+		}
+		t, err = d.describe(ctx, tx, found)
+		if err != nil {
+			return err
+		}
+		return t.checkObstacles(ctx, tx)
+	})
+	return t, err
 }
 
-func (t *target) orderKey(names []string) {
-	t.key, t.Key = nil, nil
-	for _, name := range names {
-		t.key, t.Key = append(t.key, t.index[name]), append(t.Key, t.Columns[t.index[name]])
+// checkObstacles names all of them at once.
+func (t *target) checkObstacles(ctx context.Context, q sqldb.Querier) error {
+	if len(t.key) == 0 {
+		return consumer.Permanent(fmt.Errorf("table %q has no primary key", t))
 	}
+	obstacles, err := t.db.obstacles(ctx, q, t.tableName)
+	if err != nil || len(obstacles) == 0 {
+		return err
+	}
+	var all, remedies []string
+	for _, o := range obstacles {
+		all = append(all, o.what)
+		if o.remedy != "" {
+			remedies = append(remedies, "\n  "+o.remedy+";")
+		}
+	}
+	return consumer.Permanent(fmt.Errorf("table %q has %s%s", t, join(all), strings.Join(remedies, "")))
 }
 
 // adopt checks that the table can hold a type, which is nil if the producer does not list it.
 func (t *target) adopt(described *pb.EntityType) error {
-	if t.listed, t.tracking = described != nil, described.GetTracking(); t.tracking == nil {
+	t.listed = described != nil
+	t.tracking = described.GetTracking()
+	if t.tracking == nil {
 		return nil
 	}
 	refuse := func(format string, args ...any) error {
 		return consumer.Permanent(fmt.Errorf("table %q cannot mirror type %q: %s", t, described.GetName(), fmt.Sprintf(format, args...)))
 	}
 	key, published := t.tracking.GetKeyColumns(), t.tracking.GetColumns()
-	missing := slices.DeleteFunc(slices.Clone(published), func(name string) bool { _, has := t.index[name]; return has })
+	missing := slices.DeleteFunc(slices.Clone(published), func(name string) bool { return t.byName[name] != nil })
 	if len(missing) > 0 {
 		return refuse("it lacks the published columns %q", missing)
 	}
-	if own := table.Names(t.Key); !slices.Equal(slices.Sorted(slices.Values(own)), slices.Sorted(slices.Values(key))) {
+	own := names(t.key)
+	if !slices.Equal(slices.Sorted(slices.Values(own)), slices.Sorted(slices.Values(key))) {
 		return refuse("its primary key is %q, and must be the producer's, %q", own, key)
 	}
 	for _, c := range t.columns {
-		if c.notNull && !c.hasDefault && !c.generated && !c.isKey && !slices.Contains(published, c.Name) {
-			return refuse("its column %q is not published, so it needs a default or must allow NULL", c.Name)
+		if c.notNull && !c.hasDefault && !c.generated && !c.isKey() && !slices.Contains(published, c.name) {
+			return refuse("its column %q is not published, so it needs a default or must allow NULL", c.name)
+		}
+		if c.unlock != "" && !c.isKey() && slices.Contains(published, c.name) {
+			return refuse("its column %q cannot be updated: %s", c.name, c.unlock)
 		}
 	}
-	t.orderKey(key)
+	for i, name := range key {
+		t.key[i] = t.byName[name]
+	}
 	return nil
 }

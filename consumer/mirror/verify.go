@@ -10,7 +10,6 @@ import (
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/fault"
-	"github.com/outfeed/outfeed/internal/sqldb"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -82,7 +81,6 @@ func (s *Sink) Verify(ctx context.Context, cfg consumer.Config, opts VerifyOptio
 // checkpoint at the beginning. Any other row has been the same there throughout, so lag cannot explain it.
 type verifier struct {
 	*target
-	db     sqldb.DB
 	opts   VerifyOptions
 	recent *recent
 	report Report
@@ -108,7 +106,7 @@ const (
 )
 
 func (v *verifier) open(ctx context.Context, s *Sink, cfg consumer.Config) error {
-	db, store, t, err := s.open(ctx)
+	_, store, t, err := s.open(ctx)
 	if err = cmp.Or(err, s.configure(&cfg)); err != nil {
 		return err
 	}
@@ -116,7 +114,7 @@ func (v *verifier) open(ctx context.Context, s *Sink, cfg consumer.Config) error
 	if err != nil {
 		return err
 	}
-	if v.target, err = s.match(ctx, db, t); err != nil {
+	if v.target, err = s.match(ctx, t); err != nil {
 		return err
 	}
 	if err := store.CheckPurpose(ctx, cfg, v.claimed()); err != nil {
@@ -130,7 +128,7 @@ func (v *verifier) open(ctx context.Context, s *Sink, cfg consumer.Config) error
 	case v.tracking.GetBackfill().GetStatus() == pb.BackfillStatus_BACKFILL_STATUS_RUNNING:
 		return errors.New("the producer's backfill is still running; try again when it has finished")
 	}
-	v.db, v.report.Checkpoint = db, at.ID
+	v.report.Checkpoint = at.ID
 	v.recent = &recent{
 		producer: s.producer, at: at, ids: map[string]bool{},
 		cfg: consumer.Config{Name: cfg.Name, Types: cfg.Types, Tenants: cfg.Tenants, Logger: slog.New(slog.DiscardHandler)},

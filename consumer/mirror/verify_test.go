@@ -7,6 +7,7 @@ import (
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/mirror"
+	"github.com/outfeed/outfeed/internal/testkit"
 )
 
 func TestVerifyNamesAndRepairsDifferencesButNotLag(t *testing.T) {
@@ -42,11 +43,13 @@ func TestVerifyBesideLiveWritesFindsNothing(t *testing.T) {
 		p.start()
 		p.converges()
 		stop := p.churn(101)
-		for runs, lagging := 0, 0; lagging < 8 && runs < 200; runs++ {
+		lagging := 0
+		testkit.Eventually(p, "comparisons that meet rows which are behind", func() bool {
 			if p.expectDifferences(true).Behind > 0 {
 				lagging++
 			}
-		}
+			return lagging == 8
+		})
 		stop()
 		p.converges()
 	})
