@@ -44,6 +44,11 @@ func TestLockedTableHoldsUpNoOtherType(t *testing.T) {
 			}
 		})
 	}
+	testkit.Eventually(t, "a read of the locked table", func() (tried bool) {
+		r.ok(r.db.Raw(`select exists (select from pg_stat_activity
+			where datname = current_database() and pid <> pg_backend_pid() and query ~ 'read[_]rows')`).Scan(&tried).Error)
+		return tried
+	})
 	for range 30 {
 		r.expectStates(note, `{"id":2}`)
 	}
