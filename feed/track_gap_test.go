@@ -398,8 +398,9 @@ func TestMigrationsOfASQLiteTable(t *testing.T) {
 				events:     []string{"deleted 2", "snapshot 1"},
 			}
 		},
-		"column replaced": fixed(`alter table things drop n; alter table things add n int default 7`, bothRows...),
-		"columns swapped": fixed(`alter table things rename n to old; alter table things rename other to n`, bothRows...),
+		"column replaced":      fixed(`alter table things drop n; alter table things add n int default 7`, bothRows...),
+		"last column replaced": fixed(`alter table things drop name; alter table things add name text default 'z'`, bothRows...),
+		"columns swapped":      fixed(`alter table things rename n to old; alter table things rename other to n`, bothRows...),
 		"replace through a new index": fixed(`create unique index by_other on things (other)
 replace into things values (3, 3, 20, 'c')`, "deleted 2"),
 

@@ -197,7 +197,10 @@ func (c change) addedAgain(wasName, nowName string) bool {
 		earlier, known := c.was.column(other.Name)
 		return known && other.Number < now.Number && earlier.Number > was.Number
 	}
-	return now.Type != was.Type || now.Number > was.Number || slices.ContainsFunc(c.now.Columns, overtaken)
+	// The last column comes back to its own place, and only its spelling may differ.
+	respelled := now.Number == len(c.now.Columns)-1 && c.now.Text != c.was.Text &&
+		c.now.Table == c.was.Table && reflect.DeepEqual(c.now.Columns, c.was.Columns)
+	return respelled || now.Type != was.Type || now.Number > was.Number || slices.ContainsFunc(c.now.Columns, overtaken)
 }
 
 // installSQLite runs a plan's DDL, and returns the fingerprint afterwards.
