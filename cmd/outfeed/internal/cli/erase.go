@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfeed/outfeed/feed"
+)
+
+func init() { addCommand(eraseCommand) }
+
+func eraseCommand(a *app) *cobra.Command {
+	var database databaseFlags
+	var filter feed.Filter
+	cmd := &cobra.Command{
+		Use:   "erase",
+		Short: "Remove the stored payloads and metadata of an entity or a tenant",
+		Example: `  outfeed erase --type user --entity 42
+  outfeed erase --tenant acme`,
+		Args: noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case len(filter.Entities) > 0 && len(filter.Types) == 0:
+				return usageError("--entity needs --type")
+			case slices.Contains(slices.Concat(filter.Tenants, filter.Entities), ""):
+				// As from --tenant "$UNSET", which would select every event that has no tenant.
+				return usageError("--tenant or --entity is empty")
+			}
+			at, err := database.attach(cmd.Context(), a.log)
+			if err != nil {
+				return err
+			}
+			defer at.close()
+			n, err := at.feed.Erase(cmd.Context(), filter)
+			if errors.Is(err, feed.ErrInvalidRequest) || errors.Is(err, feed.ErrLimit) {
+				return usageError("%v", err)
+			}
+			if err != nil {
+				return fmt.Errorf("stopped after %d events; run it again: %w", n, err)
+			}
+			_, err = fmt.Fprintf(a.stdout, "Events erased: %d\n", n)
+			return err
+		},
+	}
+	database.add(cmd)
+	cmd.Flags().StringArrayVar(&filter.Types, "type", nil, "an entity `TYPE`; repeatable")
+	cmd.Flags().StringArrayVar(&filter.Entities, "entity", nil, "an entity's `ID`; repeatable")
+	cmd.Flags().StringArrayVar(&filter.Tenants, "tenant", nil, "a `TENANT`; repeatable")
+	cmd.MarkFlagsOneRequired("entity", "tenant")
+	return cmd
+}

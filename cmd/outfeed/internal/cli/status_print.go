@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/outfeed/outfeed/internal/status"
+)
+
+// printStatus writes a table for each part that has any rows.
+func printStatus(out io.Writer, s status.Status) error {
+	table := newTable(out)
+	row := func(cells ...any) {
+		texts := make([]string, len(cells))
+		for i, c := range cells {
+			texts[i] = cell(fmt.Sprint(c))
+		}
+		fmt.Fprintln(table, strings.Join(texts, "\t"))
+	}
+	header := func(rows int, columns string) {
+		if rows > 0 {
+			fmt.Fprint(table, "\n"+columns+"\n")
+		}
+	}
+	ago := func(t time.Time) string {
+		if t.IsZero() {
+			return ""
+		}
+		return status.Age(s.Time.Sub(t)) + " ago"
+	}
+	failure := func(text string, at time.Time) string {
+		if text == "" {
+			return ""
+		}
+		return ago(at) + ": " + abridge(text, 80)
+	}
+
+	row("FEED", "HEALTH", "HEAD", "WAITING")
+	row(s.Name, s.Health, s.Head, backlogText(*s.Waiting))
+
+	header(len(s.Types), "TYPE\tFLOOR\tTABLE\tTRIGGERS\tBACKFILL")
+	for _, t := range s.Types {
+		triggers, backfill := "", t.Backfill
+		if t.Table != "" {
+			triggers = cmp.Or(abridge(t.Problem, 60), "ok")
+		}
+		if t.BackfillRows > 0 {
+			backfill += fmt.Sprintf(", %d rows", t.BackfillRows)
+		}
+		row(t.Name, t.Floor, t.Table, triggers, backfill)
+	}
+
+	header(len(s.Consumers), "CONSUMER\tTOKEN\tSTATE\tCHECKPOINT\tLAG\tSEEN\tLAST ERROR")
+	for _, c := range s.Consumers {
+		name, checkpoint, seen := c.Name, strconv.FormatInt(c.Checkpoint, 10), "now"
+		if c.Connection {
+			name, checkpoint = "connection "+name, fmt.Sprint("sent ", c.LastSent)
+		}
+		if c.Copies == 0 {
+			seen = ago(c.Seen)
+		}
+		row(name, c.Owner, c.State, checkpoint, backlogText(c.Lag), seen, failure(c.LastError, c.LastErrorAt))
+	}
+
+	header(len(s.Sources), "SOURCE\tKIND\tSTATE\tSINCE\tLAST ERROR")
+	for _, c := range s.Sources {
+		row(c.ID, c.Kind, c.State, ago(c.Since), failure(c.LastError, c.LastErrorAt))
+	}
+
+	header(len(s.Sinks), "SINK\tKIND\tSTATE\tSINCE\tCHECKPOINT\tLAST ERROR")
+	for _, c := range s.Sinks {
+		state, checkpoint := string(c.State), strconv.FormatInt(c.Checkpoint, 10)
+		if c.Remote {
+			checkpoint += fmt.Sprintf(" of %d, remote", c.Head)
+		}
+		if r := c.Replay; r != nil && r.State == status.ReplayRunning {
+			state += fmt.Sprintf(", replay at %d of %d", r.Position, r.Until)
+		}
+		row(c.ID, c.Kind, state, ago(c.Since), checkpoint, failure(c.LastError, c.LastErrorAt))
+	}
+
+	header(len(s.DeadLetters), "DEAD LETTERS OF\tCOUNT")
+	for _, l := range s.DeadLetters {
+		row(l.Consumer, l.Count)
+	}
+
+	header(len(s.Alerts), "ALERT\tCAUSE")
+	for _, alert := range s.Alerts {
+		row(alert.Severity, strings.Replace(alert.Kind, "dead_letters", "consumer", 1)+" "+alert.Name+" "+alert.Message)
+	}
+	return table.Flush()
+}
+
+func backlogText(b status.Backlog) string {
+	if b.Events == 0 && !b.More {
+		return "0"
+	}
+	return status.Events(b) + ", " + status.Age(b.Age())
+}
+
+// abridge keeps a table narrow. The alerts and the JSON have the whole text.
+func abridge(text string, most int) string {
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:most-1]) + "…"
+	}
+	return text
+}

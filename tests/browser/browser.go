@@ -1,0 +1,121 @@
+package browser
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/internal/testkit"
+)
+
+// browser is a tab of headless Chromium. An uncaught exception or a breach of the page's policy fails the test.
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+func openBrowser(t *testing.T) browser {
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(testkit.Program(t, "chromium")), chromedp.WSURLReadTimeout(2*testkit.Patience), chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	allocator, quit := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, closeTab := chromedp.NewContext(allocator)
+	var listening sync.WaitGroup
+	t.Cleanup(func() { closeTab(); quit(); listening.Wait() })
+	feedkit.Must(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 800)))
+	messages := chromedp.Console(ctx)
+	listening.Go(func() {
+		for m, err := range messages {
+			if err != nil {
+				return
+			}
+			if m.IsException() || m.Source == "security" {
+				t.Errorf("the page says: %s (%s:%d)", m.Text, m.URL, m.Line+1)
+			}
+		}
+	})
+	return browser{t, ctx}
+}
+
+func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, 2*testkit.Patience)
+	defer cancel()
+	feedkit.Must(b.t, chromedp.Do(ctx, steps...))
+}
+
+// until waits for an expression to be true. In it, find(selector, text) is the first such element with that text.
+func (b browser) until(format string, args ...any) {
+	b.t.Helper()
+	expression := fmt.Sprintf(format, args...)
+	const find = `const find = (selector, text = "") => [...document.querySelectorAll(selector)].find((e) => e.innerText?.includes(text) ?? true);`
+	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
+		met, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("{"+find+"Boolean("+expression+")}"))
+		if met {
+			return
+		} else if time.Since(began) > testkit.Patience {
+			text, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
+			b.t.Fatalf("never true: %s (%v); the page has:\n%.3000s", expression, err, text)
+		}
+	}
+}
+
+// see waits for an element that holds all of the texts.
+func (b browser) see(selector string, texts ...string) {
+	b.t.Helper()
+	b.until("[...document.querySelectorAll(%q)].some((e) => [%s].every((text) => e.innerText.includes(text)))", selector, quoteAll(texts))
+}
+
+func quoteAll(texts []string) string {
+	var b strings.Builder
+	for _, text := range texts {
+		fmt.Fprintf(&b, "%q,", text)
+	}
+	return b.String()
+}
+
+func (b browser) focus(selector, text string) {
+	b.t.Helper()
+	b.until("((e) => e && (e.focus(), e.select?.(), document.activeElement === e))(find(%q, %q))", selector, text)
+}
+
+// press activates a link or a button by keyboard.
+func (b browser) press(selector, text string) {
+	b.t.Helper()
+	b.focus(selector, text)
+	b.do(chromedp.KeyEvent("\r"))
+}
+
+// enter types into a field, and presses Enter.
+func (b browser) enter(name, text string) {
+	b.t.Helper()
+	b.focus("input[name="+name+"]", "")
+	b.do(chromedp.KeyEvent(text + "\r"))
+}
+
+// screenshot saves the page, light and dark, in the folder OUTFEED_TEST_SCREENSHOTS if that is set.
+func (b browser) screenshot(name string) {
+	b.t.Helper()
+	b.until("document.documentElement.scrollWidth <= innerWidth")
+	folder := os.Getenv("OUTFEED_TEST_SCREENSHOTS")
+	if folder == "" {
+		return
+	}
+	for _, scheme := range []string{"dark", "light"} {
+		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+		feedkit.Must(b.t, err)
+		png, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
+		feedkit.Must(b.t, err)
+		feedkit.Must(b.t, os.WriteFile(filepath.Join(folder, name+"-"+scheme+".png"), png, 0o644))
+	}
+}
