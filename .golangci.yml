@@ -91,6 +91,12 @@ linters:
             - github.com/outfeed/outfeed/internal
             - github.com/outfeed/outfeed/migrations
             - github.com/outfeed/outfeed/proto
+        binary:
+          list-mode: lax
+          files: ["${base-path}/cmd/**", "!$test"]
+          deny:
+            - { pkg: github.com/outfeed/outfeed/examples, desc: "the examples use the product, and are no part of it" }
+            - { pkg: github.com/outfeed/outfeed/tests, desc: "it is for tests" }
         connector:
           list-mode: lax
           files: ["${base-path}/connector/**", "!$test"]

@@ -24,7 +24,7 @@ func Handler(f *feed.Feed, opts ...Option) http.Handler {
 	r.NotFound(problem.NoRoute)
 	r.MethodNotAllowed(wrongMethod(r))
 
-	// Every route is also in openapi.yaml, and in the table of cmd/outfeed's access test.
+	// Every route is also in openapi.yaml, and in the table of the server's access test (cmd/outfeed/internal/server).
 	r.Get("/v1/events", g.route(listEvents))
 	r.Get("/v1/events/{id}/state", g.route(getState))
 	r.Get("/v1/openapi.yaml", g.route(getOpenAPI))

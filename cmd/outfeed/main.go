@@ -1,7 +1,5 @@
 // Command outfeed serves a database's outbox over gRPC and HTTP, and reads and
 // maintains feeds. docs/cli.md describes its commands.
-//
-// Each command lives in a file of its own, whose init function calls addCommand.
 package main
 
 import (
@@ -9,10 +7,18 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/cli"
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/server"
 )
 
+// release is set by the linker in a release archive.
+var release string
+
 func main() {
+	server.SizeGRPCBuffers()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	os.Exit(Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	program := cli.Program{Kinds: kinds, Release: release, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	os.Exit(program.Run(ctx, os.Args[1:]))
 }

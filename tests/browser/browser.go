@@ -1,3 +1,4 @@
+// Package browser drives headless Chromium for tests.
 package browser
 
 import (
@@ -17,13 +18,14 @@ import (
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
-// browser is a tab of headless Chromium. An uncaught exception or a breach of the page's policy fails the test.
-type browser struct {
+// Tab is a tab of headless Chromium. An uncaught exception or a breach of the page's policy fails the test.
+type Tab struct {
 	t   *testing.T
 	ctx context.Context
 }
 
-func openBrowser(t *testing.T) browser {
+// Open starts a browser that ends with the test.
+func Open(t *testing.T) Tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testkit.Program(t, "chromium")), chromedp.WSURLReadTimeout(2*testkit.Patience), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
@@ -44,18 +46,22 @@ func openBrowser(t *testing.T) browser {
 			}
 		}
 	})
-	return browser{t, ctx}
+	return Tab{t, ctx}
 }
 
-func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
+// In returns the same tab for a subtest.
+func (b Tab) In(t *testing.T) Tab { return Tab{t, b.ctx} }
+
+// Do runs steps, and fails the test if one fails.
+func (b Tab) Do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, 2*testkit.Patience)
 	defer cancel()
 	feedkit.Must(b.t, chromedp.Do(ctx, steps...))
 }
 
-// until waits for an expression to be true. In it, find(selector, text) is the first such element with that text.
-func (b browser) until(format string, args ...any) {
+// Until waits for an expression to be true. In it, find(selector, text) is the first such element with that text.
+func (b Tab) Until(format string, args ...any) {
 	b.t.Helper()
 	expression := fmt.Sprintf(format, args...)
 	const find = `const find = (selector, text = "") => [...document.querySelectorAll(selector)].find((e) => e.innerText?.includes(text) ?? true);`
@@ -70,10 +76,10 @@ func (b browser) until(format string, args ...any) {
 	}
 }
 
-// see waits for an element that holds all of the texts.
-func (b browser) see(selector string, texts ...string) {
+// See waits for an element that holds all of the texts.
+func (b Tab) See(selector string, texts ...string) {
 	b.t.Helper()
-	b.until("[...document.querySelectorAll(%q)].some((e) => [%s].every((text) => e.innerText.includes(text)))", selector, quoteAll(texts))
+	b.Until("[...document.querySelectorAll(%q)].some((e) => [%s].every((text) => e.innerText.includes(text)))", selector, quoteAll(texts))
 }
 
 func quoteAll(texts []string) string {
@@ -84,29 +90,30 @@ func quoteAll(texts []string) string {
 	return b.String()
 }
 
-func (b browser) focus(selector, text string) {
+// Focus waits for an element with that text, and gives it the keyboard.
+func (b Tab) Focus(selector, text string) {
 	b.t.Helper()
-	b.until("((e) => e && (e.focus(), e.select?.(), document.activeElement === e))(find(%q, %q))", selector, text)
+	b.Until("((e) => e && (e.focus(), e.select?.(), document.activeElement === e))(find(%q, %q))", selector, text)
 }
 
-// press activates a link or a button by keyboard.
-func (b browser) press(selector, text string) {
+// Press activates a link or a button by keyboard.
+func (b Tab) Press(selector, text string) {
 	b.t.Helper()
-	b.focus(selector, text)
-	b.do(chromedp.KeyEvent("\r"))
+	b.Focus(selector, text)
+	b.Do(chromedp.KeyEvent("\r"))
 }
 
-// enter types into a field, and presses Enter.
-func (b browser) enter(name, text string) {
+// Enter types into a field, and presses Enter.
+func (b Tab) Enter(name, text string) {
 	b.t.Helper()
-	b.focus("input[name="+name+"]", "")
-	b.do(chromedp.KeyEvent(text + "\r"))
+	b.Focus("input[name="+name+"]", "")
+	b.Do(chromedp.KeyEvent(text + "\r"))
 }
 
-// screenshot saves the page, light and dark, in the folder OUTFEED_TEST_SCREENSHOTS if that is set.
-func (b browser) screenshot(name string) {
+// Screenshot saves the page, light and dark, in the folder OUTFEED_TEST_SCREENSHOTS if that is set.
+func (b Tab) Screenshot(name string) {
 	b.t.Helper()
-	b.until("document.documentElement.scrollWidth <= innerWidth")
+	b.Until("document.documentElement.scrollWidth <= innerWidth")
 	folder := os.Getenv("OUTFEED_TEST_SCREENSHOTS")
 	if folder == "" {
 		return

@@ -8,34 +8,36 @@ import (
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
 	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/browser"
 )
 
 func TestEventSourceOutlastsOutages(t *testing.T) {
+	t.Parallel()
 	database := dbtest.PostgresURL(t)
 	proxy, proxied := dbtest.Proxy(t, database)
 	s := startServe(t, "--db", proxied)
 	appendEvents(t, database, feedkit.Events("before", 1)...)
 
-	b := openBrowser(t)
-	b.do(chromedp.Navigate("http://" + s.http + "/healthz"))
-	b.until(`(window.source = new EventSource("/v1/events?after=0&heartbeat_ms=50"), window.seen = [], window.problems = [],
+	b := browser.Open(t)
+	b.Do(chromedp.Navigate("http://" + s.http + "/healthz"))
+	b.Until(`(window.source = new EventSource("/v1/events?after=0&heartbeat_ms=50"), window.seen = [], window.problems = [],
 		source.onmessage = (m) => seen.push(JSON.parse(m.data).entity_type),
 		source.addEventListener("problem", (m) => problems.push(JSON.parse(m.data).detail)), true)`)
-	b.until(`seen.join() === "before"`)
+	b.Until(`seen.join() === "before"`)
 
 	// The first problem ends the open stream, and the second answers a reconnect.
 	proxy.Refuse(true)
 	proxy.Cut()
 	appendEvents(t, database, feedkit.Events("outage", 2)...)
-	b.until(`problems.length >= 2`)
+	b.Until(`problems.length >= 2`)
 	proxy.Refuse(false)
-	b.until(`seen.join() === "before,outage,outage"`)
+	b.Until(`seen.join() === "before,outage,outage"`)
 
 	s.Kill()
 	proxy.Refuse(true)
 	testkit.Outfeed(t, "serve", "--grpc", s.grpc, "--http", s.http, "--db", proxied)
 	appendEvents(t, database, feedkit.Events("restart", 1)...)
-	b.until(`problems.some((detail) => detail.includes("the server is starting"))`)
+	b.Until(`problems.some((detail) => detail.includes("the server is starting"))`)
 	proxy.Refuse(false)
-	b.until(`seen.join() === "before,outage,outage,restart"`)
+	b.Until(`seen.join() === "before,outage,outage,restart"`)
 }

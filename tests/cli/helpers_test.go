@@ -23,6 +23,8 @@ const (
 	exitUsage        = 2
 	exitNoState      = 3
 	exitRefusedLines = 3
+	exitDiffers      = 3
+	exitStalled      = 4
 )
 
 // served is an `outfeed serve` process.

@@ -8,6 +8,7 @@ import (
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/tests/browser"
 )
 
 func skipYear(t *testing.T, database string) {
@@ -16,15 +17,16 @@ func skipYear(t *testing.T, database string) {
 }
 
 func TestLivePageGoesOnAcrossASkip(t *testing.T) {
+	t.Parallel()
 	database := dbtest.SQLitePath(t)
 	s := startServe(t, "--db", database)
-	b := openBrowser(t)
-	b.do(chromedp.Navigate("http://" + s.http + "/"))
-	b.press("nav a", "Live")
-	b.see(".pill", "live")
+	b := browser.Open(t)
+	b.Do(chromedp.Navigate("http://" + s.http + "/"))
+	b.Press("nav a", "Live")
+	b.See(".pill", "live")
 	appendEvents(t, database, feedkit.Events("before", 1)...)
-	b.see("main", "1 event so far")
+	b.See("main", "1 event so far")
 	skipYear(t, database) // ends the stream
 	appendEvents(t, database, feedkit.Events("beyond", 2)...)
-	b.see("main", "3 events so far", "beyond")
+	b.See("main", "3 events so far", "beyond")
 }

@@ -2,8 +2,8 @@ package cli_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -20,7 +20,6 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
-	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
@@ -106,6 +105,7 @@ func TestACopyOfAnotherOutfeedIsExactAcrossKillsOfBothEnds(t *testing.T) {
 }
 
 func TestFollowingHealthFromTheDocumentedConfiguration(t *testing.T) {
+	t.Parallel()
 	server, states := grpc.NewServer(), health.NewServer()
 	healthpb.RegisterHealthServer(server, states)
 	reflection.Register(server)
@@ -122,6 +122,7 @@ func TestFollowingHealthFromTheDocumentedConfiguration(t *testing.T) {
 }
 
 func TestAPullSourceThatDoesNotFitTheServerIsRefusedAtStart(t *testing.T) {
+	t.Parallel()
 	upstream := startIngest(t, dbtest.SQLitePath(t), "")
 	for keys, want := range map[string]string{
 		`method: thadam.ingest.v1.Ingest/PublishStream`:                       "PublishStream is client-streaming; the methods of thadam.ingest.v1.Ingest that can be pulled are Publish",
@@ -139,6 +140,7 @@ func TestAPullSourceThatDoesNotFitTheServerIsRefusedAtStart(t *testing.T) {
 }
 
 func TestAPullSourceWithTLSAndHeadersShowsItsFailures(t *testing.T) {
+	t.Parallel()
 	ca := testkit.NewCA(t)
 	cert, key := ca.Issue()
 	secure, err := tlsconf.Server{Cert: cert, Key: key}.Config(nil)
@@ -162,17 +164,10 @@ func TestAPullSourceWithTLSAndHeadersShowsItsFailures(t *testing.T) {
 	reflection.Register(upstream)
 
 	database := dbtest.SQLitePath(t)
-	file, _, err := config.Load(configFile(t, fmt.Sprintf(`
+	s := startServe(t, "--config", configFile(t, fmt.Sprintf(`
 database: %q
-grpc: {bind: "127.0.0.1:0"}
-http: {bind: "127.0.0.1:0"}
 sources: [{id: up, kind: grpc_pull, config: {uri: "https://%s", ca: %q, token: abc, headers: {X-Api-Key: 007},
-  method: grpc.health.v1.Health/Check, interval: 1ms, dedup_key: $}}]`, database, feedkit.Listen(t, upstream), ca.File)), kinds)
-	feedkit.Must(t, err)
-	s := newServer(file, slog.New(slog.NewTextHandler(t.Output(), nil)))
-	var running sync.WaitGroup
-	running.Go(func() { _ = s.run(t.Context()) })
-	t.Cleanup(running.Wait)
+  method: grpc.health.v1.Health/Check, interval: 1ms, dedup_key: $}}]`, database, feedkit.Listen(t, upstream), ca.File)))
 
 	for _, step := range []struct {
 		answer    codes.Code
@@ -190,14 +185,12 @@ sources: [{id: up, kind: grpc_pull, config: {uri: "https://%s", ca: %q, token: a
 			t.Fatal("the source made no call")
 		}
 		testkit.Eventually(t, "the source to be "+string(step.state), func() bool {
-			if !s.open.Load() {
-				return false
-			}
-			all, err := s.runner.Status(t.Context())
-			return err == nil && all.Sources[0].State == step.state && strings.Contains(all.Sources[0].LastError, step.lastError.String())
+			var all connector.Status
+			feedkit.Must(t, json.Unmarshal([]byte(s.text(t, "/v1/status")), &all))
+			return all.Sources[0].State == step.state && strings.Contains(all.Sources[0].LastError, step.lastError.String())
 		})
 	}
-	if events := feedReader(t, database)(); len(events) != 1 || s.ready(t.Context()) != nil {
-		t.Fatalf("two equal answers made %d events, and readiness is %v", len(events), s.ready(t.Context()))
+	if events := feedReader(t, database)(); len(events) != 1 || !testkit.Ready(s.http) {
+		t.Fatalf("two equal answers made %d events, and readiness is %v", len(events), testkit.Ready(s.http))
 	}
 }

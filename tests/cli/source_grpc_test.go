@@ -31,6 +31,7 @@ func TestTheDocumentedGRPCSource(t *testing.T) {
 }
 
 func TestAGRPCSourceWithTLSSpeaksOnlyTLS(t *testing.T) {
+	t.Parallel()
 	ca := testkit.NewCA(t)
 	cert, key := ca.Issue()
 	s, line := startIngest(t, dbtest.SQLitePath(t), fmt.Sprintf("tls: {cert: %q, key: %q},", cert, key)), testkit.WriteFile(t, "a.jsonl", "{}")
@@ -39,6 +40,7 @@ func TestAGRPCSourceWithTLSSpeaksOnlyTLS(t *testing.T) {
 }
 
 func TestTheRulesOfAGRPCSourcesKeys(t *testing.T) {
+	t.Parallel()
 	for keys, want := range map[string]struct {
 		code int
 		text string
@@ -60,6 +62,7 @@ func TestTheRulesOfAGRPCSourcesKeys(t *testing.T) {
 }
 
 func TestAcknowledgedMessagesSurviveSIGKILLAndStreamsLeavePrefixes(t *testing.T) {
+	t.Parallel()
 	dbtest.EachURL(t, func(t *testing.T, database string) {
 		var acknowledged sync.Map // how many, by stream
 		var s ingestServer
@@ -118,5 +121,6 @@ func TestAcknowledgedMessagesSurviveSIGKILLAndStreamsLeavePrefixes(t *testing.T)
 }
 
 func TestMigrateIncludesTheTablesOfSources(t *testing.T) {
+	t.Parallel()
 	runOutfeed(t, "migrate", "--print", "--config", configFile(t, `sources: [{id: in, kind: grpc}]`)).expect(t, 0, "outfeed_events", "outfeed_source_keys")
 }

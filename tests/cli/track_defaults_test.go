@@ -10,6 +10,7 @@ import (
 )
 
 func TestSecretsOfANewTypeStayPrivate(t *testing.T) {
+	t.Parallel()
 	database := dbtest.SQLitePath(t)
 	dbtest.Exec(t, dbtest.Open(t, database), `create table staff (token text primary key, org_secret text, name text, password text, "apiKey" text)`,
 		`insert into staff values ('t1', 'acme', 'Ada', 'hunter2', 'k')`)
@@ -32,6 +33,7 @@ func TestSecretsOfANewTypeStayPrivate(t *testing.T) {
 }
 
 func TestTriggersOutliveTheFeedsTables(t *testing.T) {
+	t.Parallel()
 	// dropFeed leaves two tracked tables whose writes fail.
 	dropFeed := func(t *testing.T, database string) {
 		db := dbtest.Open(t, database)
@@ -68,6 +70,7 @@ func TestTriggersOutliveTheFeedsTables(t *testing.T) {
 }
 
 func TestRemoveTriggersSparesOtherFeeds(t *testing.T) {
+	t.Parallel()
 	dbtest.EachURL(t, func(t *testing.T, database string) {
 		db := dbtest.Open(t, database)
 		dbtest.Exec(t, db, "create table users (id int primary key)")

@@ -10,13 +10,12 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 	"github.com/outfeed/outfeed/feed"
 )
 
-func init() { addCommand(backfillCommand) }
-
 func backfillCommand(a *app) *cobra.Command {
-	var database databaseFlags
+	database := databaseFlags{app: a}
 	cmd := &cobra.Command{
 		Use:   "backfill [TYPE]...",
 		Short: "Emit a snapshot event for each row of the tracked tables",
@@ -27,7 +26,7 @@ whose backfill was interrupted carries on where it stopped.`,
   outfeed backfill --config outfeed.yaml tenant`,
 		RunE: func(cmd *cobra.Command, types []string) error {
 			ctx := cmd.Context()
-			attached, err := database.attach(ctx, a.log)
+			attached, err := database.attach(ctx)
 			if err != nil {
 				return err
 			}
@@ -77,9 +76,9 @@ func (a *app) backfill(ctx context.Context, f *feed.Feed, entityType string) err
 	err := f.Backfill(ctx, entityType, func(done, total int64) {
 		rows = done
 		switch {
-		case isTerminal(a.stderr):
+		case terminal.Is(a.Stderr):
 			if bar == nil {
-				bar = newProgressBar(a.stderr, entityType, total)
+				bar = terminal.NewProgressBar(a.Stderr, entityType, total)
 			}
 			_ = bar.Set64(min(done, total))
 		case time.Since(logged) > 10*time.Second:
@@ -91,7 +90,7 @@ func (a *app) backfill(ctx context.Context, f *feed.Feed, entityType string) err
 		_ = bar.Clear()
 	}
 	if err == nil {
-		_, err = fmt.Fprintf(a.stdout, "%s: %d rows\n", printable(entityType), rows)
+		_, err = fmt.Fprintf(a.Stdout, "%s: %d rows\n", terminal.Printable(entityType), rows)
 	}
 	return err
 }

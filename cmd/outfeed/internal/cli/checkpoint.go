@@ -11,25 +11,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/dburl"
 )
 
-func init() {
-	addCommand(func(a *app) *cobra.Command {
-		return commandGroup("checkpoint", "Show or reset the checkpoints in a consumer's database", checkpointShowCommand(a), checkpointResetCommand(a))
-	})
-}
-
-// commandGroup is a command that only holds others. On its own, cobra would answer a mistyped one with success.
-func commandGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
-	group := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	group.AddCommand(commands...)
-	return group
+func checkpointCommand(a *app) *cobra.Command {
+	return commandGroup("checkpoint", "Show or reset the checkpoints in a consumer's database", checkpointShowCommand(a), checkpointResetCommand(a))
 }
 
 func checkpointShowCommand(a *app) *cobra.Command {
-	var database databaseFlags
+	database := databaseFlags{app: a}
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "show [CONSUMER]",
@@ -52,7 +44,7 @@ func checkpointShowCommand(a *app) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return printCheckpoints(a.stdout, checkpoints, letters, asJSON)
+				return printCheckpoints(a.Stdout, checkpoints, letters, asJSON)
 			})
 		},
 	}
@@ -76,7 +68,7 @@ func printCheckpoints(out io.Writer, checkpoints []consumer.StoredCheckpoint, le
 		}
 		return nil
 	}
-	table := newTable(out)
+	table := terminal.NewTable(out)
 	fmt.Fprintln(table, "CONSUMER\tID\tMOVED\tDEAD LETTERS")
 	for _, c := range checkpoints {
 		fmt.Fprintf(table, "%s\t%d\t%s\t%d\n", cell(c.Consumer), c.ID, c.MovedAt.Format(time.RFC3339), letters[c.Consumer])
@@ -87,13 +79,13 @@ func printCheckpoints(out io.Writer, checkpoints []consumer.StoredCheckpoint, le
 func printJSONLine(out io.Writer, value any) error {
 	line, err := json.Marshal(value)
 	if err == nil {
-		_, err = fmt.Fprintln(out, printableJSON(string(line)))
+		_, err = fmt.Fprintln(out, terminal.PrintableJSON(string(line)))
 	}
 	return err
 }
 
 func checkpointResetCommand(a *app) *cobra.Command {
-	var database databaseFlags
+	database := databaseFlags{app: a}
 	var after idFlag
 	var create bool
 	cmd := &cobra.Command{

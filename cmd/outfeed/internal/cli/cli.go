@@ -1,3 +1,5 @@
+// Package cli holds the commands of outfeed. To add one, write a function like [versionCommand] in a file
+// of its own, and list it in [app.commands].
 package cli
 
 import (
@@ -12,6 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
+	"github.com/outfeed/outfeed/connector"
 )
 
 // Exit codes that all commands share. A command's own begin at 3.
@@ -21,19 +25,57 @@ const (
 	exitInterrupted = 130
 )
 
-// app is what every command works with. Data goes to stdout; logs and progress
-// go to stderr.
+// Program is the outfeed command.
+type Program struct {
+	// Kinds are the sources and sinks that a configuration may name.
+	Kinds []connector.Kind
+	// Release is the version, if the build gave one.
+	Release string
+	// Data goes to Stdout; logs and progress go to Stderr.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// app is what every command works with.
 type app struct {
-	stdin          io.Reader
-	stdout, stderr io.Writer
+	Program
 	// log is set by the time a command runs.
 	log *slog.Logger
 }
 
-var commands []func(*app) *cobra.Command
+// commands lists them all. Making one opens and starts nothing, so their help can be read from them.
+func (a *app) commands() []*cobra.Command {
+	return []*cobra.Command{
+		backfillCommand(a),
+		checkpointCommand(a),
+		configSchemaCommand(a),
+		deadLettersCommand(a),
+		demoCommand(a),
+		eraseCommand(a),
+		forgetCommand(a),
+		getCommand(a),
+		migrateCommand(a),
+		newEpochCommand(a),
+		pruneCommand(a),
+		publishCommand(a),
+		replayCommand(a),
+		serveCommand(a),
+		sinkCommand(a),
+		statusCommand(a),
+		tailCommand(a),
+		untrackCommand(a),
+		validateCommand(a),
+		verifyCommand(a),
+		versionCommand(a),
+	}
+}
 
-// addCommand adds a command to the program. Call it from an init function.
-func addCommand(build func(*app) *cobra.Command) { commands = append(commands, build) }
+// commandGroup is a command that only holds others. On its own, cobra would answer a mistyped one with success.
+func commandGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	group.AddCommand(commands...)
+	return group
+}
 
 // exitError ends the program with a chosen code. With a nil err, silently.
 type exitError struct {
@@ -56,8 +98,8 @@ func usageError(format string, args ...any) error {
 }
 
 // Run runs a command line, without the program's name, and returns its exit code.
-func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+func (p Program) Run(ctx context.Context, args []string) int {
+	a := &app{Program: p}
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // for nil, cobra would read os.Args
 	cmd, err := root.ExecuteContextC(ctx)
@@ -77,10 +119,10 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		message = "outfeed: " + message
 	}
 	for line := range strings.Lines(message) {
-		fmt.Fprintln(stderr, printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
+		fmt.Fprintln(p.Stderr, terminal.Printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
 	}
 	if code == exitUsage {
-		fmt.Fprintf(stderr, "See '%s --help'.\n", cmd.CommandPath())
+		fmt.Fprintf(p.Stderr, "See '%s --help'.\n", cmd.CommandPath())
 	}
 	return code
 }
@@ -90,7 +132,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "outfeed",
 		Short:         "Publish a database's changes to other services, with no broker",
-		Version:       version(),
+		Version:       a.version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -98,18 +140,16 @@ func (a *app) rootCommand() *cobra.Command {
 			if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
 				return err
 			}
-			a.log, err = newLogger(a.stderr, level, format)
+			a.log, err = newLogger(a.Stderr, level, format)
 			return err
 		},
 	}
 	level.add(root.PersistentFlags(), "log-level", "the least `LEVEL` to log: debug, info (default), warn or error")
 	format.add(root.PersistentFlags(), "log-format", "the `FORMAT` of logs: text (default) or json")
-	root.SetIn(a.stdin)
-	root.SetOut(a.stdout)
-	root.SetErr(a.stderr)
-	for _, build := range commands {
-		root.AddCommand(build(a))
-	}
+	root.SetIn(a.Stdin)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
+	root.AddCommand(a.commands()...)
 	return root
 }
 

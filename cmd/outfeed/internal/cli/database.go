@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"slices"
 
@@ -19,6 +18,7 @@ import (
 
 // databaseFlags are the flags of every command that opens the database.
 type databaseFlags struct {
+	app                *app
 	config, db, schema setting
 }
 
@@ -30,11 +30,12 @@ func (f *databaseFlags) add(cmd *cobra.Command) {
 
 // load returns the file, if there is one, with flags and variables laid over it.
 func (f *databaseFlags) load(more ...config.Override) (*config.File, config.Problems, error) {
-	return config.Load(f.config.value, kinds, slices.Concat(f.db.override("database"), f.schema.override("schema"), more)...)
+	return config.Load(f.config.value, f.app.Kinds, slices.Concat(f.db.override("database"), f.schema.override("schema"), more)...)
 }
 
 // attachment is an existing feed, opened for maintenance beside its servers.
 type attachment struct {
+	app    *app
 	config *config.File
 	db     *gorm.DB
 	feed   *feed.Feed
@@ -42,7 +43,7 @@ type attachment struct {
 
 // attach opens the feed without creating or migrating anything. The caller
 // calls close.
-func (f *databaseFlags) attach(ctx context.Context, log *slog.Logger) (*attachment, error) {
+func (f *databaseFlags) attach(ctx context.Context) (*attachment, error) {
 	file, _, err := f.load()
 	if err != nil {
 		return nil, err
@@ -51,14 +52,14 @@ func (f *databaseFlags) attach(ctx context.Context, log *slog.Logger) (*attachme
 	if err != nil {
 		return nil, err
 	}
-	settings := feedConfig(file, log)
+	settings := file.Feed(f.app.log)
 	settings.Attach = true
 	opened, err := feed.Open(ctx, db, settings)
 	if err != nil {
 		_ = dburl.Close(db)
 		return nil, fmt.Errorf("%s: %w", dburl.Redact(file.Database), err)
 	}
-	return &attachment{file, db, opened}, nil
+	return &attachment{app: f.app, config: file, db: db, feed: opened}, nil
 }
 
 func (a *attachment) close() { _ = dburl.Close(a.db) }
@@ -73,36 +74,16 @@ func openExisting(target string) (*gorm.DB, error) {
 	return dburl.Open(target)
 }
 
-func feedConfig(file *config.File, log *slog.Logger) feed.Config {
-	var retention []feed.Retention
-	for _, r := range file.Retention {
-		retention = append(retention, feed.Retention{Type: r.Type, CompactAfter: r.CompactAfter, DeleteAfter: r.DeleteAfter})
-	}
-	return feed.Config{
-		Retention:         retention,
-		Name:              file.Name,
-		Schema:            file.Schema,
-		Logger:            log,
-		MaxSubscribers:    file.Limits.Subscribers,
-		ReplayConnections: file.Limits.ReplayConnections,
-	}
-}
-
-// runnerConfig describes the file's sources and sinks. The caller adds the feed or the database.
-func runnerConfig(file *config.File, log *slog.Logger) connector.Config {
-	return connector.Config{Kinds: kinds, Sources: file.Sources, Sinks: file.Sinks, Logger: log}
-}
-
 // withRunner lends use the configured connectors, none of which runs.
-func (a *attachment) withRunner(log *slog.Logger, use func(*connector.Runner) error) error {
+func (a *attachment) withRunner(use func(*connector.Runner) error) error {
 	conn, err := api.Dial(a.feed)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	settings := runnerConfig(a.config, log)
-	settings.Feed, settings.Conn = a.feed, conn
-	runner, err := connector.New(settings)
+	runner, err := connector.New(connector.Config{
+		Feed: a.feed, Conn: conn, Kinds: a.app.Kinds, Sources: a.config.Sources, Sinks: a.config.Sinks, Logger: a.app.log,
+	})
 	if err != nil {
 		return err
 	}

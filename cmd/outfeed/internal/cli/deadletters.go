@@ -10,26 +10,25 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 	"github.com/outfeed/outfeed/consumer"
 )
 
-func init() {
-	addCommand(func(a *app) *cobra.Command {
-		return commandGroup("dead-letters", "List, retry or drop the events that a consumer gave up on",
-			deadLettersListCommand(a),
-			letterChange{
-				name: "retry", short: "Have the consumer try dead letters again, now or when it next runs", done: "marked for retry",
-				one: (*consumer.Store).Retry, all: (*consumer.Store).RetryAll,
-			}.command(a),
-			letterChange{
-				name: "drop", short: "Remove dead letters for good", done: "dropped",
-				one: (*consumer.Store).Drop, all: (*consumer.Store).DropAll,
-			}.command(a))
-	})
+func deadLettersCommand(a *app) *cobra.Command {
+	return commandGroup("dead-letters", "List, retry or drop the events that a consumer gave up on",
+		deadLettersListCommand(a),
+		letterChange{
+			name: "retry", short: "Have the consumer try dead letters again, now or when it next runs", done: "marked for retry",
+			one: (*consumer.Store).Retry, all: (*consumer.Store).RetryAll,
+		}.command(a),
+		letterChange{
+			name: "drop", short: "Remove dead letters for good", done: "dropped",
+			one: (*consumer.Store).Drop, all: (*consumer.Store).DropAll,
+		}.command(a))
 }
 
 func deadLettersListCommand(a *app) *cobra.Command {
-	var database databaseFlags
+	database := databaseFlags{app: a}
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "list [CONSUMER]",
@@ -42,9 +41,9 @@ func deadLettersListCommand(a *app) *cobra.Command {
 					return err
 				}
 				if asJSON {
-					return eachLetter(cmd.Context(), store, name, func(l consumer.DeadLetter) error { return printLetterJSON(a.stdout, l) })
+					return eachLetter(cmd.Context(), store, name, func(l consumer.DeadLetter) error { return printLetterJSON(a.Stdout, l) })
 				}
-				table := newTable(a.stdout)
+				table := terminal.NewTable(a.Stdout)
 				fmt.Fprintln(table, "CONSUMER\tID\tTYPE\tENTITY\tEVENT\tATTEMPTS\tFAILED\tRETRY\tERROR")
 				err := eachLetter(cmd.Context(), store, name, func(l consumer.DeadLetter) error {
 					retry := "-"
@@ -110,7 +109,7 @@ type letterChange struct {
 }
 
 func (c letterChange) command(a *app) *cobra.Command {
-	var database databaseFlags
+	database := databaseFlags{app: a}
 	var all bool
 	cmd := &cobra.Command{
 		Use:   c.name + " CONSUMER (ID... | --all)",

@@ -1,11 +1,11 @@
 package cli
 
-import "github.com/spf13/cobra"
-
-func init() { addCommand(newEpochCommand) }
+import (
+	"github.com/spf13/cobra"
+)
 
 func newEpochCommand(a *app) *cobra.Command {
-	var database databaseFlags
+	database := databaseFlags{app: a}
 	cmd := &cobra.Command{
 		Use:   "new-epoch",
 		Short: "Declare that the database may have lost history unnoticed",
@@ -15,7 +15,7 @@ the whole folder of a SQLite file, before anything writes. Other restores,
 restarts and failovers are noticed without it.`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			at, err := database.attach(cmd.Context(), a.log)
+			at, err := database.attach(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -10,10 +10,8 @@ import (
 	"github.com/outfeed/outfeed/feed"
 )
 
-func init() { addCommand(eraseCommand) }
-
 func eraseCommand(a *app) *cobra.Command {
-	var database databaseFlags
+	database := databaseFlags{app: a}
 	var filter feed.Filter
 	cmd := &cobra.Command{
 		Use:   "erase",
@@ -29,7 +27,7 @@ func eraseCommand(a *app) *cobra.Command {
 				// As from --tenant "$UNSET", which would select every event that has no tenant.
 				return usageError("--tenant or --entity is empty")
 			}
-			at, err := database.attach(cmd.Context(), a.log)
+			at, err := database.attach(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -41,7 +39,7 @@ func eraseCommand(a *app) *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("stopped after %d events; run it again: %w", n, err)
 			}
-			_, err = fmt.Fprintf(a.stdout, "Events erased: %d\n", n)
+			_, err = fmt.Fprintf(a.Stdout, "Events erased: %d\n", n)
 			return err
 		},
 	}

@@ -12,10 +12,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
-
-func init() { addCommand(getCommand) }
 
 // exitNoState tells a script that the server answered, and that there is no state.
 const exitNoState = 3
@@ -61,7 +60,7 @@ func getCommand(a *app) *cobra.Command {
 			if err := json.Indent(&indented, bytes.TrimSpace([]byte(state.GetJson())), "", "  "); err != nil {
 				return fmt.Errorf("the server answered %s without JSON: %w", state.GetStatus(), err)
 			}
-			_, err = fmt.Fprintln(a.stdout, printableJSON(indented.String()))
+			_, err = fmt.Fprintln(a.Stdout, terminal.PrintableJSON(indented.String()))
 			return err
 		},
 	}

@@ -8,15 +8,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/track"
 	"github.com/outfeed/outfeed/internal/dburl"
 	"github.com/outfeed/outfeed/migrations"
 )
 
-func init() { addCommand(migrateCommand) }
-
 func migrateCommand(a *app) *cobra.Command {
 	var (
-		database         databaseFlags
+		database         = databaseFlags{app: a}
 		printSQL, dryRun bool
 		triggers         bool
 		dialect, tables  string
@@ -68,7 +67,7 @@ func migrateCommand(a *app) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if _, err := io.WriteString(a.stdout, script); err != nil {
+				if _, err := io.WriteString(a.Stdout, script); err != nil {
 					return err
 				}
 			}
@@ -89,13 +88,13 @@ func migrateCommand(a *app) *cobra.Command {
 
 // installTriggers does the tracking of a server whose own role may not.
 func (a *app) installTriggers(ctx context.Context, database *databaseFlags) error {
-	attached, err := database.attach(ctx, a.log)
+	attached, err := database.attach(ctx)
 	if err != nil {
 		return err
 	}
 	defer attached.close()
-	s := &server{config: attached.config, log: a.log, db: attached.db, feed: attached.feed}
-	return s.trackTables(ctx)
+	tables := track.Installer{Feed: attached.feed, DB: attached.db, Schema: attached.config.Schema, Log: a.log}
+	return tables.Install(ctx, attached.config.Track)
 }
 
 func (a *app) migrate(ctx context.Context, file *config.File, sets []migrations.Set, dryRun bool) error {
@@ -116,7 +115,7 @@ func (a *app) migrate(ctx context.Context, file *config.File, sets []migrations.
 		case script == "":
 			a.log.Info("already up to date", "tables", set, "database", name)
 		case dryRun:
-			_, err = io.WriteString(a.stdout, script)
+			_, err = io.WriteString(a.Stdout, script)
 		default:
 			if err = set.Apply(ctx, db, file.Schema); err == nil {
 				a.log.Info("migrated", "tables", set, "database", name)

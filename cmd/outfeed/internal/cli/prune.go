@@ -5,19 +5,19 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 )
 
-func init() { addCommand(pruneCommand) }
-
 func pruneCommand(a *app) *cobra.Command {
-	var database databaseFlags
+	database := databaseFlags{app: a}
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "prune",
 		Short: "Apply the configured retention now",
 		Args:  noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			at, err := database.attach(cmd.Context(), a.log)
+			at, err := database.attach(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -30,10 +30,10 @@ func pruneCommand(a *app) *cobra.Command {
 				prune, heading = at.feed.Prunable, "TYPE\tWOULD COMPACT\tWOULD EXPIRE"
 			}
 			results, err := prune(cmd.Context())
-			table := newTable(a.stdout)
+			table := terminal.NewTable(a.Stdout)
 			fmt.Fprintln(table, heading)
 			for _, r := range results {
-				fmt.Fprintf(table, "%s\t%d\t%d\n", printable(r.Type), r.Compacted, r.Expired)
+				fmt.Fprintf(table, "%s\t%d\t%d\n", terminal.Printable(r.Type), r.Compacted, r.Expired)
 			}
 			return errors.Join(err, table.Flush())
 		},

@@ -10,12 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/publish"
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 	"github.com/outfeed/outfeed/connector/ingest"
 	"github.com/outfeed/outfeed/internal/rpcerr"
 	ingestv1 "github.com/outfeed/outfeed/proto/thadam/ingest/v1"
 )
-
-func init() { addCommand(publishCommand) }
 
 // exitRefusedLines tells a script that every line was handled, and that some were refused.
 const exitRefusedLines = 3
@@ -42,7 +41,7 @@ func publishCommand(a *app) *cobra.Command {
 			if err := job.Validate(); err != nil {
 				return usageError("%w", err)
 			}
-			input, size := a.stdin, int64(-1)
+			input, size := a.Stdin, int64(-1)
 			if len(args) == 1 && args[0] != "-" {
 				file, err := os.Open(args[0])
 				if err != nil {
@@ -53,7 +52,7 @@ func publishCommand(a *app) *cobra.Command {
 					size = info.Size()
 				}
 				input = file
-			} else if file, ok := input.(*os.File); ok && len(args) == 0 && isTerminal(file) {
+			} else if file, ok := input.(*os.File); ok && len(args) == 0 && terminal.Is(file) {
 				return usageError("name a file, pipe lines in, or give - to type them")
 			}
 			conn, err := client.dial(a.log)
@@ -66,7 +65,7 @@ func publishCommand(a *app) *cobra.Command {
 			job.Progress, job.Refused = meter.show, meter.refused
 			done, err := job.Run(cmd.Context(), ingestv1.NewIngestClient(conn), input)
 			meter.clear()
-			fmt.Fprintf(a.stdout, "published %d, refused %d\n", done.Published, done.Refused)
+			fmt.Fprintf(a.Stdout, "published %d, refused %d\n", done.Published, done.Refused)
 			switch {
 			case cmd.Context().Err() != nil:
 				return exitError{exitInterrupted, fmt.Errorf("interrupted%s", resumeHint(done))}
@@ -121,13 +120,13 @@ type publishMeter struct {
 }
 
 func newPublishMeter(a *app, size int64) *publishMeter {
-	bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetVisibility(isTerminal(a.stderr)),
+	bar := progressbar.NewOptions64(size, progressbar.OptionSetWriter(a.Stderr), progressbar.OptionSetVisibility(terminal.Is(a.Stderr)),
 		progressbar.OptionShowBytes(true), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0))
 	return &publishMeter{app: a, bar: bar, logged: time.Now()}
 }
 
 func (m *publishMeter) show(p publish.Progress) {
-	if isTerminal(m.app.stderr) {
+	if terminal.Is(m.app.Stderr) {
 		m.bar.Describe(fmt.Sprintf("%d published", p.Published))
 		_ = m.bar.Set64(p.Bytes)
 	} else if time.Since(m.logged) > 2*time.Second {
@@ -138,11 +137,11 @@ func (m *publishMeter) show(p publish.Progress) {
 
 func (m *publishMeter) refused(line int, cause string) {
 	m.clear()
-	fmt.Fprintf(m.app.stderr, "line %d: %s\n", line, printable(cause))
+	fmt.Fprintf(m.app.Stderr, "line %d: %s\n", line, terminal.Printable(cause))
 }
 
 func (m *publishMeter) clear() {
-	if isTerminal(m.app.stderr) {
+	if terminal.Is(m.app.Stderr) {
 		_ = m.bar.Clear()
 	}
 }

@@ -12,11 +12,6 @@ import (
 	"github.com/outfeed/outfeed/consumer"
 )
 
-func init() {
-	addCommand(tailCommand)
-	addCommand(replayCommand)
-}
-
 func tailCommand(a *app) *cobra.Command {
 	flags := readFlags{bounds: consumer.Range{Follow: true}}
 	cmd := &cobra.Command{
@@ -114,7 +109,7 @@ func (f *readFlags) read(cmd *cobra.Command, a *app, observe func(consumer.Statu
 		}
 		observe(s)
 	}
-	out := &eventPrinter{out: a.stdout, format: consumer.AppendJSONLines}
+	out := &eventPrinter{out: a.Stdout, format: consumer.AppendJSONLines}
 	if !f.json {
 		out.format = (&eventTable{state: f.config.State}).append
 	}

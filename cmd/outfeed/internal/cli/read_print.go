@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/eventjson"
 )
@@ -85,5 +86,5 @@ func cell(text string) string {
 	case eventjson.Plain(text):
 		return text
 	}
-	return printable(text)
+	return terminal.Printable(text)
 }

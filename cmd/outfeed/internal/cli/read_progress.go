@@ -5,6 +5,7 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 	"github.com/outfeed/outfeed/consumer"
 )
 
@@ -17,10 +18,10 @@ type replayBar struct {
 
 // newReplayBar draws on a terminal, unless the events go there too and show the progress themselves.
 func newReplayBar(a *app, bounds consumer.Range) *replayBar {
-	if !isTerminal(a.stderr) || isTerminal(a.stdout) {
+	if !terminal.Is(a.Stderr) || terminal.Is(a.Stdout) {
 		return &replayBar{}
 	}
-	return &replayBar{out: a.stderr, bounds: bounds}
+	return &replayBar{out: a.Stderr, bounds: bounds}
 }
 
 func (r *replayBar) observe(s consumer.Status) {
@@ -31,7 +32,7 @@ func (r *replayBar) observe(s consumer.Status) {
 		if r.bounds.Until == 0 || r.bounds.Until > s.Head {
 			r.bounds.Until = s.Head
 		}
-		r.bar = newProgressBar(r.out, "replaying", s.Count(r.bounds.After, r.bounds.Until))
+		r.bar = terminal.NewProgressBar(r.out, "replaying", s.Count(r.bounds.After, r.bounds.Until))
 	}
 	_ = r.bar.Set64(s.Count(r.bounds.After, s.Checkpoint))
 }

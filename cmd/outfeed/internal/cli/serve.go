@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"net"
 	"slices"
 	"strconv"
@@ -8,18 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/server"
 )
 
-func init() { addCommand(serveCommand) }
-
 func serveCommand(a *app) *cobra.Command {
-	var (
-		database           databaseFlags
-		grpcBind, httpBind setting
-		listen             listenHost
-		unauthenticated    bool
-		trackFlags         []string
-	)
+	flags := serveFlags{database: databaseFlags{app: a}}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve the feed, and run its sources and sinks",
@@ -27,40 +21,80 @@ func serveCommand(a *app) *cobra.Command {
   outfeed serve --db postgres://localhost/app --track tenants
   outfeed serve --db postgres://localhost/app --track billing.orders:type=order:columns=id,total:tenant=org_id`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(trackFlags) > 0 {
+			if len(flags.tracks) > 0 {
 				return nil // further tables
 			}
 			return noArgs(cmd, args)
 		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			tracks, err := parseTracks(append(trackFlags, args...))
+		RunE: func(cmd *cobra.Command, tables []string) error {
+			file, err := flags.load(cmd, tables)
 			if err != nil {
 				return err
 			}
-			overrides := slices.Concat(listen.defaults(), grpcBind.override("grpc.bind"), httpBind.override("http.bind"))
-			if cmd.Flags().Changed("allow-unauthenticated") {
-				overrides = append(overrides, config.Override{Key: "allow_unauthenticated", Value: strconv.FormatBool(unauthenticated), Origin: "--allow-unauthenticated"})
+			s, err := server.Start(cmd.Context(), file, a.Kinds, a.log)
+			if err == nil {
+				err = s.Wait()
 			}
-			file, warnings, err := database.load(overrides...)
-			if err != nil {
-				return err
+			if err == nil || errors.Is(err, server.ErrStopped) {
+				return nil
 			}
-			if err := file.AddTracks(tracks); err != nil {
-				return err
-			}
-			for _, warning := range warnings {
-				a.log.Warn(warning.Message, "key", warning.Key)
-			}
-			return newServer(file, a.log).run(cmd.Context())
+			return exitError{exitFailure, err} // also after a signal, which is how a server ends
 		},
 	}
-	database.add(cmd)
-	listen.add(cmd)
-	grpcBind.add(cmd.Flags(), "grpc", "the `HOST:PORT` to serve gRPC on (default "+config.DefaultGRPC+")")
-	httpBind.add(cmd.Flags(), "http", "the `HOST:PORT` to serve HTTP on (default "+config.DefaultHTTP+")")
-	cmd.Flags().StringArrayVar(&trackFlags, "track", nil, "publish the changes to a `TABLE`; repeatable; may be followed by "+trackOptions)
-	cmd.Flags().BoolVar(&unauthenticated, "allow-unauthenticated", false, "allow an address beyond loopback with no authentication")
+	flags.add(cmd)
 	return cmd
+}
+
+// serveFlags are what lies over a server's configuration file.
+type serveFlags struct {
+	database        databaseFlags
+	binds           bindFlags
+	listen          listenHost
+	unauthenticated bool
+	tracks          []string
+}
+
+func (f *serveFlags) add(cmd *cobra.Command) {
+	f.database.add(cmd)
+	f.listen.add(cmd)
+	f.binds.add(cmd)
+	cmd.Flags().StringArrayVar(&f.tracks, "track", nil, "publish the changes to a `TABLE`; repeatable; may be followed by "+trackOptions)
+	cmd.Flags().BoolVar(&f.unauthenticated, "allow-unauthenticated", false, "allow an address beyond loopback with no authentication")
+}
+
+// load reads the file anew at each call, and logs its warnings. tables are further values of --track.
+func (f *serveFlags) load(cmd *cobra.Command, tables []string) (*config.File, error) {
+	tracks, err := parseTracks(slices.Concat(f.tracks, tables))
+	if err != nil {
+		return nil, err
+	}
+	overrides := slices.Concat(f.listen.defaults(), f.binds.overrides())
+	if cmd.Flags().Changed("allow-unauthenticated") {
+		overrides = append(overrides, config.Override{Key: "allow_unauthenticated", Value: strconv.FormatBool(f.unauthenticated), Origin: "--allow-unauthenticated"})
+	}
+	file, warnings, err := f.database.load(overrides...)
+	if err != nil {
+		return nil, err
+	}
+	if err := file.AddTracks(tracks); err != nil {
+		return nil, err
+	}
+	for _, warning := range warnings {
+		f.database.app.log.Warn(warning.Message, "key", warning.Key)
+	}
+	return file, nil
+}
+
+// bindFlags are the addresses of the two listeners.
+type bindFlags struct{ grpc, http setting }
+
+func (f *bindFlags) add(cmd *cobra.Command) {
+	f.grpc.add(cmd.Flags(), "grpc", "the `HOST:PORT` to serve gRPC on (default "+config.DefaultGRPC+")")
+	f.http.add(cmd.Flags(), "http", "the `HOST:PORT` to serve HTTP on (default "+config.DefaultHTTP+")")
+}
+
+func (f *bindFlags) overrides() []config.Override {
+	return slices.Concat(f.grpc.override("grpc.bind"), f.http.override("http.bind"))
 }
 
 // listenHost moves the listeners that have no address of their own off loopback, as a container must.

@@ -10,18 +10,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/consumer"
 )
 
-func init() {
-	addCommand(func(a *app) *cobra.Command {
-		return commandGroup("sink", "Send history to a configured sink again", sinkReplayCommand(a), sinkRewindCommand(a))
-	})
+func sinkCommand(a *app) *cobra.Command {
+	return commandGroup("sink", "Send history to a configured sink again", sinkReplayCommand(a), sinkRewindCommand(a))
 }
 
 func sinkReplayCommand(a *app) *cobra.Command {
-	var flags sinkFlags
+	flags := sinkFlags{database: databaseFlags{app: a}}
 	var until idFlag
 	cmd := &cobra.Command{
 		Use:   "replay SINK --config FILE (--after ID | --since TIME) [--until ID]",
@@ -33,10 +32,10 @@ func sinkReplayCommand(a *app) *cobra.Command {
 			if cmd.Flags().Changed("until") && until <= flags.after {
 				return usageError("--until is the last id to send: it must be above --after")
 			}
-			return flags.withSink(cmd.Context(), a, args[0], func(runner *connector.Runner, from connector.Start) error {
+			return flags.withSink(cmd.Context(), args[0], func(runner *connector.Runner, from connector.Start) error {
 				bar := &replayBar{}
-				if isTerminal(a.stderr) {
-					bar.out = a.stderr
+				if terminal.Is(a.Stderr) {
+					bar.out = a.Stderr
 				}
 				replay, err := runner.ReplayHere(cmd.Context(), args[0], from, int64(until), func(r connector.Replay) {
 					bar.bounds = consumer.Range{Until: r.Total}
@@ -56,7 +55,7 @@ func sinkReplayCommand(a *app) *cobra.Command {
 }
 
 func sinkRewindCommand(a *app) *cobra.Command {
-	var flags sinkFlags
+	flags := sinkFlags{database: databaseFlags{app: a}}
 	var skip bool
 	cmd := &cobra.Command{
 		Use:   "rewind SINK --config FILE (--after ID | --since TIME)",
@@ -65,7 +64,7 @@ func sinkRewindCommand(a *app) *cobra.Command {
   outfeed sink rewind billing --config outfeed.yaml --after 1042 --skip    # pass over event 1042`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return flags.withSink(cmd.Context(), a, args[0], func(runner *connector.Runner, to connector.Start) error {
+			return flags.withSink(cmd.Context(), args[0], func(runner *connector.Runner, to connector.Start) error {
 				was, now, err := runner.Rewind(cmd.Context(), args[0], to, skip)
 				if err == nil {
 					a.log.Info("moved the checkpoint", "sink", args[0], "was", was, "now", now)
@@ -101,14 +100,14 @@ func (f *sinkFlags) add(cmd *cobra.Command) {
 }
 
 // withSink builds one sink of the configuration in this process, so that no server needs to run.
-func (f *sinkFlags) withSink(ctx context.Context, a *app, id string, use func(*connector.Runner, connector.Start) error) (err error) {
+func (f *sinkFlags) withSink(ctx context.Context, id string, use func(*connector.Runner, connector.Start) error) (err error) {
 	start := connector.Start{After: int64(f.after)}
 	if f.since != "" {
 		if start.Since, err = parseTime(f.since, time.Now()); err != nil {
 			return usageError("--since: %v", err)
 		}
 	}
-	attached, err := f.database.attach(ctx, a.log)
+	attached, err := f.database.attach(ctx)
 	if err != nil {
 		return err
 	}
@@ -124,5 +123,5 @@ func (f *sinkFlags) withSink(ctx context.Context, a *app, id string, use func(*c
 		}
 		return fmt.Errorf("there is no sink %q; the configuration has %s", id, strings.Join(ids, ", "))
 	}
-	return attached.withRunner(a.log, func(runner *connector.Runner) error { return use(runner, start) })
+	return attached.withRunner(func(runner *connector.Runner) error { return use(runner, start) })
 }

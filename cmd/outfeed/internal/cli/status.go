@@ -12,16 +12,11 @@ import (
 	"github.com/outfeed/outfeed/internal/status"
 )
 
-func init() {
-	addCommand(statusCommand)
-	addCommand(forgetCommand)
-}
-
 // The exit codes of status.
 var healthCodes = map[string]int{status.Warning: 3, status.Critical: 4}
 
 func statusCommand(a *app) *cobra.Command {
-	var database databaseFlags
+	database := databaseFlags{app: a}
 	var asJSON bool
 	var timeout time.Duration
 	limits := status.DefaultLimits
@@ -39,16 +34,16 @@ Exit codes: 0 healthy, 3 a warning, 4 critical, 1 the database cannot tell.`,
 			}
 			ctx, cancel := context.WithTimeoutCause(cmd.Context(), timeout, fmt.Errorf("the database has not answered in %s", timeout))
 			defer cancel()
-			s, err := database.status(ctx, a, limits)
+			s, err := database.status(ctx, limits)
 			switch {
 			case err != nil && ctx.Err() != nil:
 				return context.Cause(ctx)
 			case err != nil:
 				return err
 			case asJSON:
-				err = printJSONLine(a.stdout, s)
+				err = printJSONLine(a.Stdout, s)
 			default:
-				err = printStatus(a.stdout, s)
+				err = printStatus(a.Stdout, s)
 			}
 			if err == nil && s.Health != status.Healthy {
 				return exitError{code: healthCodes[s.Health]}
@@ -64,14 +59,14 @@ Exit codes: 0 healthy, 3 a warning, 4 critical, 1 the database cannot tell.`,
 	return cmd
 }
 
-func (f *databaseFlags) status(ctx context.Context, a *app, limits status.Limits) (status.Status, error) {
-	attached, err := f.attach(ctx, a.log)
+func (f *databaseFlags) status(ctx context.Context, limits status.Limits) (status.Status, error) {
+	attached, err := f.attach(ctx)
 	if err != nil {
 		return status.Status{}, err
 	}
 	defer attached.close()
 	var s status.Status
-	err = attached.withRunner(a.log, func(runner *connector.Runner) (err error) {
+	err = attached.withRunner(func(runner *connector.Runner) (err error) {
 		s, err = api.ReadStatus(ctx, attached.feed, runner, limits)
 		return err
 	})
@@ -79,14 +74,14 @@ func (f *databaseFlags) status(ctx context.Context, a *app, limits status.Limits
 }
 
 func forgetCommand(a *app) *cobra.Command {
-	var database databaseFlags
+	database := databaseFlags{app: a}
 	var owner string
 	cmd := &cobra.Command{
 		Use:   "forget CONSUMER",
 		Short: "Take a consumer that is gone for good off the status; its checkpoint stays",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			attached, err := database.attach(cmd.Context(), a.log)
+			attached, err := database.attach(cmd.Context())
 			if err != nil {
 				return err
 			}

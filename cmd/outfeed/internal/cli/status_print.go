@@ -8,12 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 	"github.com/outfeed/outfeed/internal/status"
 )
 
 // printStatus writes a table for each part that has any rows.
 func printStatus(out io.Writer, s status.Status) error {
-	table := newTable(out)
+	table := terminal.NewTable(out)
 	row := func(cells ...any) {
 		texts := make([]string, len(cells))
 		for i, c := range cells {

@@ -9,15 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 )
 
-func init() {
-	addCommand(validateCommand)
-	addCommand(configSchemaCommand)
-}
-
 func validateCommand(a *app) *cobra.Command {
-	var database databaseFlags
+	database := databaseFlags{app: a}
 	var listen listenHost
 	cmd := &cobra.Command{
 		Use:   "validate --config FILE",
@@ -32,12 +28,12 @@ func validateCommand(a *app) *cobra.Command {
 				return err
 			}
 			for _, warning := range warnings {
-				fmt.Fprintln(a.stderr, printable(warning.String()))
+				fmt.Fprintln(a.Stderr, terminal.Printable(warning.String()))
 			}
 			if err := errors.Join(checkTLS("grpc", file.GRPC.Listener, a.log), checkTLS("http", file.HTTP, a.log)); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(a.stdout, "%s is valid\n", printable(database.config.value))
+			_, err = fmt.Fprintf(a.Stdout, "%s is valid\n", terminal.Printable(database.config.value))
 			return err
 		},
 	}
@@ -64,11 +60,11 @@ func configSchemaCommand(a *app) *cobra.Command {
 		Short: "Print the JSON Schema of the configuration file",
 		Args:  noArgs,
 		RunE: func(*cobra.Command, []string) error {
-			schema, err := config.Schema(kinds)
+			schema, err := config.Schema(a.Kinds)
 			if err != nil {
 				return err
 			}
-			out := json.NewEncoder(a.stdout)
+			out := json.NewEncoder(a.Stdout)
 			out.SetIndent("", "  ")
 			return out.Encode(schema)
 		},

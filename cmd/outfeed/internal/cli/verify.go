@@ -13,15 +13,15 @@ import (
 
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/connector/mirrorsink"
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/mirror"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dburl"
+	"github.com/outfeed/outfeed/internal/pace"
 )
-
-func init() { addCommand(verifyCommand) }
 
 const (
 	exitDiffers = 3
@@ -35,7 +35,7 @@ type verification struct {
 }
 
 func verifyCommand(a *app) *cobra.Command {
-	var database databaseFlags
+	database := databaseFlags{app: a}
 	v := verification{app: a}
 	cmd := &cobra.Command{
 		Use:   "verify [SINK]...",
@@ -85,9 +85,9 @@ func (v verification) all(ctx context.Context, file *config.File, sinks []connec
 		return err
 	}
 	defer dburl.Close(db)
-	settings := connector.Config{DB: db, Schema: file.Schema, Kinds: kinds, Sinks: file.Sinks, Logger: v.log}
+	settings := connector.Config{DB: db, Schema: file.Schema, Kinds: v.Kinds, Sinks: file.Sinks, Logger: v.log}
 	if slices.ContainsFunc(sinks, func(sink connector.Sink) bool { return sink.From.URI == nil }) {
-		conn, err := dialOwnFeed(ctx, db, feedConfig(file, v.log))
+		conn, err := dialOwnFeed(ctx, db, file.Feed(v.log))
 		if err != nil {
 			return err
 		}
@@ -140,7 +140,7 @@ func (v verification) one(ctx context.Context, runner *connector.Runner, sink co
 	if err = errors.Join(err, printErr); err != nil {
 		return 0, err
 	}
-	fmt.Fprintf(v.stderr, "%s: %d rows compared, %d differences, %d repaired, %d behind\n",
+	fmt.Fprintf(v.Stderr, "%s: %d rows compared, %d differences, %d repaired, %d behind\n",
 		sink.ID, report.Rows, report.Differences, report.Repaired, report.Behind)
 	switch {
 	case report.Differences > report.Repaired:
@@ -153,7 +153,7 @@ func (v verification) one(ctx context.Context, runner *connector.Runner, sink co
 
 func (v verification) print(sink string, d mirror.Difference) error {
 	if v.asJSON {
-		return printJSONLine(v.stdout, struct {
+		return printJSONLine(v.Stdout, struct {
 			Sink string `json:"sink"`
 			mirror.Difference
 		}{sink, d})
@@ -165,7 +165,7 @@ func (v verification) print(sink string, d mirror.Difference) error {
 	if d.Repaired {
 		line += " (repaired)"
 	}
-	_, err := fmt.Fprintln(v.stdout, printable(line))
+	_, err := fmt.Fprintln(v.Stdout, terminal.Printable(line))
 	return err
 }
 
@@ -175,13 +175,17 @@ func (v verification) awaitProgress(ctx context.Context, env connector.SinkEnv, 
 	if err != nil {
 		return 0, err
 	}
-	for deadline := time.Now().Add(v.wait); ; time.Sleep(50 * time.Millisecond) {
+	deadline := time.Now().Add(v.wait)
+	for {
 		if now, err := store.Load(ctx, id); err != nil || now.ID != from {
 			return 0, err
 		}
 		if time.Now().After(deadline) {
-			fmt.Fprintf(v.stderr, "%s: it is behind, and has stayed at id %d for %s: is it stopped or blocked?\n", id, from, v.wait)
+			fmt.Fprintf(v.Stderr, "%s: it is behind, and has stayed at id %d for %s: is it stopped or blocked?\n", id, from, v.wait)
 			return exitStalled, nil
+		}
+		if err := pace.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return 0, err
 		}
 	}
 }

@@ -1,63 +1,35 @@
+// Package demo is `outfeed demo`: a producer, a subscriber and a mirror in one process.
 package demo
 
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
-	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/server"
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/examples/i18n/messages"
-	"github.com/outfeed/outfeed/examples/tenants/directory"
+	"github.com/outfeed/outfeed/consumer/mirror"
 	"github.com/outfeed/outfeed/internal/dburl"
 )
 
-func init() { addCommand(demoCommand) }
-
-func demoCommand(a *app) *cobra.Command {
-	var grpcBind, httpBind setting
-	cmd := &cobra.Command{
-		Use:   "demo",
-		Short: "Show a live feed, a subscriber and a mirror, with nothing to set up",
-		Args:  noArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			// A closed terminal or pipe must also leave no files behind.
-			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
-			defer stop()
-			file, _, err := config.Load("", kinds, slices.Concat(grpcBind.override("grpc.bind"), httpBind.override("http.bind"))...)
-			if err != nil {
-				return err
-			}
-			if err := runDemo(ctx, a, file); ctx.Err() == nil {
-				return err
-			}
-			return nil
-		},
-	}
-	grpcBind.add(cmd.Flags(), "grpc", "the `HOST:PORT` to serve gRPC on (default "+config.DefaultGRPC+")")
-	httpBind.add(cmd.Flags(), "http", "the `HOST:PORT` to serve HTTP on (default "+config.DefaultHTTP+")")
-	return cmd
-}
-
-// demo is the example pair in one process, with the server of `outfeed serve` as the producer.
+// demo is two small services, with the server of `outfeed serve` between them.
 type demo struct {
-	*app
-	file *config.File
-	dir  string
+	stdout, stderr io.Writer
+	file           *config.File
+	dir            string
 	// db is the tenants service's own handle, which goes on writing while the feed is down.
 	db                  *gorm.DB
 	tenantsURL, i18nURL string
@@ -68,11 +40,11 @@ type demo struct {
 	closers  []func()
 }
 
-var silent = slog.New(slog.DiscardHandler)
-
-func runDemo(ctx context.Context, a *app, file *config.File) (err error) {
-	d := &demo{app: a, file: file}
-	if d.dir, err = os.MkdirTemp("", "outfeed-demo-"); err != nil {
+// Run tells the story on stdout, and goes on until ctx ends. The feed listens where file says.
+func Run(ctx context.Context, file *config.File, stdout, stderr io.Writer) (err error) {
+	d := &demo{stdout: stdout, stderr: stderr, file: file}
+	d.dir, err = os.MkdirTemp("", "outfeed-demo-")
+	if err != nil {
 		return err
 	}
 	ctx, d.fail = context.WithCancelCause(ctx)
@@ -85,11 +57,12 @@ func runDemo(ctx context.Context, a *app, file *config.File) (err error) {
 		_ = os.RemoveAll(d.dir)
 	}()
 	file.Name, file.Database = "tenants", filepath.Join(d.dir, "tenants.db")
-	file.Track = []config.Track{{Type: "tenant", Table: "tenants", Columns: directory.Published, Tenant: "id", History: true}}
-	if d.db, err = d.open(file.Database); err != nil {
+	file.Track = []config.Track{{Type: "tenant", Table: "tenants", Columns: []string{"id", "name", "messages"}, Tenant: "id", History: true}}
+	d.db, err = d.open(file.Database)
+	if err != nil {
 		return err
 	}
-	if err := d.db.AutoMigrate(&directory.Tenant{}); err != nil {
+	if err := d.db.AutoMigrate(&tenant{}); err != nil {
 		return err
 	}
 	if err := d.tour(ctx); ctx.Err() == nil {
@@ -118,22 +91,24 @@ func (d *demo) spawn(run func() error) {
 // startFeed returns once the feed is served, each time at the same addresses.
 func (d *demo) startFeed(ctx context.Context) error {
 	file := *d.file
-	s := newServer(&file, slog.New(slog.NewTextHandler(d.stderr, &slog.HandlerOptions{Level: slog.LevelError})))
-	started, stopped := make(chan struct{}), make(chan struct{})
-	s.started = func() { close(started) }
+	log := slog.New(slog.NewTextHandler(d.stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 	serving, stop := context.WithCancel(ctx)
-	d.stopFeed = func() { stop(); <-stopped }
+	s, err := server.Start(serving, &file, nil, log)
+	if err != nil {
+		stop()
+		return err
+	}
+	stopped := make(chan struct{})
+	d.stopFeed = func() {
+		stop()
+		<-stopped
+	}
 	d.spawn(func() error {
 		defer close(stopped)
-		return s.run(serving)
+		return s.Wait()
 	})
-	select {
-	case <-started:
-		d.file.GRPC.Bind, d.file.HTTP.Bind = s.grpcAddr.String(), s.httpAddr.String()
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	d.file.GRPC.Bind, d.file.HTTP.Bind = s.GRPCAddr(), s.HTTPAddr()
+	return nil
 }
 
 func (d *demo) dial() (*consumer.Conn, error) {
@@ -150,18 +125,21 @@ func (d *demo) startPair(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	i18n, err := messages.Open(db)
-	if err != nil {
+	if err := db.AutoMigrate(&tenant{}); err != nil {
 		return err
 	}
 	conn, err := d.dial()
 	if err != nil {
 		return err
 	}
-	d.spawn(func() error { return i18n.Follow(ctx, conn, silent) })
-	if d.i18nURL, err = d.serveHTTP(ctx, i18n.Routes()); err == nil {
-		d.tenantsURL, err = d.serveHTTP(ctx, directory.Routes(d.db))
+	copied := mirror.New(db, conn, mirror.Config{Type: "tenant", Table: "tenants"})
+	settings := consumer.Config{Name: "i18n", Logger: slog.New(slog.DiscardHandler)}
+	d.spawn(func() error { return consumer.Run(ctx, conn, settings, copied) })
+	d.i18nURL, err = d.serveHTTP(ctx, i18nService(db))
+	if err != nil {
+		return err
 	}
+	d.tenantsURL, err = d.serveHTTP(ctx, tenantsService(d.db))
 	return err
 }
 
@@ -170,8 +148,8 @@ func (d *demo) serveHTTP(ctx context.Context, routes http.Handler) (url string, 
 	if err != nil {
 		return "", err
 	}
-	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	d.spawn(func() error { return server.Serve(listener) })
+	web := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	context.AfterFunc(ctx, func() { _ = web.Close() })
+	d.spawn(func() error { return web.Serve(listener) })
 	return fmt.Sprint("http://", listener.Addr()), nil
 }

@@ -9,16 +9,17 @@ import (
 	"strings"
 	"time"
 
-	"github.com/outfeed/outfeed/examples/tenants/directory"
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/terminal"
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/pace"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
-// demoPace is the pause after each line, for the eye.
-const demoPace = 300 * time.Millisecond
+// beat is the pause after each line, for the eye.
+const beat = 300 * time.Millisecond
 
-// demoTour is the script. After its first error, each step does nothing.
-type demoTour struct {
+// script tells the story. After its first error, each step does nothing.
+type script struct {
 	*demo
 	ctx context.Context
 	err error
@@ -29,7 +30,7 @@ type demoTour struct {
 }
 
 func (d *demo) tour(ctx context.Context) error {
-	t := &demoTour{demo: d, ctx: ctx}
+	t := &script{demo: d, ctx: ctx}
 	t.do(func() error { return d.startFeed(ctx) })
 	t.do(func() error { return d.startPair(ctx) })
 	t.say("A real feed on SQLite: gRPC at %s, HTTP at http://%s", d.file.GRPC.Bind, d.file.HTTP.Bind)
@@ -52,7 +53,7 @@ func (d *demo) tour(ctx context.Context) error {
 	t.do(func() error { d.stopFeed(); return nil })
 	t.loseStream()
 	t.save("acme", "Acme", "Welcome back")
-	t.do(func() error { return d.db.Delete(&directory.Tenant{ID: "initech"}).Error })
+	t.do(func() error { return d.db.Delete(&tenant{ID: "initech"}).Error })
 	t.line("tenants", "delete initech")
 	t.askI18n("acme", "Ahoy, Acme")
 
@@ -95,59 +96,51 @@ func (d *demo) change(n int) error {
 	names := []string{"Globex", "Hooli", "Initech", "Umbrella"}
 	greetings := []string{"Hello", "Bonjour", "Moin", "Olá", "Hej"}
 	name := names[n%len(names)]
-	tenant := directory.Tenant{ID: strings.ToLower(name), Name: name, Messages: map[string]string{"welcome": greetings[n%len(greetings)]}}
+	t := newTenant(strings.ToLower(name), name, greetings[n%len(greetings)])
 	if n%7 == 0 {
-		return d.db.Delete(&tenant).Error
+		return d.db.Delete(t).Error
 	}
-	return directory.Save(d.db, tenant)
+	return save(d.db, t)
 }
 
-func (t *demoTour) do(step func() error) {
+func (t *script) do(step func() error) {
 	if t.err == nil {
 		t.err = step()
 	}
 }
 
-func (t *demoTour) pause(d time.Duration) {
-	t.do(func() error {
-		select {
-		case <-t.ctx.Done():
-		case <-time.After(d):
-		}
-		return t.ctx.Err()
-	})
+func (t *script) pause(d time.Duration) {
+	t.do(func() error { return pace.Sleep(t.ctx, d) })
 }
 
-func (t *demoTour) say(format string, args ...any) {
+func (t *script) say(format string, args ...any) {
 	t.do(func() error {
 		_, err := fmt.Fprintf(t.stdout, format+"\n", args...)
 		return err
 	})
 }
 
-func (t *demoTour) heading(text string) {
-	if isTerminal(t.stdout) && os.Getenv("NO_COLOR") == "" {
+func (t *script) heading(text string) {
+	if terminal.Is(t.stdout) && os.Getenv("NO_COLOR") == "" {
 		text = "\x1b[1m" + text + "\x1b[0m"
 	}
-	t.pause(demoPace)
+	t.pause(beat)
 	t.say("\n%s", text)
-	t.pause(demoPace)
+	t.pause(beat)
 }
 
-func (t *demoTour) line(who, format string, args ...any) {
-	t.say("   %-10s  %s", who, printable(fmt.Sprintf(format, args...)))
-	t.pause(demoPace)
+func (t *script) line(who, format string, args ...any) {
+	t.say("   %-10s  %s", who, terminal.Printable(fmt.Sprintf(format, args...)))
+	t.pause(beat)
 }
 
-func (t *demoTour) save(id, name, welcome string) {
-	t.do(func() error {
-		return directory.Save(t.db, directory.Tenant{ID: id, Name: name, Messages: map[string]string{"welcome": welcome}})
-	})
+func (t *script) save(id, name, welcome string) {
+	t.do(func() error { return save(t.db, newTenant(id, name, welcome)) })
 	t.line("tenants", "save %s, welcome = %q", id, welcome)
 }
 
 // subscribe uses the published contract, as a client in any language would.
-func (t *demoTour) subscribe() {
+func (t *script) subscribe() {
 	t.do(func() error {
 		conn, err := t.dial()
 		if err != nil {
@@ -162,7 +155,7 @@ func (t *demoTour) subscribe() {
 	t.line("subscriber", "subscribeEvents, startingId %d", t.last)
 }
 
-func (t *demoTour) receive(events int) {
+func (t *script) receive(events int) {
 	for range events {
 		t.do(func() error {
 			e, err := t.stream.Recv()
@@ -185,7 +178,7 @@ func (t *demoTour) receive(events int) {
 	}
 }
 
-func (t *demoTour) loseStream() {
+func (t *script) loseStream() {
 	var lost error
 	for t.err == nil && lost == nil {
 		_, lost = t.stream.Recv()
@@ -194,7 +187,7 @@ func (t *demoTour) loseStream() {
 }
 
 // askI18n shows the service's answer, once it has a wording.
-func (t *demoTour) askI18n(id, wording string) {
+func (t *script) askI18n(id, wording string) {
 	path := "/tenants/" + id + "/messages"
 	var body []byte
 	for ; t.err == nil && !strings.Contains(string(body), wording); t.pause(50 * time.Millisecond) {

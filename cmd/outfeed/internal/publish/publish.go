@@ -153,10 +153,8 @@ func (s *sender) sendAll(ctx context.Context, lines []line) error {
 			lines[0].refusal = errors.New(status.Convert(err).Message())
 		case code == codes.ResourceExhausted && counted && time.Since(moved) < patience:
 			if accepted == 0 {
-				select {
-				case <-time.After(wait.NextBackOff()):
-				case <-ctx.Done():
-					return ctx.Err()
+				if err := pace.Sleep(ctx, wait.NextBackOff()); err != nil {
+					return err
 				}
 			}
 		default:

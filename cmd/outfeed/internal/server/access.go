@@ -7,32 +7,54 @@ import (
 	"strings"
 
 	"github.com/outfeed/outfeed/api"
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/internal/problem"
 )
 
-// mountAPI gives the feed's routes every path.
-func (s *server) mountAPI() {
-	s.router.Mount("/", api.Handler(s.feed, api.WithAuthorizer(s.authorizer), api.WithMetrics(s.telemetry.scrape), api.WithConnectors(s.runner)))
+// access decides who may call, on both listeners.
+type access struct {
+	// authorizer is nil if no tokens are configured.
+	authorizer api.Authorizer
+	// localOnly says that HTTP's only protection is that it listens on loopback, at boundHost.
+	localOnly bool
+	boundHost string
+}
+
+func newAccess(file *config.File) (access, error) {
+	if len(file.Tokens) == 0 {
+		host, _, _ := net.SplitHostPort(file.HTTP.Bind)
+		return access{localOnly: !file.AllowUnauthenticated && file.HTTP.TLS == nil, boundHost: host}, nil
+	}
+	tokens := make([]api.Token, len(file.Tokens))
+	for i, t := range file.Tokens {
+		tokens[i] = api.Token{Secret: t.Token, Scope: api.Scope{Name: t.Name, Types: t.Types, Tenants: t.Tenants, Admin: t.Admin}}
+	}
+	authorizer, err := api.Tokens(tokens...)
+	return access{authorizer: authorizer}, err
 }
 
 // guardHost protects a server whose only protection is that it listens on loopback. A web page can point
 // its own name at 127.0.0.1 and read the answers, but its requests then carry that name.
-func (s *server) guardHost(next http.Handler) http.Handler {
-	if s.authorizer != nil || s.config.AllowUnauthenticated || s.config.HTTP.TLS != nil {
+func (a access) guardHost(next http.Handler) http.Handler {
+	if !a.localOnly {
 		return next
 	}
-	bound, _, _ := net.SplitHostPort(s.config.HTTP.Bind)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		host, _, err := net.SplitHostPort(r.Host)
 		if err != nil {
 			host = strings.Trim(r.Host, "[]")
 		}
 		host = strings.TrimSuffix(strings.ToLower(host), ".")
-		if _, err := netip.ParseAddr(host); err != nil && host != "" && host != "localhost" && !strings.HasSuffix(host, ".localhost") && !strings.EqualFold(host, bound) {
+		if !a.isLocal(host) {
 			problem.New(http.StatusForbidden, "HOST_NOT_ALLOWED",
 				"with no tokens, this server answers only to localhost and IP addresses, not to %.100q; behind a proxy, set tokens or allow_unauthenticated", host).Write(w)
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+func (a access) isLocal(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil || host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") || strings.EqualFold(host, a.boundHost)
 }

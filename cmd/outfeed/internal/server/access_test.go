@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"regexp"
 	"slices"
@@ -23,7 +22,6 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/dynamicpb"
 
-	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/feedkit"
@@ -50,30 +48,14 @@ tokens:
 // startGuarded runs the server's code on a feed with secrets. Tenant acme has the first event, the only
 // one of type bonus, and then secretCount rows of the tracked type salary; their ids and states say
 // "hidden". Tenant globex has the last two events, a salary and a memo, whose entity is "last".
-func startGuarded(t *testing.T, log io.Writer) *server {
+func startGuarded(t *testing.T, log io.Writer) *Server {
 	database := dbtest.PostgresURL(t)
 	db := dbtest.Open(t, database)
 	dbtest.Exec(t, db, `create table salaries (id text primary key, org text, pay text)`,
 		`insert into salaries select 'hidden-' || n, 'acme', 'hidden-pay' from generate_series(1, `+secretCount+`) n`)
 	bonus := feed.Event{EntityType: "bonus", EntityID: "hidden-bonus", Type: "paid", TenantID: "acme", Payload: []byte(`"hidden"`)}
 	feedkit.Must(t, feedkit.Open(t, db, feed.Config{}).Append(db, bonus))
-	file, _, err := config.Load(configFile(t, fmt.Sprintf(guardedConfig, database)), kinds)
-	feedkit.Must(t, err)
-	s := newServer(file, slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})))
-	started, ended := make(chan struct{}), make(chan struct{})
-	s.started = func() { close(started) }
-	go func() {
-		defer close(ended)
-		if err := s.run(t.Context()); err != nil {
-			t.Error(err)
-		}
-	}()
-	t.Cleanup(func() { <-ended })
-	select {
-	case <-started:
-	case <-ended:
-		t.FailNow()
-	}
+	s := serve(t, log, fmt.Sprintf(guardedConfig, database))
 	testkit.Eventually(t, "the backfill", func() bool {
 		d, err := s.feed.Describe(t.Context())
 		return err == nil && d.Tracked["salary"].Backfill.Status == feed.BackfillFinished
@@ -88,7 +70,7 @@ func TestAccess(t *testing.T) {
 	t.Parallel()
 	var log testkit.Buffer
 	s := startGuarded(t, &log)
-	conn := feedkit.Dial(t, s.grpcAddr.String())
+	conn := feedkit.Dial(t, s.GRPCAddr())
 
 	for _, endpoint := range endpoints(t, s) {
 		if !slices.ContainsFunc(accessRules, func(r accessRule) bool { return r.endpoint == endpoint }) {
@@ -150,13 +132,13 @@ func TestAccess(t *testing.T) {
 }
 
 // endpoints lists every RPC and route of a running server.
-func endpoints(t *testing.T, s *server) (all []string) {
-	for service, info := range s.grpc.GetServiceInfo() {
+func endpoints(t *testing.T, s *Server) (all []string) {
+	for service, info := range s.grpc.server.GetServiceInfo() {
 		for _, method := range info.Methods {
 			all = append(all, "/"+service+"/"+method.Name)
 		}
 	}
-	for _, router := range []chi.Routes{s.probes(), s.router} {
+	for _, router := range []chi.Routes{s.http.probes, s.http.routes.Load()} {
 		feedkit.Must(t, chi.Walk(router, func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
 			all = append(all, method+" "+path)
 			return nil
@@ -168,9 +150,9 @@ func endpoints(t *testing.T, s *server) (all []string) {
 	return all
 }
 
-func callRoute(ctx context.Context, t *testing.T, s *server, rule accessRule, token string) (int, string) {
+func callRoute(ctx context.Context, t *testing.T, s *Server, rule accessRule, token string) (int, string) {
 	method, path, _ := strings.Cut(rule.endpoint, " ")
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+s.httpAddr.String()+cmp.Or(rule.request, path), strings.NewReader(rule.body))
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+s.HTTPAddr()+cmp.Or(rule.request, path), strings.NewReader(rule.body))
 	feedkit.Must(t, err)
 	request.Close = true
 	for pair := range slices.Chunk(rule.headers, 2) {
@@ -218,33 +200,5 @@ func callRPC(ctx context.Context, t *testing.T, conn *grpc.ClientConn, rule acce
 		if answer.WriteString(text); rule.open || strings.Contains(text, `"last"`) {
 			return 200, answer.String()
 		}
-	}
-}
-
-func TestLoopbackRefusesOtherNames(t *testing.T) {
-	t.Parallel()
-	get := func(s served, host, path string) int {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+s.http+path, nil)
-		feedkit.Must(t, err)
-		request.Host, request.Close = host, true
-		response, err := http.DefaultClient.Do(request)
-		feedkit.Must(t, err)
-		defer response.Body.Close()
-		return response.StatusCode
-	}
-	s := startServe(t, "--db", dbtest.SQLitePath(t))
-	for host, want := range map[string]int{
-		s.http: 200, "localhost": 200, "LocalHost.:80": 200, "[::1]:7071": 200, "[::1]": 200, "feed.localhost": 200,
-		"pages.example:7071": 403, "localhost.example": 403, "127.0.0.1.example": 403, "notlocalhost": 403,
-	} {
-		if got := get(s, host, "/v1/events"); got != want {
-			t.Errorf("Host %s: status %d, want %d", host, got, want)
-		}
-	}
-	if got := get(s, "pages.example", "/healthz"); got != 200 {
-		t.Errorf("a probe got status %d", got)
-	}
-	if got := get(startServe(t, "--db", dbtest.SQLitePath(t), "--allow-unauthenticated"), "proxy.example", "/v1/events"); got != 200 {
-		t.Errorf("with the opt-out: status %d", got)
 	}
 }

@@ -17,8 +17,8 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/api"
-	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/connector"
+	"github.com/outfeed/outfeed/connector/ingest"
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/effectsink"
 	"github.com/outfeed/outfeed/feed"
@@ -26,6 +26,7 @@ import (
 	"github.com/outfeed/outfeed/internal/dial"
 	"github.com/outfeed/outfeed/internal/feedkit"
 	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/browser"
 )
 
 const (
@@ -35,7 +36,7 @@ const (
 
 // shop is a server with five minutes of history, a sink, and consumers in every state.
 type shop struct {
-	*server
+	*Server
 	db *gorm.DB
 	// mended lets the sink take the invoice of the hostile entity. invoices counts those that it has taken.
 	mended   atomic.Bool
@@ -45,15 +46,15 @@ type shop struct {
 func openShop(t *testing.T) *shop {
 	database := dbtest.PostgresURL(t)
 	s := &shop{db: dbtest.Open(t, database)}
-	addKind(t, "ledger", func(connector.SinkEnv) consumer.Sink {
+	ledger := connector.SinkKind[struct{}]{Name: "ledger", Open: func(context.Context, connector.SinkEnv, struct{}) (consumer.Sink, func(), error) {
 		return effectsink.New(s.db, 1, func(_ context.Context, e consumer.Event) error {
 			if e.EntityID == hostile && !s.mended.Load() {
 				return errors.New("no account for " + e.EntityID)
 			}
 			s.invoices.Add(1)
 			return nil
-		})
-	})
+		}), nil, nil
+	}}
 	feedkit.Open(t, s.db, feed.Config{})
 	dbtest.Exec(t, s.db, `create table orders (id int primary key, org text, status text, total bigint, note text)`,
 		`insert into outfeed.events (id, time, high_time, entity_type, entity_id, event_type, tenant_id)
@@ -61,28 +62,20 @@ func openShop(t *testing.T) *shop {
 		       1000 + (s * 31 + n * 17) % 900, 'updated', (array['acme', 'globex', 'initech'])[1 + (s + n) % 3]
 		from generate_series(0, 299) s, generate_series(1, (5 + 2 * sin(s / 25.0) + 1.5 * sin(s / 7.0))::int) n,
 		     lateral (select now() - (300 - s - n / 10.0) * interval '1 s' as t) at`)
-	file, _, err := config.Load(configFile(t, fmt.Sprintf(`{ name: shop, database: %q, grpc: { bind: "127.0.0.1:0" }, http: { bind: "127.0.0.1:0" },
+	s.Server = serve(t, t.Output(), fmt.Sprintf(`{ name: shop, database: %q,
 		tokens: [{ name: ops, token: admin-secret, admin: true }, { name: apps, token: reader-secret }],
 		track: [{ type: order, table: orders, columns: [id, status, total, note], tenant: org, history: true }],
 		sources: [{ id: telemetry, kind: grpc, config: { bind: %q } }],
-		sinks: [{ id: billing, kind: ledger, dead_letters: true, from: { types: [invoice] } }] }`, database, testkit.FreeAddr(t))), kinds)
-	feedkit.Must(t, err)
-	s.server = newServer(file, slog.New(slog.NewTextHandler(t.Output(), nil)))
+		sinks: [{ id: billing, kind: ledger, dead_letters: true, from: { types: [invoice] } }] }`, database, testkit.FreeAddr(t)), ingest.Kind, ledger)
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
-	running.Go(func() {
-		if err := s.run(t.Context()); err != nil {
-			t.Error(err)
-		}
-	})
-	testkit.Eventually(t, "the server", s.open.Load)
 
 	dbtest.Exec(t, s.db, `insert into orders values (42, 'acme', 'placed', 9007199254740993, '<b>gift</b>')`,
 		`update orders set status = 'paid'`, `update orders set status = 'shipped'`)
 	feedkit.Must(t, s.feed.Append(s.db, append(feedkit.Events("invoice", 2),
 		feed.Event{EntityType: "invoice", EntityID: hostile, Type: "issued", Payload: []byte(`{"note":"</pre><script>alert(1)</script>\n"}`)})...))
 
-	conn, err := dial.Config{URI: []string{s.grpcAddr.String()}, Token: "reader-secret"}.Dial(s.log)
+	conn, err := dial.Config{URI: []string{s.GRPCAddr()}, Token: "reader-secret"}.Dial(s.log)
 	feedkit.Must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	follow := func(ctx context.Context, c consumer.Config, handle func(context.Context, consumer.Event) error) {
@@ -107,106 +100,106 @@ func openShop(t *testing.T) *shop {
 }
 
 func TestDashboard(t *testing.T) {
-	b := openBrowser(t)
+	b := browser.Open(t)
 	s := openShop(t)
-	b.do(chromedp.Navigate("http://" + s.httpAddr.String()))
-	b.enter("token", "wrong")
-	b.see("[role=alert]", "not one of this feed's")
-	b.screenshot("token")
-	b.enter("token", "admin-secret")
+	b.Do(chromedp.Navigate("http://" + s.HTTPAddr()))
+	b.Enter("token", "wrong")
+	b.See("[role=alert]", "not one of this feed's")
+	b.Screenshot("token")
+	b.Enter("token", "admin-secret")
 
 	// The overview names the consumer that lags, and the others look different.
-	b.see(".alerts li", "search-index is behind by")
-	b.see(".alerts li", "critical", "mailer is stuck", "421")
-	b.see(".alerts li", "billing has given up on 1 event")
-	b.until(`find(".chart rect") && find(".chart polyline") && find(".legend li", "shipment")`)
-	b.until(`find(".chart polyline").points.length >= 3`)
-	b.screenshot("overview")
-	b.press(".alerts a", "search-index")
-	b.see("tr", "search-index", "behind", "token apps")
-	b.see("tr", "i18n", "idle")
-	b.see("tr", "mailer", "stuck", "too many connections")
-	b.see("tr", "old-export", "disconnected")
-	b.see("tr", "127.0.0.1:", "order", "idle")
-	b.screenshot("consumers")
-	b.press("button", "Forget")
-	b.press("dialog button", "Forget")
-	b.until(`!find("tr", "old-export")`)
+	b.See(".alerts li", "search-index is behind by")
+	b.See(".alerts li", "critical", "mailer is stuck", "421")
+	b.See(".alerts li", "billing has given up on 1 event")
+	b.Until(`find(".chart rect") && find(".chart polyline") && find(".legend li", "shipment")`)
+	b.Until(`find(".chart polyline").points.length >= 3`)
+	b.Screenshot("overview")
+	b.Press(".alerts a", "search-index")
+	b.See("tr", "search-index", "behind", "token apps")
+	b.See("tr", "i18n", "idle")
+	b.See("tr", "mailer", "stuck", "too many connections")
+	b.See("tr", "old-export", "disconnected")
+	b.See("tr", "127.0.0.1:", "order", "idle")
+	b.Screenshot("consumers")
+	b.Press("button", "Forget")
+	b.Press("dialog button", "Forget")
+	b.Until(`!find("tr", "old-export")`)
 
-	b.press("nav a", "Events")
-	b.see("tbody tr", hostileShown)
-	b.screenshot("events")
-	b.press("button", "Load older")
-	b.until(`document.querySelectorAll("tbody tr").length === 100`)
-	b.enter("entity", "42")
-	b.until(`document.querySelectorAll("tbody tr").length === 3 && document.activeElement.name === "entity"`)
-	b.press("tbody tr:nth-child(2) a", "42")
-	b.see(`[aria-label="Current state"]`, `"status": "shipped"`, "9007199254740993", "<b>gift</b>")
-	b.see(`[aria-label^="As of"]`, `"status": "paid"`, "9007199254740993")
-	b.until(`find("mark", "paid") && !find("mark", "gift")`)
-	b.screenshot("entity")
-	b.press(".timeline a", "created")
-	b.see(`[aria-label^="As of"]`, `"status": "placed"`)
+	b.Press("nav a", "Events")
+	b.See("tbody tr", hostileShown)
+	b.Screenshot("events")
+	b.Press("button", "Load older")
+	b.Until(`document.querySelectorAll("tbody tr").length === 100`)
+	b.Enter("entity", "42")
+	b.Until(`document.querySelectorAll("tbody tr").length === 3 && document.activeElement.name === "entity"`)
+	b.Press("tbody tr:nth-child(2) a", "42")
+	b.See(`[aria-label="Current state"]`, `"status": "shipped"`, "9007199254740993", "<b>gift</b>")
+	b.See(`[aria-label^="As of"]`, `"status": "paid"`, "9007199254740993")
+	b.Until(`find("mark", "paid") && !find("mark", "gift")`)
+	b.Screenshot("entity")
+	b.Press(".timeline a", "created")
+	b.See(`[aria-label^="As of"]`, `"status": "placed"`)
 
-	b.press("nav a", "Live")
-	b.see(".pill", "live")
+	b.Press("nav a", "Live")
+	b.See(".pill", "live")
 	dbtest.Exec(t, s.db, `delete from orders`)
 	feedkit.Must(t, s.feed.Append(s.db, feed.Event{EntityType: "user", EntityID: "\n\ndata: {}\n\n" + hostile, Type: "<i>seen</i>"}))
-	b.see("tr", `\n\ndata: {}\n\n`+hostileShown, "<i>seen</i>")
-	b.see("main", "2 events so far")
-	b.screenshot("live")
-	b.press("tbody a", "42")
-	b.see(`[aria-label="Current state"]`, "The entity is gone")
+	b.See("tr", `\n\ndata: {}\n\n`+hostileShown, "<i>seen</i>")
+	b.See("main", "2 events so far")
+	b.Screenshot("live")
+	b.Press("tbody a", "42")
+	b.See(`[aria-label="Current state"]`, "The entity is gone")
 
-	b.press("nav a", "Dead letters")
-	b.see("tr", "no account for "+hostileShown, "5 attempts")
-	b.screenshot("dead-letters")
-	b.press("tbody a", "invoice")
-	b.see("h1", hostileShown)
-	b.see(`[aria-label^="As of"] pre`, `</pre><script>alert(1)</script>\n`)
-	b.until(`!find("main img, main script")`)
-	b.press("nav a", "Dead letters")
+	b.Press("nav a", "Dead letters")
+	b.See("tr", "no account for "+hostileShown, "5 attempts")
+	b.Screenshot("dead-letters")
+	b.Press("tbody a", "invoice")
+	b.See("h1", hostileShown)
+	b.See(`[aria-label^="As of"] pre`, `</pre><script>alert(1)</script>\n`)
+	b.Until(`!find("main img, main script")`)
+	b.Press("nav a", "Dead letters")
 	s.mended.Store(true)
-	b.press("td button", "Retry")
-	b.see("main", "No dead letters")
+	b.Press("td button", "Retry")
+	b.See("main", "No dead letters")
 	expectInvoices := func(want int64) {
 		testkit.Eventually(t, fmt.Sprint(want, " invoices"), func() bool { return s.invoices.Load() == want })
 	}
 	expectInvoices(3)
 
-	b.press("nav a", "Sources and sinks")
-	b.see("tr", "telemetry", "running")
-	b.press("button", "Replay")
-	b.enter("after", "999999")
-	b.see("dialog", "beyond the head")
-	b.screenshot("replay")
-	b.enter("after", "0")
-	b.see("tr", "billing", "running", ": finished")
+	b.Press("nav a", "Sources and sinks")
+	b.See("tr", "telemetry", "running")
+	b.Press("button", "Replay")
+	b.Enter("after", "999999")
+	b.See("dialog", "beyond the head")
+	b.Screenshot("replay")
+	b.Enter("after", "0")
+	b.See("tr", "billing", "running", ": finished")
 	expectInvoices(6)
-	b.screenshot("connectors")
-	b.press("button", "Rewind")
-	b.enter("after", "0")
+	b.Screenshot("connectors")
+	b.Press("button", "Rewind")
+	b.Enter("after", "0")
 	expectInvoices(9)
 
-	b.press("button", "Sign out")
-	b.enter("token", "reader-secret")
-	b.until(`find("header", "read only") && find("button", "Rewind")?.disabled`)
+	b.Press("button", "Sign out")
+	b.Enter("token", "reader-secret")
+	b.Until(`find("header", "read only") && find("button", "Rewind")?.disabled`)
 
 	t.Run("empty, under a host's prefix", func(t *testing.T) {
-		b.t = t
+		b := b.In(t)
 		handler := api.Handler(feedkit.Start(t, dbtest.Open(t, dbtest.SQLitePath(t))))
 		host := chi.NewRouter()
 		host.Mount("/admin/feed", handler)
 		host.Handle("/*", http.StripPrefix("/stripped", handler))
 		server := httptest.NewServer(host)
 		t.Cleanup(func() { server.CloseClientConnections(); server.Close() })
-		b.do(chromedp.Navigate(server.URL + "/admin/feed"))
-		b.see("main", "No events in this period", "No consumer has reported yet", "The feed is empty")
-		b.screenshot("empty")
-		b.do(chromedp.EmulateViewport(400, 800), chromedp.Navigate(server.URL+"/stripped/#/events?since=yesterday"))
-		b.see("main", `"since" must be a time`)
-		b.screenshot("narrow")
+		b.Do(chromedp.Navigate(server.URL + "/admin/feed"))
+		b.See("main", "No events in this period", "No consumer has reported yet", "The feed is empty")
+		b.Screenshot("empty")
+		b.Do(chromedp.EmulateViewport(400, 800), chromedp.Navigate(server.URL+"/stripped/#/events?since=yesterday"))
+		b.See("main", `"since" must be a time`)
+		b.Screenshot("narrow")
 		server.Close()
-		b.see("#offline", "No answer from the feed")
+		b.See("#offline", "No answer from the feed")
 	})
 }

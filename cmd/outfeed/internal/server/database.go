@@ -4,8 +4,8 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"strings"
 	"time"
@@ -13,37 +13,13 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/dburl"
 	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
-// openFeed waits for the database, and migrates it.
-func (s *server) openFeed(ctx context.Context) error {
-	settings := feedConfig(s.config, s.log)
-	settings.MeterProvider, settings.TracerProvider = s.telemetry.meters, s.telemetry.tracers
-	if s.config.Standby != "" {
-		standby, err := dburl.Open(s.config.Standby)
-		if err != nil {
-			return err
-		}
-		s.onClose(func() { _ = dburl.Close(standby) })
-		settings.Standby = standby
-	}
-	err := s.untilDatabaseAnswers(ctx, func() (err error) {
-		s.feed, err = feed.Open(ctx, s.db, settings)
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("%s: %w", dburl.Redact(s.config.Database), err)
-	}
-	return nil
-}
-
-// untilDatabaseAnswers repeats step for as long as the database is away. What
+// untilAnswered repeats step for as long as the database is away. What
 // waiting cannot cure, such as a wrong password, is returned at once.
-func (s *server) untilDatabaseAnswers(ctx context.Context, step func() error) error {
+func untilAnswered(ctx context.Context, log *slog.Logger, step func() error) error {
 	var logged time.Time
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := step()
@@ -52,7 +28,7 @@ func (s *server) untilDatabaseAnswers(ctx context.Context, step func() error) er
 		}
 		if err != nil && ctx.Err() == nil && time.Since(logged) > 30*time.Second {
 			logged = time.Now()
-			s.log.Warn("waiting for the database", "database", dburl.Redact(s.config.Database), "error", err)
+			log.Warn("waiting for the database", "error", err)
 		}
 		return struct{}{}, err
 	}, backoff.WithBackOff(pace.Backoff(2*time.Second)), backoff.WithMaxElapsedTime(0))

@@ -3,19 +3,31 @@ package server
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/outfeed/outfeed/api"
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/internal/rawgrpc"
 )
 
-func (s *server) newGRPCServer() (*grpc.Server, error) {
+// grpcListener serves the feed, health and reflection.
+type grpcListener struct {
+	listener net.Listener
+	server   *grpc.Server
+	health   *health.Server
+}
+
+func grpcOptions(settings config.GRPC, log *slog.Logger) ([]grpc.ServerOption, error) {
 	options := []grpc.ServerOption{
 		grpc.ConnectionTimeout(10 * time.Second),
 		grpc.WriteBufferSize(128 << 10),
@@ -23,54 +35,57 @@ func (s *server) newGRPCServer() (*grpc.Server, error) {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	}
-	if files := s.config.GRPC.TLS; files != nil {
-		config, err := files.Config(s.log)
-		if err != nil {
-			return nil, fmt.Errorf("grpc.tls: %w", err)
-		}
-		options = append(options, grpc.Creds(credentials.NewTLS(config)))
+	if settings.TLS == nil {
+		return options, nil
 	}
-	return rawgrpc.NewServer(options...).Server, nil
+	secured, err := settings.TLS.Config(log)
+	if err != nil {
+		return nil, fmt.Errorf("grpc.tls: %w", err)
+	}
+	return append(options, grpc.Creds(credentials.NewTLS(secured))), nil
 }
 
-// listenGRPC registers the services, and binds their address.
-func (s *server) listenGRPC() (net.Listener, error) {
-	aliases := s.config.GRPC.ServiceAliases
-	if err := api.Register(rawgrpc.Server{Server: s.grpc}, s.feed, api.WithAliases(aliases...), api.WithAuthorizer(s.authorizer)); err != nil {
+func listenGRPC(settings config.GRPC, options []grpc.ServerOption, f *feed.Feed, a access) (*grpcListener, error) {
+	// api sends encoded messages only to a rawgrpc.Server. The grpc.Server inside it would be slower.
+	raw := rawgrpc.NewServer(options...)
+	if err := api.Register(raw, f, api.WithAliases(settings.ServiceAliases...), api.WithAuthorizer(a.authorizer)); err != nil {
 		return nil, err
 	}
-	healthpb.RegisterHealthServer(s.grpc, s.health)
-	if err := registerReflection(s.grpc, aliases); err != nil {
+	probe := health.NewServer()
+	healthpb.RegisterHealthServer(raw.Server, probe)
+	if err := registerReflection(raw.Server, settings.ServiceAliases); err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp", s.config.GRPC.Bind)
+	listener, err := net.Listen("tcp", settings.Bind)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --grpc or grpc.bind", err)
 	}
-	s.onClose(func() { _ = listener.Close() })
-	s.grpcAddr = listener.Addr()
-	return listener, nil
+	return &grpcListener{listener: listener, server: raw.Server, health: probe}, nil
 }
 
-// watchHealth keeps gRPC's health service in step with /readyz.
-func (s *server) watchHealth(ctx context.Context) {
-	for {
-		select {
-		case <-time.After(500 * time.Millisecond):
-			s.reportHealth(ctx)
-		case <-ctx.Done():
-			return
-		}
+func (l *grpcListener) serve() error { return l.server.Serve(l.listener) }
+
+// stop cuts off a client that has stopped reading, which would hold a graceful stop up for ever.
+func (l *grpcListener) stop() {
+	if !finishes(stopListenersWithin, l.server.GracefulStop) {
+		l.server.Stop()
 	}
 }
 
-func (s *server) reportHealth(ctx context.Context) {
+// watchHealth keeps the health service in step with /readyz.
+func (l *grpcListener) watchHealth(ctx context.Context, ready *readiness) {
+	for pace.Sleep(ctx, 500*time.Millisecond) == nil {
+		l.reportHealth(ready.check(ctx))
+	}
+}
+
+func (l *grpcListener) reportHealth(notReady error) {
 	status := healthpb.HealthCheckResponse_SERVING
-	if s.ready(ctx) != nil {
+	if notReady != nil {
 		status = healthpb.HealthCheckResponse_NOT_SERVING
 	}
-	s.health.SetServingStatus("", status)
-	for service := range s.grpc.GetServiceInfo() {
-		s.health.SetServingStatus(service, status)
+	l.health.SetServingStatus("", status)
+	for service := range l.server.GetServiceInfo() {
+		l.health.SetServingStatus(service, status)
 	}
 }

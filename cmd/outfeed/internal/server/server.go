@@ -1,3 +1,4 @@
+// Package server is what `outfeed serve` runs: a feed, its listeners, and its sources and sinks.
 package server
 
 import (
@@ -5,21 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
-	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/go-chi/chi/v5"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/health"
-	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/track"
 	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dburl"
@@ -28,143 +21,185 @@ import (
 // A stop has two stages. With the time to close, they fit in the 10 s after
 // which Docker kills a container.
 const (
-	stopTasksWithin     = 5 * time.Second
-	stopListenersWithin = 2 * time.Second
-	stopWithin          = 9 * time.Second
+	stopConnectorsWithin = 5 * time.Second
+	stopListenersWithin  = 2 * time.Second
+	stopWithin           = 9 * time.Second
 )
 
-// server is one run of `outfeed serve`.
-type server struct {
-	config *config.File
-	log    *slog.Logger
-	// started, if set, is called once every listener is up.
-	started func()
+// ErrStopped is the error of a [Start] whose context ended, and which then stopped cleanly.
+var ErrStopped = errors.New("stopped before serving")
 
-	db        *gorm.DB
-	feed      *feed.Feed
-	telemetry telemetry
-	// authorizer is nil if no tokens are configured.
-	authorizer api.Authorizer
-	runner     *connector.Runner
-	// router gets all HTTP requests but those for health and readiness.
-	router             chi.Router
-	grpcAddr, httpAddr net.Addr
+// Server is a running server.
+type Server struct {
+	file *config.File
+	log  *slog.Logger
 
-	http   *http.Server
-	grpc   *grpc.Server
-	health *health.Server
-	// open is set once the fields above are, and stopping when the stop begins.
-	open, stopping atomic.Bool
+	// Each of these takes one part of the file: tokens, track, retention, and sources and sinks.
+	access     access
+	tables     track.Installer
+	feed       *feed.Feed
+	connectors *connector.Runner
 
-	background sync.WaitGroup
-	fail       context.CancelCauseFunc // ends the run
-	stopTasks  func()
-	stopFeed   func()
-	closers    []func()
+	readiness readiness
+	http      *httpListener
+	grpc      *grpcListener
+
+	// life ends when the server is asked to stop, or when fail is called.
+	life           context.Context
+	fail           context.CancelCauseFunc
+	stopped        <-chan error
+	background     sync.WaitGroup
+	stopConnectors func()
+	stopFeed       func()
+	closers        []func()
+	ballast        []byte
 }
 
-func newServer(file *config.File, log *slog.Logger) *server {
-	return &server{config: file, log: log, router: chi.NewRouter(), health: health.NewServer()}
+// Start returns once the feed is served, for which it waits until the database answers. The server runs
+// until ctx ends or a part of it fails, and the caller calls [Server.Wait]. After an error nothing runs.
+func Start(ctx context.Context, file *config.File, kinds []connector.Kind, log *slog.Logger) (*Server, error) {
+	s := &Server{file: file, log: log, stopConnectors: func() {}, stopFeed: func() {}, ballast: ballast()}
+	s.life, s.fail = context.WithCancelCause(ctx)
+	if err := s.start(s.life, kinds); err != nil {
+		s.fail(err)
+		err = s.stopAtEnd(ctx)
+		if err == nil {
+			err = ErrStopped
+		}
+		return nil, err
+	}
+	stopped := make(chan error, 1)
+	s.stopped = stopped
+	go func() { stopped <- s.stopAtEnd(ctx) }()
+	return s, nil
 }
 
-// onClose calls release when everything has stopped, latest first.
-func (s *server) onClose(release func()) { s.closers = append(s.closers, release) }
+// Wait returns when the server has stopped, with nil if it was asked to and did so in time. Call it once.
+func (s *Server) Wait() error { return <-s.stopped }
 
-// run serves until ctx ends, which is not an error.
-func (s *server) run(ctx context.Context) error {
-	defer runtime.KeepAlive(ballast())
-	life, fail := context.WithCancelCause(ctx)
-	s.fail = fail
-	if err := s.start(life); err != nil {
-		fail(err)
-	}
-	<-life.Done()
-	err := context.Cause(life)
-	if ctx.Err() != nil {
-		s.log.Info("stopping")
-		err = nil
-	}
-	if !finishes(stopWithin, s.stop) {
-		return errors.Join(err, exitError{exitFailure, fmt.Errorf("gave up on a clean stop after %s", stopWithin)})
-	}
-	return err
-}
+// GRPCAddr is the HOST:PORT of the gRPC listener.
+func (s *Server) GRPCAddr() string { return s.grpc.listener.Addr().String() }
 
-func (s *server) start(ctx context.Context) (err error) {
-	if s.authorizer, err = authorizer(s.config.Tokens); err != nil {
-		return err
-	}
-	if s.grpc, err = s.newGRPCServer(); err != nil {
-		return err
-	}
-	// HTTP comes first, to answer probes while the database is down.
-	if err := s.serveHTTP(); err != nil {
-		return err
-	}
-	if err := errors.Join(s.startMetrics(), s.startTraces(ctx)); err != nil {
-		return err
-	}
-	if s.db, err = dburl.OpenPrimary(s.config.Database); err != nil {
-		return err
-	}
-	s.onClose(func() { _ = dburl.Close(s.db) })
-	if err := s.openFeed(ctx); err != nil {
-		return err
-	}
-	listener, err := s.listenGRPC()
+// HTTPAddr is the HOST:PORT of the HTTP listener.
+func (s *Server) HTTPAddr() string { return s.http.listener.Addr().String() }
+
+func (s *Server) start(ctx context.Context, kinds []connector.Kind) (err error) {
+	s.access, err = newAccess(s.file)
 	if err != nil {
 		return err
 	}
-	if err := s.trackTables(ctx); err != nil {
+	// A certificate that cannot be read is reported before any wait for the database.
+	options, err := grpcOptions(s.file.GRPC, s.log)
+	if err != nil {
 		return err
 	}
-	if err := s.prepareConnectors(ctx); err != nil {
+	// HTTP comes first, to answer probes while the database is down.
+	s.http, err = listenHTTP(s.file.HTTP, &s.readiness, s.log)
+	if err != nil {
 		return err
 	}
-	s.mountAPI()
-
-	// Both outlive ctx: the tasks need the feed in order to stop cleanly.
-	feedCtx, stopFeed := context.WithCancel(context.WithoutCancel(ctx))
-	tasksCtx, stopTasks := context.WithCancel(feedCtx)
-	var tasks sync.WaitGroup
-	s.stopFeed, s.stopTasks = stopFeed, func() { stopTasks(); tasks.Wait() }
-	s.open.Store(true)
-	s.reportHealth(ctx)
-	s.spawn("the feed", func() error { return s.feed.Run(feedCtx) })
-	s.spawn("gRPC", func() error { return s.grpc.Serve(listener) })
-	s.background.Go(func() { s.watchHealth(ctx) })
-	tasks.Go(func() {
-		if err := s.runner.Run(tasksCtx); err != nil {
-			s.fail(err)
-		}
-	})
-	s.log.Info("serving", "grpc", s.grpcAddr.String(), "http", s.httpAddr.String(), "database", dburl.Redact(s.config.Database))
-	if s.started != nil {
-		s.started()
+	s.spawn("HTTP", s.http.serve)
+	telemetry, err := startTelemetry(ctx, s.file, s.log)
+	if err != nil {
+		return err
 	}
+	s.onClose(telemetry.flush)
+	if err := s.openFeed(ctx, telemetry); err != nil {
+		return err
+	}
+	s.grpc, err = listenGRPC(s.file.GRPC, options, s.feed, s.access)
+	if err != nil {
+		return err
+	}
+	s.onClose(func() { _ = s.grpc.listener.Close() })
+	if err := s.untilDatabaseAnswers(ctx, func() error { return s.tables.Install(ctx, s.file.Track) }); err != nil {
+		return err
+	}
+	if err := s.prepareConnectors(ctx, kinds, telemetry); err != nil {
+		return err
+	}
+	routes := api.Handler(s.feed, api.WithAuthorizer(s.access.authorizer), api.WithMetrics(telemetry.scrape), api.WithConnectors(s.connectors))
+	s.http.open(routes, s.access)
+	s.run(ctx)
+	s.log.Info("serving", "grpc", s.GRPCAddr(), "http", s.HTTPAddr(), "database", dburl.Redact(s.file.Database))
 	return nil
 }
 
-// prepareConnectors lets a mistake in a source or a sink stop the start.
-func (s *server) prepareConnectors(ctx context.Context) error {
+// openFeed waits for the database, and migrates it.
+func (s *Server) openFeed(ctx context.Context, t *telemetry) error {
+	db, err := dburl.OpenPrimary(s.file.Database)
+	if err != nil {
+		return err
+	}
+	s.onClose(func() { _ = dburl.Close(db) })
+	settings := s.file.Feed(s.log)
+	settings.MeterProvider, settings.TracerProvider = t.meters, t.tracers
+	if s.file.Standby != "" {
+		settings.Standby, err = dburl.Open(s.file.Standby)
+		if err != nil {
+			return err
+		}
+		s.onClose(func() { _ = dburl.Close(settings.Standby) })
+	}
+	err = s.untilDatabaseAnswers(ctx, func() (err error) {
+		s.feed, err = feed.Open(ctx, db, settings)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", dburl.Redact(s.file.Database), err)
+	}
+	s.tables = track.Installer{Feed: s.feed, DB: db, Schema: s.file.Schema, Log: s.log}
+	return nil
+}
+
+func (s *Server) prepareConnectors(ctx context.Context, kinds []connector.Kind, t *telemetry) error {
 	conn, err := api.Dial(s.feed)
 	if err != nil {
 		return err
 	}
 	s.onClose(func() { _ = conn.Close() })
-	settings := runnerConfig(s.config, s.log)
-	settings.Feed, settings.Conn = s.feed, conn
-	settings.MeterProvider, settings.TracerProvider = s.telemetry.meters, s.telemetry.tracers
-	s.runner, err = connector.New(settings)
+	s.connectors, err = connector.New(connector.Config{
+		Feed: s.feed, Conn: conn, Kinds: kinds, Sources: s.file.Sources, Sinks: s.file.Sinks,
+		Logger: s.log, MeterProvider: t.meters, TracerProvider: t.tracers,
+	})
 	if err != nil {
 		return err
 	}
-	s.onClose(s.runner.Close)
-	return s.untilDatabaseAnswers(ctx, func() error { return s.runner.Prepare(ctx) })
+	s.stopConnectors = s.connectors.Close
+	return s.untilDatabaseAnswers(ctx, func() error { return s.connectors.Prepare(ctx) })
+}
+
+func (s *Server) untilDatabaseAnswers(ctx context.Context, step func() error) error {
+	return untilAnswered(ctx, s.log.With("database", dburl.Redact(s.file.Database)), step)
+}
+
+// run sets the prepared parts going.
+func (s *Server) run(ctx context.Context) {
+	// Both outlive ctx: the connectors need the feed in order to stop cleanly.
+	feedCtx, stopFeed := context.WithCancel(context.WithoutCancel(ctx))
+	connectorsCtx, stopConnectors := context.WithCancel(feedCtx)
+	var connectors sync.WaitGroup
+	s.stopFeed = stopFeed
+	s.stopConnectors = func() {
+		stopConnectors()
+		connectors.Wait()
+		s.connectors.Close()
+	}
+	s.readiness.feed.Store(s.feed)
+	s.grpc.reportHealth(s.readiness.check(ctx))
+	s.spawn("the feed", func() error { return s.feed.Run(feedCtx) })
+	s.spawn("gRPC", s.grpc.serve)
+	// Not in s.background, since a stop goes on without a connector that hangs.
+	connectors.Go(func() {
+		if err := s.connectors.Run(connectorsCtx); err != nil {
+			s.fail(fmt.Errorf("the sources and sinks: %w", err))
+		}
+	})
+	s.background.Go(func() { s.grpc.watchHealth(ctx, &s.readiness) })
 }
 
 // spawn runs a part that the server cannot do without.
-func (s *server) spawn(name string, run func() error) {
+func (s *Server) spawn(name string, run func() error) {
 	s.background.Go(func() {
 		if err := run(); err != nil {
 			s.fail(fmt.Errorf("%s: %w", name, err))
@@ -172,27 +207,39 @@ func (s *server) spawn(name string, run func() error) {
 	})
 }
 
+// onClose calls release when everything has stopped, latest first.
+func (s *Server) onClose(release func()) { s.closers = append(s.closers, release) }
+
+// stopAtEnd stops the server when its life ends, and returns why it did. The end of ctx is no error.
+func (s *Server) stopAtEnd(ctx context.Context) error {
+	<-s.life.Done()
+	err := context.Cause(s.life)
+	if ctx.Err() != nil {
+		s.log.Info("stopping")
+		err = nil
+	}
+	if !finishes(stopWithin, s.stop) {
+		return errors.Join(err, fmt.Errorf("gave up on a clean stop after %s", stopWithin))
+	}
+	return err
+}
+
 // stop undoes as much of start as has been done.
-func (s *server) stop() {
-	s.stopping.Store(true)
-	s.health.Shutdown()
-	if s.open.Load() {
-		if !finishes(stopTasksWithin, s.stopTasks) {
-			s.log.Warn("a source or sink has not stopped in time")
-		}
-		s.stopFeed() // ends the streams with UNAVAILABLE
+func (s *Server) stop() {
+	s.readiness.stopping.Store(true)
+	if s.grpc != nil {
+		s.grpc.health.Shutdown()
 	}
-	// A client that has stopped reading would hold a graceful stop up for ever.
-	var listeners sync.WaitGroup
-	listeners.Go(func() {
-		if s.grpc != nil && !finishes(stopListenersWithin, s.grpc.GracefulStop) {
-			s.grpc.Stop()
-		}
-	})
-	if s.http != nil && !finishes(stopListenersWithin, func() { _ = s.http.Shutdown(context.Background()) }) {
-		_ = s.http.Close()
+	if !finishes(stopConnectorsWithin, s.stopConnectors) {
+		s.log.Warn("a source or sink has not stopped in time")
 	}
-	listeners.Wait()
+	s.stopFeed() // ends the streams with UNAVAILABLE
+	if s.grpc != nil {
+		s.background.Go(s.grpc.stop)
+	}
+	if s.http != nil {
+		s.background.Go(s.http.stop)
+	}
 	s.background.Wait()
 	for _, release := range slices.Backward(s.closers) {
 		release()
@@ -212,32 +259,4 @@ func finishes(limit time.Duration, work func()) bool {
 	case <-time.After(limit):
 		return false
 	}
-}
-
-// ready returns nil if every listener is up and the database answers.
-func (s *server) ready(ctx context.Context) error {
-	switch {
-	case s.stopping.Load():
-		return errors.New("stopping")
-	case !s.open.Load():
-		return errors.New("starting")
-	}
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	if s.feed.Ready(ctx) != nil {
-		// The cause is in the log. Those who ask here have shown no token.
-		return errors.New("the database does not answer")
-	}
-	return nil
-}
-
-func authorizer(configured []config.Token) (api.Authorizer, error) {
-	if len(configured) == 0 {
-		return nil, nil
-	}
-	tokens := make([]api.Token, len(configured))
-	for i, t := range configured {
-		tokens[i] = api.Token{Secret: t.Token, Scope: api.Scope{Name: t.Name, Types: t.Types, Tenants: t.Tenants, Admin: t.Admin}}
-	}
-	return api.Tokens(tokens...)
 }

@@ -22,46 +22,35 @@ import (
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 )
 
-// flushTracesWithin is all that a collector which is away can add to a stop.
-const flushTracesWithin = time.Second
-
-// startTraces connects to nothing yet. While the collector is away, spans are dropped.
-func (s *server) startTraces(ctx context.Context) error {
-	settings, err := traceSettings(s.config.Telemetry.Traces)
+// startTraces returns nil if no traces are wanted. It connects to nothing yet.
+// While the collector is away, spans are dropped.
+func startTraces(ctx context.Context, file *config.File, log *slog.Logger) (*sdktrace.TracerProvider, error) {
+	settings, err := traceSettings(file.Telemetry.Traces)
 	if err != nil {
 		// The variables are often a whole platform's, and no reason to stop serving.
-		s.log.Warn("sending no traces", "error", err)
-		return nil
+		log.Warn("sending no traces", "error", err)
+		return nil, nil
 	}
 	if settings == nil {
-		return nil
+		return nil, nil
 	}
-	exporter, err := traceExporter(ctx, settings, s.log)
+	exporter, err := traceExporter(ctx, settings, log)
 	if err != nil {
-		return fmt.Errorf("telemetry.traces: %w", err)
+		return nil, fmt.Errorf("telemetry.traces: %w", err)
 	}
-	named := resource.NewSchemaless(attribute.String("service.name", cmp.Or(s.config.Name, "outfeed")))
+	named := resource.NewSchemaless(attribute.String("service.name", cmp.Or(file.Name, "outfeed")))
 	service, err := resource.Merge(named, resource.Environment())
 	if err != nil {
-		return fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
 	options := []sdktrace.TracerProviderOption{
-		sdktrace.WithBatcher(&loggingExporter{SpanExporter: exporter, log: s.log}),
+		sdktrace.WithBatcher(&loggingExporter{SpanExporter: exporter, log: log}),
 		sdktrace.WithResource(service),
 	}
 	if settings.SampleRate != nil { // else the SDK reads OTEL_TRACES_SAMPLER
 		options = append(options, sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.TraceIDRatioBased(*settings.SampleRate))))
 	}
-	provider := sdktrace.NewTracerProvider(options...)
-	s.telemetry.tracers = provider
-	s.onClose(func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTracesWithin)
-		defer cancel()
-		if err := provider.Shutdown(ctx); err != nil {
-			s.log.Warn("the last traces were not exported", "error", err)
-		}
-	})
-	return nil
+	return sdktrace.NewTracerProvider(options...), nil
 }
 
 func traceExporter(ctx context.Context, t *config.Traces, log *slog.Logger) (sdktrace.SpanExporter, error) {

@@ -1,3 +1,4 @@
+// Package terminal writes for a person: users' text made harmless, tables and progress bars.
 package terminal
 
 import (
@@ -11,9 +12,9 @@ import (
 	"github.com/outfeed/outfeed/internal/eventjson"
 )
 
-// printable returns users' text as one line that a terminal only displays.
+// Printable returns users' text as one line that a terminal only displays.
 // Control characters and invalid bytes become escapes such as \n and \x1b.
-func printable(text string) string {
+func Printable(text string) string {
 	var b strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
@@ -27,8 +28,8 @@ func printable(text string) string {
 	return b.String()
 }
 
-// printableJSON is printable for valid JSON, whose meaning and layout it keeps.
-func printableJSON(json string) string {
+// PrintableJSON is [Printable] for valid JSON, whose meaning and layout it keeps.
+func PrintableJSON(json string) string {
 	var b strings.Builder
 	for _, r := range json {
 		// Below the space, valid JSON has only the white space between values.
@@ -41,5 +42,5 @@ func printableJSON(json string) string {
 	return b.String()
 }
 
-// newTable aligns tab-separated columns when it is flushed.
-func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+// NewTable aligns tab-separated columns when it is flushed.
+func NewTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }

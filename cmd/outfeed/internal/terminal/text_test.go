@@ -10,7 +10,7 @@ func TestPrintable(t *testing.T) {
 		"a\nb\r\tc\x1b[2J\x7f\x00":   `a\nb\r\tc\x1b[2J\x7f\x00`,
 		"\u009b\u202e\u2028\xff\xc2": `\u009b\u202e\u2028\xff\xc2`,
 	} {
-		if got := printable(text); got != want {
+		if got := Printable(text); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -1,0 +1,115 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/connector"
+	"github.com/outfeed/outfeed/internal/dbtest"
+	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/internal/testkit"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func load(t *testing.T, yaml string, kinds ...connector.Kind) *config.File {
+	t.Helper()
+	file, _, err := config.Load(testkit.WriteFile(t, "outfeed.yaml", yaml), kinds,
+		config.Override{Key: "grpc.bind", Value: "127.0.0.1:0", Default: true},
+		config.Override{Key: "http.bind", Value: "127.0.0.1:0", Default: true})
+	feedkit.Must(t, err)
+	return file
+}
+
+func logTo(w io.Writer) *slog.Logger {
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: slog.LevelDebug}))
+}
+
+// serve runs a server in this process, on free ports, until the test ends.
+func serve(t *testing.T, log io.Writer, yaml string, kinds ...connector.Kind) *Server {
+	t.Helper()
+	s, err := Start(t.Context(), load(t, yaml, kinds...), kinds, logTo(log))
+	feedkit.Must(t, err)
+	t.Cleanup(func() {
+		if err := s.Wait(); err != nil {
+			t.Error(err)
+		}
+	})
+	return s
+}
+
+func expectFree(t *testing.T, addrs ...string) {
+	t.Helper()
+	for _, addr := range addrs {
+		listener, err := net.Listen("tcp", addr)
+		feedkit.Must(t, err)
+		feedkit.Must(t, listener.Close())
+	}
+}
+
+func TestAStartThatFailsAtItsLastStepReleasesEverything(t *testing.T) {
+	t.Parallel()
+	released := false
+	kind := connector.SourceKind[struct{}]{
+		Name: "fussy",
+		Prepare: func(_ context.Context, env connector.SourceEnv, _ struct{}) (connector.Task, func(), error) {
+			if env.ID == "second" {
+				return nil, nil, errors.New("not today")
+			}
+			return func(context.Context) error { return nil }, func() { released = true }, nil
+		},
+	}
+	grpcAddr, httpAddr := testkit.FreeAddr(t), testkit.FreeAddr(t)
+	file := load(t, fmt.Sprintf(`{ database: %q, grpc: { bind: %q }, http: { bind: %q },
+		telemetry: { traces: { exporter: otlp_grpc, endpoint: "http://%s" } },
+		sources: [{ id: first, kind: fussy }, { id: second, kind: fussy }] }`, dbtest.PostgresURL(t), grpcAddr, httpAddr, testkit.FreeAddr(t)), kind)
+	_, err := Start(t.Context(), file, []connector.Kind{kind}, logTo(t.Output()))
+	if err == nil || !strings.Contains(err.Error(), "source second: not today") || !released {
+		t.Errorf("got %v; the first source is released: %t", err, released)
+	}
+	expectFree(t, grpcAddr, httpAddr)
+}
+
+func TestAStopWhileWaitingForTheDatabase(t *testing.T) {
+	t.Parallel()
+	proxy, database := dbtest.Proxy(t, dbtest.PostgresURL(t))
+	proxy.Refuse(true)
+	httpAddr := testkit.FreeAddr(t)
+	file := load(t, fmt.Sprintf(`{ database: %q, http: { bind: %q } }`, database, httpAddr))
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var log testkit.Buffer
+	ended := make(chan error, 1)
+	go func() {
+		_, err := Start(ctx, file, nil, logTo(&log))
+		ended <- err
+	}()
+	testkit.Eventually(t, "the wait", func() bool { return strings.Contains(log.String(), "waiting for the database") })
+	stop()
+	if err := <-ended; !errors.Is(err, ErrStopped) {
+		t.Errorf("got %v", err)
+	}
+	expectFree(t, httpAddr)
+}
+
+func TestAPartThatFailsStopsTheServer(t *testing.T) {
+	t.Parallel()
+	s, err := Start(t.Context(), load(t, fmt.Sprintf("database: %q", dbtest.SQLitePath(t))), nil, logTo(t.Output()))
+	feedkit.Must(t, err)
+	feedkit.Must(t, s.grpc.listener.Close())
+	if err := s.Wait(); !errors.Is(err, net.ErrClosed) || !strings.HasPrefix(err.Error(), "gRPC: ") {
+		t.Errorf("got %v", err)
+	}
+	if testkit.Ready(s.HTTPAddr()) {
+		t.Error("HTTP still answers")
+	}
+}
