@@ -13,6 +13,11 @@ type event struct {
 	EntityType, EntityID string
 }
 
+// appended tells the writers' own events from those that were captured.
+func (e event) appended() bool {
+	return e.EntityType == plain || e.EntityType == paid || e.EntityType == pruned
+}
+
 // write is a writer's record of one append. Its token is the event's entity id.
 type write struct {
 	tx, place int // its transaction, and its place in that
@@ -25,6 +30,7 @@ type write struct {
 // era is the final content of one database. A restore or a failover begins another.
 type era struct {
 	numbered []event         // in the order in which they were inserted, pruned ones too
+	runs     []int64         // for each of those, when the server that numbered it had started
 	ledger   map[string]bool // the tokens that the writers' own rows hold
 }
 
@@ -42,13 +48,19 @@ type probe struct {
 	passed bool
 }
 
+// comparison holds the rows, by table and id, once the mirror has had time to catch up.
+type comparison struct {
+	when             string
+	producer, mirror map[string]string
+}
+
 type history struct {
-	writes           map[string]*write
-	eras             []era
-	losses           int // the restores and failovers that lost history
-	sessions, once   []session
-	live, harmless   []probe
-	producer, mirror map[int64]string
+	writes         map[string]*write
+	eras           []era
+	losses         int // the restores and failovers that lost history
+	sessions, once []session
+	live, harmless []probe
+	comparisons    []comparison
 }
 
 // checkers return the first breach of their guarantee.
@@ -63,7 +75,7 @@ func (h *history) atomic() error {
 	for i, era := range h.eras {
 		events := map[string]bool{}
 		for _, e := range era.numbered {
-			if e.EntityType == tracked {
+			if !e.appended() {
 				continue
 			}
 			if w := h.writes[e.EntityID]; w == nil || w.rolledBack || !era.ledger[e.EntityID] || events[e.EntityID] {
@@ -80,17 +92,36 @@ func (h *history) atomic() error {
 	return nil
 }
 
+// complete demands that ids rise by one from 1, skip ahead exactly where the server has restarted, and
+// go to one event in all histories together.
 func (h *history) complete() error {
+	type numbering struct {
+		event
+		run int64
+	}
+	owners := map[int64]numbering{}
 	for i, era := range h.eras {
+		var last numbering
 		for n, e := range era.numbered {
-			if e.ID != int64(n+1) {
-				return fmt.Errorf("in era %d, event number %d got id %d", i, n+1, e.ID)
+			this := numbering{e, era.runs[n]}
+			restarted := n > 0 && this.run != last.run
+			owner, taken := owners[e.ID]
+			switch {
+			case !restarted && e.ID != last.ID+1:
+				return fmt.Errorf("in era %d, id %d follows %d with no restart", i, e.ID, last.ID)
+			case restarted && e.ID <= last.ID+1:
+				return fmt.Errorf("in era %d, id %d follows %d across a restart, and skips nothing", i, e.ID, last.ID)
+			case e.ID >= 1<<53:
+				return fmt.Errorf("in era %d, id %d is too large for a JSON number", i, e.ID)
+			case taken && owner != this:
+				return fmt.Errorf("in era %d, %v reuses the id of %v", i, e, owner.event)
 			}
+			owners[e.ID], last = this, this
 		}
 	}
 	for _, s := range slices.Concat(h.sessions, h.once) {
 		for _, e := range s.seen {
-			if !slices.ContainsFunc(h.eras, func(r era) bool { return e.ID <= int64(len(r.numbered)) && r.numbered[e.ID-1] == e }) {
+			if owners[e.ID].event != e {
 				return fmt.Errorf("%s was served %v, but that id went to another event", s.reader, e)
 			}
 		}
@@ -111,7 +142,7 @@ func (h *history) ordered() error {
 		places := map[int]int{}
 		for _, e := range era.numbered {
 			w := h.writes[e.EntityID]
-			if w == nil || e.EntityType == tracked {
+			if w == nil || !e.appended() {
 				continue
 			}
 			if w.place < places[w.tx] {
@@ -188,9 +219,11 @@ func (s session) isRunOf(r era) error {
 }
 
 func (h *history) convergent() error {
-	for _, id := range slices.Concat(slices.Collect(maps.Keys(h.producer)), slices.Collect(maps.Keys(h.mirror))) {
-		if h.producer[id] != h.mirror[id] {
-			return fmt.Errorf("row %d is %q at the producer and %q in the mirror", id, h.producer[id], h.mirror[id])
+	for _, c := range h.comparisons {
+		for _, key := range slices.Concat(slices.Sorted(maps.Keys(c.producer)), slices.Sorted(maps.Keys(c.mirror))) {
+			if c.producer[key] != c.mirror[key] {
+				return fmt.Errorf("%s, row %s is %q at the producer and %q in the mirror", c.when, key, c.producer[key], c.mirror[key])
+			}
 		}
 	}
 	return nil

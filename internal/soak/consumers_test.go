@@ -18,9 +18,12 @@ import (
 )
 
 // The consumers' tables are in a database that suffers no fault.
-var consumerTables = []string{
-	"create table applied (n bigserial primary key, session int, id bigint, entity_type text, entity_id text)",
-	"create table accounts (id bigint primary key, org text not null, balance bigint not null)",
+func consumerTables() []string {
+	scripts := []string{"create table applied (n bigserial primary key, session int, id bigint, entity_type text, entity_id text)"}
+	for _, table := range mirrored() {
+		scripts = append(scripts, "create table "+table+" "+accountColumns)
+	}
+	return scripts
 }
 
 const roleVariable = "SOAK_CONSUMER"
@@ -47,8 +50,15 @@ func consume(role, database string, addrs []string) error {
 	}
 	config := consumer.Config{Name: role, Heartbeat: 300 * time.Millisecond, MaxBackoff: 300 * time.Millisecond}
 	if role == "mirror" {
-		config.Types = []string{tracked}
-		return consumer.Run(ctx, conn, config, mirror.New(db, conn, mirror.Config{Type: tracked, Table: "accounts"}))
+		ended := make(chan error)
+		for entityType, table := range mirrored() {
+			own := config
+			own.Name, own.Types = "mirror-"+table, []string{entityType}
+			go func() {
+				ended <- consumer.Run(ctx, conn, own, mirror.New(db, conn, mirror.Config{Type: entityType, Table: table}))
+			}()
+		}
+		return <-ended
 	}
 	// After a rewind it starts again under the next name, as an operator might have it do.
 	var n int

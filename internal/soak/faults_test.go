@@ -8,28 +8,35 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
 // Each fault undoes what it can before it returns. It need not wait for the product to recover.
-var faults = map[string]func(*world){
-	"kill two replicas":         func(w *world) { w.kill(w.some(w.replicas, 2)) },
-	"kill a consumer":           func(w *world) { w.kill(w.some(w.consumers, 1)) },
-	"freeze a replica":          func(w *world) { w.freeze(w.some(w.replicas, 1)) },
-	"freeze every replica":      func(w *world) { w.freeze(w.replicas) },
-	"freeze consumers":          func(w *world) { w.freeze(w.some(w.consumers, 2)) },
-	"crash PostgreSQL":          func(w *world) { w.server.Crash() },
-	"promote a lagging standby": (*world).promote,
-	"restore an older dump":     (*world).restoreOlder,
-	"move by dump and restore":  func(w *world) { w.moveTo(w.copyByDump, false) },
-	"cut the database":          func(w *world) { w.front.Cut() },
-	"black-hole the database":   func(w *world) { w.dbLink.Blackhole() },
-	"cut the consumers":         func(w *world) { w.eachLink((*testkit.Proxy).Cut) },
-	"black-hole the consumers":  func(w *world) { w.eachLink((*testkit.Proxy).Blackhole) },
-	"hold a transaction open":   (*world).holdOpen,
-	"prune in mid-replay":       (*world).overtake,
-	"fill PgBouncer's pool":     (*world).fillPool,
+var faults = withMigrations(map[string]func(*world){
+	"kill two replicas":            func(w *world) { w.kill(w.some(w.replicas, 2)) },
+	"kill a consumer":              func(w *world) { w.kill(w.some(w.consumers, 1)) },
+	"freeze a replica":             func(w *world) { w.freeze(w.some(w.replicas, 1)) },
+	"freeze every replica":         func(w *world) { w.freeze(w.replicas) },
+	"freeze consumers":             func(w *world) { w.freeze(w.some(w.consumers, 2)) },
+	"crash PostgreSQL":             func(w *world) { w.server.Crash() },
+	"promote a lagging standby":    func(w *world) { w.restore(w.laggingStandby()) },
+	"restore one dump twice":       func(w *world) { w.restoreTwice(w.dump()) },
+	"put one cold copy back twice": func(w *world) { w.restoreTwice(w.coldCopy()) },
+	"move by dump and restore":     (*world).moveWhole,
+	"cut the database":             func(w *world) { w.front.Cut() },
+	"black-hole the database":      func(w *world) { w.dbLink.Blackhole() },
+	"cut the consumers":            func(w *world) { w.eachLink((*testkit.Proxy).Cut) },
+	"black-hole the consumers":     func(w *world) { w.eachLink((*testkit.Proxy).Blackhole) },
+	"hold a transaction open":      (*world).holdOpen,
+	"prune in mid-replay":          (*world).overtake,
+	"fill PgBouncer's pool":        (*world).fillPool,
+})
+
+func withMigrations(faults map[string]func(*world)) map[string]func(*world) {
+	for _, m := range migrations {
+		faults[m.name] = func(w *world) { w.migrate(m) }
+	}
+	return faults
 }
 
 // linger lets a fault last, or the world work between faults.
@@ -42,14 +49,16 @@ func (w *world) some(all []*process, n int) (picked []*process) {
 	return picked
 }
 
-func (w *world) kill(victims []*process) {
+func (w *world) kill(victims []*process) { w.whileKilled(victims, w.linger) }
+
+func (w *world) whileKilled(victims []*process, meanwhile func()) {
 	for _, p := range victims {
 		if p.Exited() {
 			w.t.Fatalf("a process gave up by itself:\n%s", p.Stderr())
 		}
 		p.Kill()
 	}
-	w.linger()
+	meanwhile()
 	for _, p := range victims {
 		p.start()
 	}
@@ -105,45 +114,4 @@ func (w *world) fillPool() {
 		})
 	}
 	hogs.Wait()
-}
-
-func (w *world) promote() {
-	standby := w.server.Standby()
-	standby.Promote()
-	w.diverge(standby)
-}
-
-func (w *world) restoreOlder() { w.diverge(w.copyByDump()) }
-
-func (w *world) copyByDump() *dbtest.Server {
-	dump := dbtest.Tool(w.t, "pg_dump", w.server.URL)
-	restored := dbtest.StartServer(w.t)
-	dbtest.Psql(w.t, restored.URL, dump)
-	return restored
-}
-
-// diverge lets the readers get ahead of a copy, and then puts that in the server's place.
-func (w *world) diverge(older *dbtest.Server) {
-	w.plain.awaits(w.writers.mark(plain))
-	w.losses++
-	w.moveTo(func() *dbtest.Server { return older }, true)
-}
-
-// moveTo takes everybody off the server, and leads them to the one that next returns.
-func (w *world) moveTo(next func() *dbtest.Server, lossy bool) {
-	w.writers.gate.Lock()
-	defer w.writers.gate.Unlock()
-	w.front.Refuse(true)
-	w.server.Restart() // ends what was under way
-	w.closeEra()
-	if lossy { // a bare id promises nothing across a loss, so that client starts again
-		w.plain.stop()
-		defer w.plain.start()
-	}
-	old := w.server
-	w.server = next()
-	old.Stop()
-	w.front.Retarget(w.server.Addr)
-	w.front.Refuse(false)
-	w.writers.era++
 }

@@ -1,10 +1,15 @@
 package soak
 
 import (
+	"bufio"
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"math/rand/v2"
+	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -31,6 +36,11 @@ type reader struct {
 // start begins a session.
 func (r *reader) start() {
 	r.beginSession()
+	r.resume()
+}
+
+// resume goes on with the session after stop.
+func (r *reader) resume() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -46,6 +56,12 @@ func (r *reader) beginSession() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.sessions = append(r.sessions, session{reader: r.name, entityType: r.entityType})
+}
+
+// rewind ends the session, whose reader was told that its history is lost, and begins another.
+func (r *reader) rewind() {
+	r.with(func(s *session) { s.rewound = true })
+	r.beginSession()
 }
 
 func (r *reader) with(use func(current *session)) {
@@ -103,7 +119,48 @@ func plainReader(addrs []string) *reader {
 					alive()
 				}
 			}
+			if errors.Is(fault.FromStatus(err), fault.ErrRewound) {
+				r.rewind()
+			}
 		})
+	}}
+}
+
+// sseReader reads Server-Sent Events, and resumes from its last event's id rather than from a cursor.
+func sseReader(addrs []string) *reader {
+	return &reader{name: "the SSE client", entityType: plain, visit: func(ctx context.Context, r *reader) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		silence := time.AfterFunc(2*time.Second, cancel)
+		defer silence.Stop()
+		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addrs[rand.IntN(len(addrs))]+"/v1/events?type="+plain, nil)
+		if err != nil {
+			return
+		}
+		request.Close = true
+		request.Header.Set("Accept", "text/event-stream")
+		request.Header.Set("Last-Event-ID", strconv.FormatInt(r.lastID(), 10))
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return
+		}
+		defer response.Body.Close()
+		for lines := bufio.NewScanner(response.Body); lines.Scan(); silence.Reset(2 * time.Second) {
+			var data struct { // an event or a problem
+				ID         int64
+				EntityType string `json:"entity_type"`
+				EntityID   string `json:"entity_id"`
+				Reason     string
+			}
+			switch err := json.Unmarshal(bytes.TrimPrefix(lines.Bytes(), []byte("data: ")), &data); {
+			case err != nil: // another field, or half a line
+			case data.Reason == fault.ErrRewound.Reason:
+				r.rewind()
+				return
+			case data.ID > 0:
+				r.see(event{data.ID, data.EntityType, data.EntityID})
+			}
+		}
 	}}
 }
 

@@ -5,9 +5,9 @@ import (
 	"testing"
 )
 
-// goodHistory has a restore that loses c, whose id goes to d.
+// goodHistory has a restore that loses c, and then skips ahead to d.
 func goodHistory() *history {
-	a, b, c, d := event{1, plain, "a"}, event{2, plain, "b"}, event{3, plain, "c"}, event{3, plain, "d"}
+	a, b, c, d := event{1, plain, "a"}, event{2, plain, "b"}, event{3, plain, "c"}, event{90, plain, "d"}
 	sessions := func() []session {
 		return []session{
 			{reader: "r", entityType: plain, seen: []event{a, b, c}, rewound: true},
@@ -21,12 +21,33 @@ func goodHistory() *history {
 			"undone": {tx: 4, place: 1, appended: 4, rolledBack: true},
 		},
 		eras: []era{
-			{[]event{a, b, c}, map[string]bool{"a": true, "b": true, "c": true}},
-			{[]event{a, b, d}, map[string]bool{"a": true, "b": true, "d": true}},
+			{[]event{a, b, c}, []int64{1, 1, 1}, map[string]bool{"a": true, "b": true, "c": true}},
+			{[]event{a, b, d}, []int64{1, 1, 2}, map[string]bool{"a": true, "b": true, "d": true}},
 		},
 		losses: 1, sessions: sessions(), once: sessions(),
 		live: []probe{{"an event", true}}, harmless: []probe{{"a commit", true}},
-		producer: map[int64]string{1: "x"}, mirror: map[int64]string{1: "x"},
+		comparisons: []comparison{
+			{"before the restore", map[string]string{"t 1": "x"}, map[string]string{"t 1": "x"}},
+			{"at the end", map[string]string{"t 1": "y"}, map[string]string{"t 1": "y"}},
+		},
+	}
+}
+
+// renumber gives an event another id wherever it appears, so that only the id is wrong.
+func (h *history) renumber(token string, id int64) {
+	var lists [][]event
+	for _, r := range h.eras {
+		lists = append(lists, r.numbered)
+	}
+	for _, s := range slices.Concat(h.sessions, h.once) {
+		lists = append(lists, s.seen)
+	}
+	for _, events := range lists {
+		for i := range events {
+			if events[i].EntityID == token {
+				events[i].ID = id
+			}
+		}
 	}
 }
 
@@ -39,9 +60,17 @@ func TestEachCheckerRejectsBadHistories(t *testing.T) {
 			"an acknowledged write that vanished": func(h *history) { h.writes["e"] = &write{era: 1, acknowledged: 9} },
 		},
 		"Complete": {
-			"a hole":                  func(h *history) { h.eras[1].numbered[2].ID = 4 },
-			"an id below a given one": func(h *history) { slices.Reverse(h.eras[0].numbered) },
-			"an id that was reused":   func(h *history) { h.sessions[0].seen[1].EntityID = "undone" },
+			"a hole with no restart":       func(h *history) { h.renumber("c", 4) },
+			"a first id above 1":           func(h *history) { h.renumber("a", 2); h.renumber("b", 3); h.renumber("c", 4) },
+			"a restart that skips nothing": func(h *history) { h.eras[0].runs[2] = 3 },
+			"a skip backwards":             func(h *history) { h.renumber("d", -5) },
+			"a skip past 2^53":             func(h *history) { h.renumber("d", 1<<53) },
+			"an id below a given one":      func(h *history) { slices.Reverse(h.eras[0].numbered) },
+			"two restores that skip to one id": func(h *history) {
+				again := []event{{1, plain, "a"}, {2, plain, "b"}, {90, plain, "e"}}
+				h.eras = slices.Insert(h.eras, 1, era{numbered: again, runs: []int64{1, 1, 3}})
+			},
+			"a served id that went to another event": func(h *history) { h.sessions[0].seen[1].EntityID = "undone" },
 		},
 		"Ordered": {
 			"a falling stream":        func(h *history) { slices.Reverse(h.sessions[0].seen) },
@@ -51,15 +80,18 @@ func TestEachCheckerRejectsBadHistories(t *testing.T) {
 		"Live":     {"a delayed event": func(h *history) { h.live[0].passed = false }},
 		"Harmless": {"a waiting writer": func(h *history) { h.harmless[0].passed = false }},
 		"Resumable": {
-			"a skipped event":      func(h *history) { h.sessions[0].seen = slices.Delete(h.sessions[0].seen, 1, 2) },
-			"a missing end":        func(h *history) { h.sessions[1].seen = h.sessions[1].seen[:2] },
-			"an unnoticed restore": func(h *history) { h.sessions[0].finished = true },
-			"a needless error":     func(h *history) { h.losses = 0 },
+			"a skipped event":                         func(h *history) { h.sessions[0].seen = slices.Delete(h.sessions[0].seen, 1, 2) },
+			"a missing end":                           func(h *history) { h.sessions[1].seen = h.sessions[1].seen[:2] },
+			"an unnoticed restore":                    func(h *history) { h.sessions[0].finished = true },
+			"a bare id that goes on across a restore": func(h *history) { h.sessions[0].seen = append(h.sessions[0].seen, h.eras[1].numbered[2]) },
+			"a needless error":                        func(h *history) { h.losses = 0 },
 		},
 		"Once": {"a repeat": func(h *history) { h.once[1].seen = slices.Insert(h.once[1].seen, 1, h.once[1].seen[0]) }},
 		"Convergent": {
-			"a stale row":  func(h *history) { h.mirror[1] = "y" },
-			"an extra row": func(h *history) { h.mirror[2] = "y" },
+			"a stale row":                            func(h *history) { h.comparisons[1].mirror["t 1"] = "x" },
+			"an extra row":                           func(h *history) { h.comparisons[1].mirror["t 2"] = "y" },
+			"a missing row":                          func(h *history) { clear(h.comparisons[1].mirror) },
+			"a migration that only a restore mended": func(h *history) { h.comparisons[0].mirror["t 1"] = "old" },
 		},
 	}
 	for guarantee, check := range checkers {

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,7 @@ var (
 	seed       = flag.Uint64("soak.seed", 1, "the first round's seed")
 	wantFaults = flag.Int("soak.faults", 1, "run rounds until this many faults are injected")
 	wantEvents = flag.Int("soak.events", 1, "and until this many events are committed")
+	only       = flag.String("soak.only", "", "inject only the faults whose names match this regular expression")
 	pause      = flag.Duration("soak.pause", 250*time.Millisecond, "a writer's mean pause between transactions")
 )
 
@@ -42,12 +44,17 @@ func round(t *testing.T, seed uint64, names []string) int {
 		}
 	}
 	t.Logf("%d events committed; %d eras; %d sessions of clients, %d of the transactional consumer; %d mirrored rows",
-		w.writers.events.Load(), len(h.eras), len(h.sessions), len(h.once), len(h.mirror))
+		w.writers.events.Load(), len(h.eras), len(h.sessions), len(h.once), len(h.comparisons[len(h.comparisons)-1].mirror))
 	return int(w.writers.events.Load())
 }
 
 func TestGuaranteesUnderFaults(t *testing.T) {
-	names := slices.Sorted(maps.Keys(faults))
+	wanted, err := regexp.Compile(*only)
+	must(t, err)
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(faults)), func(name string) bool { return !wanted.MatchString(name) })
+	if len(names) == 0 {
+		t.Fatalf("no fault matches %q", *only)
+	}
 	var injected, events int
 	for s := *seed; (injected < *wantFaults || events < *wantEvents) && !t.Failed(); s++ {
 		t.Run(fmt.Sprint("seed ", s), func(t *testing.T) { events += round(t, s, names) })
@@ -64,7 +71,7 @@ func TestBareIDSurvivesKillsAndCrashes(t *testing.T) {
 // The same writers and the same checker, on the outbox that most services write for themselves.
 func TestPlainBigserialOutboxLosesEvents(t *testing.T) {
 	db := dbtest.Open(t, dbtest.PostgresURL(t))
-	dbtest.Exec(t, db, append(businessTables, "create table outbox (id bigserial primary key, entity_type text, entity_id text)")...)
+	dbtest.Exec(t, db, append(businessTables(), "create table outbox (id bigserial primary key, entity_type text, entity_id text)")...)
 	writers := newWriters(db, func(tx *gorm.DB, events ...feed.Event) error {
 		rows := make([]map[string]any, len(events))
 		for i, e := range events {

@@ -1,10 +1,12 @@
 package soak
 
 import (
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -31,21 +33,28 @@ func within(done func() bool) bool {
 	return true
 }
 
-// The witness records each event as it gets its id, so the record outlasts pruning. It is restored
-// with the rest of the database.
+// The witness records each event as it gets its id, and which run of a server gave it, so the record
+// outlasts pruning. It is restored with the rest of the database.
 var witness = []string{
-	"create table numbered (n bigserial primary key, id bigint, entity_type text, entity_id text)",
+	"create table numbered (n bigserial primary key, id bigint, entity_type text, entity_id text, run bigint)",
 	`create function witness() returns trigger language plpgsql as $$ begin
-		insert into public.numbered (id, entity_type, entity_id) select id, entity_type, entity_id from added order by id; return null; end $$`,
+		insert into public.numbered (id, entity_type, entity_id, run)
+		select id, entity_type, entity_id, extract(epoch from pg_postmaster_start_time()) * 1000000 from added order by id; return null; end $$`,
 	"create trigger witness after insert on outfeed.events referencing new table as added execute function witness()",
 }
 
-const replicaConfig = `
-track: [{ type: account, table: accounts, columns: [id, org, balance], tenant: org }]
+func replicaConfig() string {
+	config := `
 retention:
   - { type: account, compact_after: 1s, delete_after: 3s }
   - { type: noise, delete_after: 3s }
+track:
 `
+	for entityType, table := range mirrored() {
+		config += fmt.Sprintf("  - { type: %s, table: %s, columns: [id, org, balance], tenant: org }\n", entityType, table)
+	}
+	return config
+}
 
 // process can be killed and started again.
 type process struct {
@@ -72,23 +81,24 @@ type world struct {
 	consumers []*process
 	local     *gorm.DB // the consumers' database
 
-	writers     *writers
-	plain, slow *reader
-	expiries    atomic.Int64
+	writers          *writers
+	restored         int64 // how many events the writers had committed at the last restore
+	plain, sse, slow *reader
+	expiries         atomic.Int64
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 1<<32)), server: dbtest.StartServer(t)}
 	w.front, w.url = dbtest.Proxy(t, w.server.URL)
 	db := dbtest.Open(t, dbtest.WithParam(t, w.url, "lock_timeout", "10s"))
-	dbtest.Exec(t, db, businessTables...)
+	dbtest.Exec(t, db, businessTables()...)
 	w.writers = newWriters(db, feedkit.Open(t, db, feed.Config{}).Append)
 	dbtest.Exec(t, db, witness...)
 
 	var linked string
 	w.dbLink, linked = dbtest.Proxy(t, w.url)
 	w.bouncer = dbtest.PgBouncer(t, w.url)
-	config := testkit.WriteFile(t, "outfeed.yaml", replicaConfig)
+	config := testkit.WriteFile(t, "outfeed.yaml", replicaConfig())
 	var addrs []string
 	for _, database := range []string{linked, w.url, w.bouncer} {
 		grpcAddr, httpAddr := testkit.FreeAddr(t), testkit.FreeAddr(t)
@@ -100,7 +110,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	}
 	local := dbtest.PostgresURL(t)
 	w.local = dbtest.Open(t, local)
-	dbtest.Exec(t, w.local, consumerTables...)
+	dbtest.Exec(t, w.local, consumerTables()...)
 	for _, role := range []string{"once", "once", "mirror"} {
 		w.consumers = append(w.consumers, &process{launch: func() *testkit.Process {
 			cmd := exec.CommandContext(t.Context(), os.Args[0])
@@ -115,8 +125,8 @@ func newWorld(t *testing.T, seed uint64) *world {
 	for _, p := range w.consumers {
 		p.start()
 	}
-	w.plain, w.slow = plainReader(addrs), slowReader(addrs, func() { w.expiries.Add(1) })
-	for _, r := range []*reader{w.plain, w.slow} {
+	w.plain, w.sse, w.slow = plainReader(addrs), sseReader(w.http), slowReader(addrs, func() { w.expiries.Add(1) })
+	for _, r := range []*reader{w.plain, w.sse, w.slow} {
 		r.start()
 		t.Cleanup(func() { r.stop() })
 	}
@@ -137,8 +147,9 @@ func (w *world) closeEra() {
 	must(w.t, err)
 	defer func() { _ = dburl.Close(db) }()
 	dbtest.Exec(w.t, db, "select outfeed.pass(0, 0, null, false)")
-	w.eras = append(w.eras, readEra(w.t, db, "numbered order by n"))
-	w.producer = accounts(w.t, db)
+	r := readEra(w.t, db, "numbered order by n")
+	must(w.t, db.Raw("select run from numbered order by n").Scan(&r.runs).Error)
+	w.eras = append(w.eras, r)
 }
 
 func readEra(t *testing.T, db *gorm.DB, from string) era {
@@ -152,32 +163,21 @@ func readEra(t *testing.T, db *gorm.DB, from string) era {
 	return r
 }
 
-func accounts(t *testing.T, db *gorm.DB) map[int64]string {
-	var rows []struct {
-		ID  int64
-		Row string
-	}
-	must(t, db.Raw("select id, org || ' ' || balance as row from accounts").Scan(&rows).Error)
-	byID := map[int64]string{}
-	for _, r := range rows {
-		byID[r.ID] = r.Row
-	}
-	return byID
-}
-
 // finish lets the readers catch up once the writers have stopped, and completes the history.
 func (w *world) finish() *history {
 	w.awaitReplicas()
 	lastPlain, lastPaid := w.writers.mark(plain), w.writers.mark(paid)
 	w.plain.awaits(lastPlain)
+	w.sse.awaits(lastPlain)
 	within(func() (applied bool) {
 		const query = "select exists (select from applied where entity_id = ? and session = (select max(session) from applied))"
 		return w.local.Raw(query, lastPaid).Scan(&applied).Error == nil && applied
 	})
 	w.plain.stop()
+	w.sse.stop()
 	w.slow.stop()
+	w.compare("at the end", slices.Collect(maps.Values(mirrored())), 0)
 	w.closeEra()
-	within(func() bool { w.mirror = accounts(w.t, w.local); return maps.Equal(w.mirror, w.producer) })
 	for i, p := range w.consumers {
 		if p.Exited() {
 			w.t.Errorf("consumer %d gave up", i)
@@ -186,7 +186,8 @@ func (w *world) finish() *history {
 
 	w.writes, w.harmless = w.writers.writes, append(w.harmless, w.writers.waits...)
 	w.plain.with(func(s *session) { s.finished = true })
-	w.sessions = append(w.plain.sessions, w.slow.sessions...)
+	w.sse.with(func(s *session) { s.finished = true })
+	w.sessions = slices.Concat(w.plain.sessions, w.sse.sessions, w.slow.sessions)
 	var last int
 	must(w.t, w.local.Raw("select coalesce(max(session), 0) from applied").Scan(&last).Error)
 	for n := range last + 1 {

@@ -18,7 +18,7 @@ import (
 
 // The entity types.
 const (
-	plain   = "op"      // read through subscribeEvents
+	plain   = "op"      // read by bare id, through subscribeEvents and Server-Sent Events
 	paid    = "payment" // applied once
 	pruned  = "noise"   // expires within seconds
 	tracked = "account" // captured by triggers, compacted and mirrored
@@ -26,9 +26,12 @@ const (
 
 const writerCount = 12
 
-var businessTables = []string{
-	"create table ledger (token text primary key)",
-	"create table accounts (id bigint primary key, org text not null, balance bigint not null)",
+func businessTables() []string {
+	scripts := []string{"create table ledger (token text primary key)", "create table accounts " + accountColumns}
+	for _, m := range migrations {
+		scripts = append(scripts, m.create())
+	}
+	return scripts
 }
 
 // writers run business transactions, and record each append.
@@ -151,15 +154,23 @@ func (t *transaction) business(random *rand.Rand, writer int) error {
 	if _, err := t.append([]string{paid, pruned}[random.IntN(2)], 2); err != nil {
 		return err
 	}
-	account := writer + writerCount*random.IntN(30)
-	change := t.tx.Exec(`insert into accounts values (?, ?, 1) on conflict (id) do update set org = excluded.org, balance = accounts.balance + 1`,
-		account, []string{"a", "a", "a", "b"}[random.IntN(4)])
-	if random.IntN(5) == 0 && change.Error == nil {
-		change = t.tx.Exec("delete from accounts where id = ?", account)
+	for _, table := range []string{"accounts", migrations[random.IntN(len(migrations))].table} {
+		if err := t.changeRow(random, table, writer+writerCount*random.IntN(30)); err != nil {
+			return err
+		}
 	}
 	time.Sleep(time.Duration(random.IntN(3)) * time.Millisecond) // lets others overtake it
 	if random.IntN(10) == 0 {
 		return errUndo
+	}
+	return nil
+}
+
+func (t *transaction) changeRow(random *rand.Rand, table string, id int) error {
+	change := t.tx.Exec(`insert into `+table+` as t (id, org, balance) values (?, ?, 1)
+		on conflict (id) do update set org = excluded.org, balance = t.balance + 1`, id, []string{"a", "a", "a", "b"}[random.IntN(4)])
+	if random.IntN(5) == 0 && change.Error == nil {
+		change = t.tx.Exec("delete from "+table+" where id = ?", id)
 	}
 	return change.Error
 }
