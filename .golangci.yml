@@ -48,6 +48,12 @@ linters:
     depguard:
       # Each layer lists the packages of this module that it may import.
       rules:
+        leaves:
+          list-mode: lax
+          files: ["${base-path}/internal/**", "!**/internal/feedkit/**", "!**/internal/sinkkit/**", "!$test"]
+          deny: [{ pkg: github.com/outfeed/outfeed, desc: "internal packages are leaves" }]
+          allow:
+            - github.com/outfeed/outfeed/internal
         base:
           list-mode: lax
           files: ["${base-path}/proto/**", "${base-path}/migrations/**", "${base-path}/state/**", "!$test"]
