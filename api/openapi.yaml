@@ -304,6 +304,7 @@ components:
         floor: { type: integer, format: int64 }
         table: { type: string, description: "Set if the type is tracked." }
         problem: { type: string, description: "Why changes are or were not captured." }
+        disagreement: { type: string, description: "How a running replica's definition differs from the one in force." }
         backfill: { type: string, enum: ["off", running, finished] }
         backfill_rows: { type: integer, format: int64 }
     Consumer:

@@ -137,6 +137,9 @@ func (w *worker) show(signs status.Signs, err error) {
 
 func (w *worker) showLocked(signs status.Signs, err error) {
 	w.signs = signs
+	if signs.Standby || signs.Down {
+		w.account.Warning = ""
+	}
 	state := signs.State()
 	if state != w.account.State {
 		w.account.State, w.account.Since = state, time.Now().UTC()

@@ -163,11 +163,11 @@ func TestConfigNamesFieldAndBound(t *testing.T) {
 	}
 	f := feedkit.Open(t, sqlite(t), feed.Config{})
 	for want, config := range map[string]Config{
-		"ID must be fit":         {},
-		"from 1 to 2097152":      {ID: "a", MaxMessageBytes: MaxMessageBytesLimit + 1},
-		"at least 16":            {ID: "a", QueueCapacity: 15},
-		"BearerToken may hold":   {ID: "a", BearerToken: "a b"},
-		"IdempotencyWindow is -": {ID: "a", IdempotencyWindow: -1},
+		"ID must be fit":               {},
+		"from 1 to 2097152":            {ID: "a", MaxMessageBytes: MaxMessageBytesLimit + 1},
+		"at least 16":                  {ID: "a", QueueCapacity: 15},
+		"bearer_token: may hold":       {ID: "a", BearerToken: "a b"},
+		"idempotency_window: must not": {ID: "a", IdempotencyWindow: -1},
 	} {
 		if _, err := New(t.Context(), f, config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
