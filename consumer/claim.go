@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/outfeed/outfeed/internal/pace"
-	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
 // An edited consumer and a second one with the same name differ only in whether the first still runs. So
@@ -138,7 +137,7 @@ func (l *loop) restart(ctx context.Context, own *claim) error {
 	if err := l.sink.Apply(ctx, b); err != nil {
 		return err
 	}
-	_, err = l.purposes().changeClaim(ctx, own, func(*sqldb.Args) string { return "restart = false" })
+	_, err = l.purposes().changeClaim(ctx, own, purposeRow{Restart: false}, "restart")
 	return err
 }
 

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
 	"github.com/outfeed/outfeed/internal/erased"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
@@ -24,6 +27,57 @@ type DeadLetter struct {
 	Retry bool
 }
 
+const lettersTable = "outfeed.dead_letters"
+
+type letterRow struct {
+	Consumer    string     `gorm:"primaryKey"`
+	EventID     int64      `gorm:"primaryKey;autoIncrement:false"`
+	Time        sqldb.Time `gorm:"primaryKey"`
+	EntityType  string
+	EntityID    string
+	EventType   string
+	TenantID    string
+	ContentType string
+	Payload     []byte
+	// Metadata is JSON, or the mark of erasure.
+	Metadata string
+	Error    string
+	Attempts int
+	FailedAt sqldb.Time
+	Retry    bool
+}
+
+func newLetterRow(l *DeadLetter) *letterRow {
+	e := &l.Event
+	metadata, _ := json.Marshal(e.Metadata) // strings cannot fail
+	if e.Erased {
+		metadata = []byte(erased.Metadata)
+	}
+	return &letterRow{
+		Consumer: l.Consumer, EventID: e.ID, Time: sqldb.Time(e.Time), EntityType: e.EntityType, EntityID: e.EntityID,
+		EventType: e.Type, TenantID: e.TenantID, ContentType: e.ContentType, Payload: e.Payload, Metadata: string(metadata),
+		Error: storable(l.Error), Attempts: l.Attempts, FailedAt: sqldb.Time(l.FailedAt),
+	}
+}
+
+func (r *letterRow) letter() (DeadLetter, error) {
+	l := DeadLetter{Consumer: r.Consumer, Error: r.Error, Attempts: r.Attempts, FailedAt: time.Time(r.FailedAt), Retry: r.Retry}
+	l.Event = Event{
+		ID: r.EventID, Time: time.Time(r.Time), EntityType: r.EntityType, EntityID: r.EntityID, Type: r.EventType,
+		TenantID: r.TenantID, ContentType: r.ContentType, Payload: r.Payload, Erased: r.Metadata == erased.Metadata,
+	}
+	if l.Event.Erased {
+		return l, nil
+	}
+	err := json.Unmarshal([]byte(r.Metadata), &l.Event.Metadata)
+	return l, err
+}
+
+// row selects the letter's row.
+func (l *DeadLetter) row(db *gorm.DB) *gorm.DB {
+	return db.Where("consumer = ? and event_id = ? and time = ?", l.Consumer, l.Event.ID, sqldb.Time(l.Event.Time))
+}
+
 // DeadLetters returns up to limit of a consumer's dead letters with event ids above after, in id order.
 // With an empty name it returns those of all consumers. So that after can page through them, letters
 // that share the last one's id come with it, beyond the limit.
@@ -31,27 +85,29 @@ func (s *Store) DeadLetters(ctx context.Context, name string, after int64, limit
 	if limit < 1 {
 		return nil, fmt.Errorf("the limit is %d; it must be at least 1", limit)
 	}
-	args := sqldb.Args{after, limit}
-	where := "event_id > $1"
+	wanted := gorm.Expr("event_id > ?", after)
 	if name != "" {
-		where += " and consumer = " + args.Add(name)
+		wanted = gorm.Expr("event_id > ? and consumer = ?", after, name)
 	}
-	return s.letters(ctx, where+` and event_id <= (select max(event_id) from
-		(select event_id from outfeed.dead_letters where `+where+` order by event_id limit $2) page)
-		order by event_id, consumer, time`, args...)
+	lastID := gorm.Expr("(select max(event_id) from (select event_id from ? where ? order by event_id limit ?) page)",
+		s.db.Table(lettersTable), wanted, limit)
+	return s.letters(ctx, func(db *gorm.DB) *gorm.DB {
+		return db.Where(wanted).Where("event_id <= ?", lastID).Order("event_id, consumer, time")
+	})
 }
 
 // CountDeadLetters returns the number of dead letters of each consumer that has any.
 func (s *Store) CountDeadLetters(ctx context.Context) (map[string]int, error) {
-	type count struct {
-		name string
-		n    int
+	var rows []struct {
+		Consumer string
+		Letters  int
 	}
-	rows, err := all(ctx, s, func(c *count) []any { return []any{&c.name, &c.n} },
-		`select consumer, count(*) from outfeed.dead_letters group by consumer`)
+	err := s.find(ctx, lettersTable, func(db *gorm.DB) *gorm.DB {
+		return db.Select("consumer, count(*) as letters").Group("consumer").Find(&rows)
+	})
 	counts := make(map[string]int, len(rows))
-	for _, c := range rows {
-		counts[c.name] = c.n
+	for _, row := range rows {
+		counts[row.Consumer] = row.Letters
 	}
 	return counts, err
 }
@@ -60,26 +116,32 @@ func (s *Store) CountDeadLetters(ctx context.Context) (map[string]int, error) {
 // second if it is running, or else when it next runs. The letter is removed if that succeeds. An event
 // that is retried comes after later events of its entity. The error is [ErrNoDeadLetter] if there is none.
 func (s *Store) Retry(ctx context.Context, name string, eventID int64) error {
-	return s.changeLetter(ctx, `update outfeed.dead_letters set retry = true`, name, eventID)
+	return s.changeLetter(ctx, markLetters, name, eventID)
 }
 
 // Drop removes a consumer's dead letter for good. The error is [ErrNoDeadLetter] if there is none.
 func (s *Store) Drop(ctx context.Context, name string, eventID int64) error {
-	return s.changeLetter(ctx, `delete from outfeed.dead_letters`, name, eventID)
+	return s.changeLetter(ctx, deleteLetters, name, eventID)
 }
 
 // RetryAll is Retry for all of a consumer's dead letters. It returns their number.
 func (s *Store) RetryAll(ctx context.Context, name string) (int64, error) {
-	return s.exec(ctx, s.db.Pool, `update outfeed.dead_letters set retry = true where consumer = $1`, name)
+	return s.change(ctx, lettersTable, func(db *gorm.DB) *gorm.DB { return markLetters(db.Where("consumer = ?", name)) })
 }
 
 // DropAll is Drop for all of a consumer's dead letters. It returns their number.
 func (s *Store) DropAll(ctx context.Context, name string) (int64, error) {
-	return s.exec(ctx, s.db.Pool, `delete from outfeed.dead_letters where consumer = $1`, name)
+	return s.change(ctx, lettersTable, func(db *gorm.DB) *gorm.DB { return deleteLetters(db.Where("consumer = ?", name)) })
 }
 
-func (s *Store) changeLetter(ctx context.Context, change, name string, eventID int64) error {
-	rows, err := s.exec(ctx, s.db.Pool, change+` where consumer = $1 and event_id = $2`, name, eventID)
+func markLetters(db *gorm.DB) *gorm.DB { return db.Update("retry", true) }
+
+func deleteLetters(db *gorm.DB) *gorm.DB { return db.Delete(&letterRow{}) }
+
+func (s *Store) changeLetter(ctx context.Context, change sqldb.Statement, name string, eventID int64) error {
+	rows, err := s.change(ctx, lettersTable, func(db *gorm.DB) *gorm.DB {
+		return change(db.Where("consumer = ? and event_id = ?", name, eventID))
+	})
 	if err == nil && rows == 0 {
 		return fmt.Errorf("%w: consumer %q, event %d", ErrNoDeadLetter, name, eventID)
 	}
@@ -88,64 +150,58 @@ func (s *Store) changeLetter(ctx context.Context, change, name string, eventID i
 
 // marked returns the first few dead letters that wait for a retry.
 func (s *Store) marked(ctx context.Context, name string, after int64) ([]DeadLetter, error) {
-	return s.letters(ctx, `consumer = $1 and retry and event_id > $2 order by event_id limit 16`, name, after)
+	return s.letters(ctx, func(db *gorm.DB) *gorm.DB {
+		return db.Where("consumer = ? and retry and event_id > ?", name, after).Order("event_id").Limit(16)
+	})
 }
 
-func (s *Store) letters(ctx context.Context, where string, args ...any) ([]DeadLetter, error) {
-	letters, err := all(ctx, s, func(l *DeadLetter) []any {
-		e := &l.Event
-		return []any{
-			&l.Consumer, &e.ID, timeColumn{&e.Time}, &e.EntityType, &e.EntityID, &e.Type, &e.TenantID, &e.ContentType,
-			&e.Payload, metadataColumn{e}, &l.Error, &l.Attempts, timeColumn{&l.FailedAt}, &l.Retry,
-		}
-	}, `select `+letterColumns+`, retry from outfeed.dead_letters where `+where, args...)
+// letters returns those that choose selects, in its order.
+func (s *Store) letters(ctx context.Context, choose func(*gorm.DB) *gorm.DB) ([]DeadLetter, error) {
+	var rows []letterRow
+	err := s.find(ctx, lettersTable, func(db *gorm.DB) *gorm.DB { return choose(db).Find(&rows) })
 	if err != nil {
 		return nil, fmt.Errorf("reading dead letters: %w", err)
+	}
+	var letters []DeadLetter
+	for _, row := range rows {
+		letter, err := row.letter()
+		if err != nil {
+			return nil, fmt.Errorf("reading the dead letter of event %d: %w", row.EventID, err)
+		}
+		letters = append(letters, letter)
 	}
 	return letters, nil
 }
 
-const letterColumns = `consumer, event_id, time, entity_type, entity_id, event_type, tenant_id, content_type,
-	payload, metadata, error, attempts, failed_at`
-
-func (s *Store) bury(ctx context.Context, tx Tx, l *DeadLetter) error {
-	e := &l.Event
-	metadata, err := json.Marshal(e.Metadata)
-	if err != nil {
-		return err
-	}
-	if e.Erased {
-		metadata = []byte(erased.Metadata)
-	}
-	_, err = s.exec(ctx, tx, `insert into outfeed.dead_letters as d (`+letterColumns+`)
-		values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
-		on conflict (consumer, event_id, time) do update
-		set error = excluded.error, attempts = d.attempts + excluded.attempts, failed_at = excluded.failed_at`,
-		l.Consumer, e.ID, s.time(e.Time), e.EntityType, e.EntityID, e.Type, e.TenantID, e.ContentType,
-		e.Payload, string(metadata), storable(l.Error), l.Attempts, s.time(l.FailedAt))
+// addLetter stores a dead letter. If its event has one already, their attempts add up.
+func (s *Store) addLetter(ctx context.Context, tx Tx, l *DeadLetter) error {
+	upsert := sqldb.Upsert([]string{"consumer", "event_id", "time"}, "error", "failed_at")
+	upsert.DoUpdates = append(upsert.DoUpdates, clause.Assignment{
+		Column: clause.Column{Name: "attempts"},
+		Value:  gorm.Expr("? + excluded.attempts", clause.Column{Table: clause.CurrentTable, Name: "attempts"}),
+	})
+	_, err := s.db.Change(ctx, tx, lettersTable, func(db *gorm.DB) *gorm.DB { return db.Clauses(upsert).Create(newLetterRow(l)) })
 	return err
 }
 
+// removeRetried returns ErrMoved unless the letter still waits for its retry.
+func (s *Store) removeRetried(ctx context.Context, tx Tx, l *DeadLetter) error {
+	return s.changeOne(ctx, tx, lettersTable, func(db *gorm.DB) *gorm.DB { return deleteLetters(l.row(db).Where("retry = true")) })
+}
+
 func (s *Store) failedAgain(ctx context.Context, l *DeadLetter, cause error) error {
-	_, err := s.exec(ctx, s.db.Pool, `update outfeed.dead_letters set retry = false, error = $4, attempts = attempts + 1, failed_at = $5
-		where consumer = $1 and event_id = $2 and time = $3`,
-		l.Consumer, l.Event.ID, s.time(l.Event.Time), storable(cause.Error()), s.time(time.Now()))
+	_, err := s.change(ctx, lettersTable, func(db *gorm.DB) *gorm.DB {
+		return l.row(db).Updates(map[string]any{
+			"retry":     false,
+			"error":     storable(cause.Error()),
+			"attempts":  gorm.Expr("attempts + 1"),
+			"failed_at": sqldb.Time(time.Now()),
+		})
+	})
 	return err
 }
 
 // storable makes a message fit a text column. An error often quotes the bytes that caused it.
 func storable(message string) string {
 	return strings.ToValidUTF8(strings.ReplaceAll(message[:min(len(message), 4096)], "\x00", "\uFFFD"), "\uFFFD")
-}
-
-// metadataColumn also holds the mark of erasure.
-type metadataColumn struct{ into *Event }
-
-func (c metadataColumn) Scan(value any) error {
-	text := fmt.Appendf(nil, "%s", value)
-	c.into.Erased = string(text) == erased.Metadata
-	if c.into.Erased {
-		return nil
-	}
-	return json.Unmarshal(text, &c.into.Metadata)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 )
 
 // deliver gets events through the sink, however many attempts that takes. With a span, the checkpoint
@@ -67,7 +66,7 @@ func (s *session) deliver(ctx context.Context, lane int, events []Event, within 
 				advance(i)
 			}
 			if s.cfg.DeadLetterAfter > 0 && strikes >= s.cfg.DeadLetterAfter {
-				if err = s.bury(ctx, blamed, strikes, within, len(events) == 1); err == nil {
+				if err = s.storeLetter(ctx, blamed, strikes, within, len(events) == 1); err == nil {
 					advance(1)
 					continue
 				}
@@ -114,30 +113,4 @@ func nameEvents(events []Event) string {
 		return fmt.Sprintf("event %d", events[0].ID)
 	}
 	return fmt.Sprintf("events %d to %d", events[0].ID, events[len(events)-1].ID)
-}
-
-// lettersCommitWithSink says whether the sink's own transaction can add and remove dead letters.
-func (s *session) lettersCommitWithSink() bool {
-	return !s.replay && s.traits.Partitions == 0 && s.traits.Store != nil && s.traits.Store.db == s.cfg.DeadLetters.db
-}
-
-// bury stores a dead letter and, with a span, moves the checkpoint past its event.
-func (s *session) bury(ctx context.Context, blamed *EventError, attempts int, within *span, last bool) error {
-	letter := &DeadLetter{Consumer: s.cfg.Name, Event: blamed.Event, Error: blamed.Err.Error(), Attempts: attempts, FailedAt: time.Now()}
-	var b Batch
-	var err error
-	if s.lettersCommitWithSink() {
-		b.bury = letter
-	} else {
-		err = s.cfg.DeadLetters.Save(ctx, Batch{bury: letter})
-	}
-	if err == nil && within != nil {
-		b.To, b.CaughtUp = within.at(blamed.Event.ID), within.caughtUp && last
-		err = s.applyInLane(ctx, 0, b)
-	}
-	if err != nil {
-		return fmt.Errorf("%w; storing it as a dead letter: %w", blamed, err)
-	}
-	s.cfg.Logger.ErrorContext(ctx, "stored a dead letter and passed over its event", append(describe(blamed), "attempts", attempts)...)
-	return nil
 }

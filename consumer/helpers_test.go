@@ -24,7 +24,10 @@ import (
 	"github.com/outfeed/outfeed/internal/testkit"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// Nothing can stop the cache of a host that has PrepareStmt on.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("gorm.io/gorm/internal/lru.NewLRU[...].func1"))
+}
 
 var must = feedkit.Must
 

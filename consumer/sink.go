@@ -101,8 +101,8 @@ type Batch struct {
 	Opening bool
 
 	// The dead letter to add or to remove in the checkpoint's transaction.
-	bury, revive *DeadLetter
-	tracer       trace.Tracer
+	failed, retried *DeadLetter
+	tracer          trace.Tracer
 	// purpose must still be the checkpoint's for it to move, unless it is zero.
 	purpose purpose
 	skips   *ids.Skips

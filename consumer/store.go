@@ -21,6 +21,19 @@ type Store struct {
 	outdated bool
 }
 
+const checkpointsTable = "outfeed.checkpoints"
+
+type checkpointRow struct {
+	Consumer string `gorm:"primaryKey"`
+	EventID  int64
+	Cursor   string
+	MovedAt  sqldb.Time
+}
+
+func (r checkpointRow) checkpoint() Checkpoint {
+	return Checkpoint{ID: r.EventID, Cursor: r.Cursor, Valid: true}
+}
+
 // OpenStore creates or upgrades the tables in schema ("" for "outfeed"). An error that waiting cannot
 // cure is [Permanent].
 func OpenStore(ctx context.Context, db *gorm.DB, schema string) (*Store, error) {
@@ -69,17 +82,15 @@ type Tx interface {
 func (s *Store) Load(ctx context.Context, name string) (Checkpoint, error) {
 	// Each attempt begins here, and none can commit while the pool leads to a standby.
 	s.db.LeaveStandby(ctx)
-	c := Checkpoint{Valid: true}
-	err := sqldb.WhileBusy(ctx, func() error {
-		const query = `select event_id, cursor from outfeed.checkpoints where consumer = $1`
-		return s.db.Pool.QueryRowContext(ctx, s.db.Q(query), name).Scan(&c.ID, &c.Cursor)
-	})
-	if errors.Is(err, sql.ErrNoRows) {
-		return Checkpoint{}, nil
-	} else if err != nil {
+	var rows []checkpointRow
+	err := s.find(ctx, checkpointsTable, func(db *gorm.DB) *gorm.DB { return db.Where("consumer = ?", name).Find(&rows) })
+	if err != nil {
 		return Checkpoint{}, fmt.Errorf("reading the checkpoint: %w", err)
 	}
-	return c, nil
+	if len(rows) == 0 {
+		return Checkpoint{}, nil
+	}
+	return rows[0].checkpoint(), nil
 }
 
 // Commit records a batch in the sink's transaction on the store's database: it moves the checkpoint
@@ -89,35 +100,38 @@ func (s *Store) Load(ctx context.Context, name string) (Checkpoint, error) {
 // On PostgreSQL call it last, so that a paused copy holds no lock on the checkpoint. On SQLite call it
 // first, so that the transaction waits for the write lock before it reads.
 func (s *Store) Commit(ctx context.Context, tx Tx, b Batch) error {
-	var err error
-	now := s.time(time.Now())
-	args := sqldb.Args{b.Consumer, b.To.ID, b.To.Cursor, now}
-	switch {
-	case b.To.Valid && b.From.Valid:
-		args = append(args, b.From.ID, b.From.Cursor)
-		statement := `update outfeed.checkpoints set event_id = $2, cursor = $3, moved_at = $4
-			where consumer = $1 and event_id = $5 and cursor = $6 and ` + b.purpose.holds(&args)
-		err = s.changeOne(ctx, tx, statement, args...)
-	case b.To.Valid:
-		statement := `insert into outfeed.checkpoints (consumer, event_id, cursor, moved_at)
-			select $1, $2, $3, $4 where ` + b.purpose.holds(&args) + ` on conflict do nothing`
-		err = s.changeOne(ctx, tx, statement, args...)
+	if b.To.Valid {
+		if err := s.moveCheckpoint(ctx, tx, b); err != nil {
+			return fmt.Errorf("storing the checkpoint: %w", err)
+		}
 	}
 	switch {
-	case err != nil:
-		return fmt.Errorf("storing the checkpoint: %w", err)
-	case b.bury != nil:
-		return s.bury(ctx, tx, b.bury)
-	case b.revive != nil:
-		return s.changeOne(ctx, tx, `delete from outfeed.dead_letters where consumer = $1 and event_id = $2 and time = $3 and retry`,
-			b.revive.Consumer, b.revive.Event.ID, s.time(b.revive.Event.Time))
+	case b.failed != nil:
+		return s.addLetter(ctx, tx, b.failed)
+	case b.retried != nil:
+		return s.removeRetried(ctx, tx, b.retried)
 	}
 	return nil
 }
 
+func (s *Store) moveCheckpoint(ctx context.Context, tx Tx, b Batch) error {
+	now := sqldb.Time(time.Now())
+	holds := s.purposeHolds(b.Consumer, b.purpose)
+	return s.changeOne(ctx, tx, checkpointsTable, func(db *gorm.DB) *gorm.DB {
+		if !b.From.Valid { // Create takes no condition.
+			return db.Exec("insert into ? (consumer, event_id, cursor, moved_at) select ?, ?, ?, ? where ? on conflict do nothing",
+				s.db.Table(checkpointsTable), b.Consumer, b.To.ID, b.To.Cursor, now, holds)
+		}
+		return db.
+			Where("consumer = ? and event_id = ? and cursor = ? and ?", b.Consumer, b.From.ID, b.From.Cursor, holds).
+			Select("event_id", "cursor", "moved_at").
+			Updates(&checkpointRow{EventID: b.To.ID, Cursor: b.To.Cursor, MovedAt: now})
+	})
+}
+
 // Save is Commit in a transaction of its own, for a sink whose effects are elsewhere. Call it after them.
 func (s *Store) Save(ctx context.Context, b Batch) error {
-	if b.To.Valid && b.bury != nil {
+	if b.To.Valid && b.failed != nil {
 		return s.db.Write(ctx, func(tx sqldb.Querier) error { return s.Commit(ctx, tx, b) })
 	}
 	return s.Commit(ctx, s.db.Pool, b) // at most one statement
@@ -132,10 +146,16 @@ type StoredCheckpoint struct {
 
 // Checkpoints lists every consumer's checkpoint, by name.
 func (s *Store) Checkpoints(ctx context.Context) ([]StoredCheckpoint, error) {
-	return all(ctx, s, func(c *StoredCheckpoint) []any {
-		c.Valid = true
-		return []any{&c.Consumer, &c.ID, &c.Cursor, timeColumn{&c.MovedAt}}
-	}, `select consumer, event_id, cursor, moved_at from outfeed.checkpoints order by consumer`)
+	var rows []checkpointRow
+	err := s.find(ctx, checkpointsTable, func(db *gorm.DB) *gorm.DB { return db.Order("consumer").Find(&rows) })
+	if err != nil {
+		return nil, err
+	}
+	var all []StoredCheckpoint
+	for _, row := range rows {
+		all = append(all, StoredCheckpoint{Consumer: row.Consumer, Checkpoint: row.checkpoint(), MovedAt: time.Time(row.MovedAt)})
+	}
+	return all, nil
 }
 
 // Reset makes a consumer continue after an id, or with 0 from the oldest event kept. A running consumer
@@ -147,11 +167,31 @@ func (s *Store) Reset(ctx context.Context, name string, after int64) error {
 	if after < 0 {
 		return fmt.Errorf("id %d is negative", after)
 	}
-	_, err := s.exec(ctx, s.db.Pool, `insert into outfeed.checkpoints (consumer, event_id, cursor, moved_at) values ($1, $2, '', $3)
-		on conflict (consumer) do update set event_id = excluded.event_id, cursor = '', moved_at = excluded.moved_at`,
-		name, after, s.time(time.Now()))
+	_, err := s.change(ctx, checkpointsTable, func(db *gorm.DB) *gorm.DB {
+		return db.
+			Clauses(sqldb.Upsert([]string{"consumer"}, "event_id", "cursor", "moved_at")).
+			Create(&checkpointRow{Consumer: name, EventID: after, MovedAt: sqldb.Time(time.Now())})
+	})
 	if err != nil {
 		return err
 	}
 	return s.ResetPurpose(ctx, name)
+}
+
+func (s *Store) find(ctx context.Context, table string, query sqldb.Statement) error {
+	return s.db.Find(ctx, s.db.Pool, table, query)
+}
+
+// change runs a statement by itself, and counts the rows that it changed.
+func (s *Store) change(ctx context.Context, table string, statement sqldb.Statement) (int64, error) {
+	return s.db.Change(ctx, s.db.Pool, table, statement)
+}
+
+// changeOne runs a statement that finds its row unless somebody else got there first.
+func (s *Store) changeOne(ctx context.Context, tx Tx, table string, statement sqldb.Statement) error {
+	rows, err := s.db.Change(ctx, tx, table, statement)
+	if err == nil && rows == 0 {
+		return ErrMoved
+	}
+	return err
 }

@@ -5,10 +5,20 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"github.com/outfeed/outfeed/internal/sqldb"
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 )
 
-// claim is a row of the table purposes.
+const purposesTable = "outfeed.purposes"
+
+type purposeRow struct {
+	Consumer       string `gorm:"primaryKey"`
+	Filter, Target string
+	Challenge      int64
+	Reset, Restart bool
+}
+
+// claim is a consumer's hold on its name and its target.
 type claim struct {
 	consumer string
 	purpose
@@ -18,46 +28,54 @@ type claim struct {
 
 // claims returns the claim on a name and another name's claim on a target. Either is nil if there is none.
 func (s *Store) claims(ctx context.Context, name, target string) (named, other *claim, _ error) {
-	rows, err := all(ctx, s, func(c *claim) []any {
-		return []any{&c.consumer, &c.filter, &c.target, &c.challenge, &c.reset, &c.restart}
-	},
-		`select consumer, filter, target, challenge, reset, restart from outfeed.purposes where consumer = $1 or target = $2 and target <> ''`,
-		name, target)
+	var rows []purposeRow
+	err := s.find(ctx, purposesTable, func(db *gorm.DB) *gorm.DB {
+		return db.Where("consumer = ? or target = ? and target <> ''", name, target).Find(&rows)
+	})
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading the checkpoint's purpose: %w", err)
 	}
-	for i := range rows {
-		if rows[i].consumer == name {
-			named = &rows[i]
+	for _, row := range rows {
+		c := &claim{
+			consumer: row.Consumer, purpose: purpose{filter: row.Filter, target: row.Target},
+			challenge: row.Challenge, reset: row.Reset, restart: row.Restart,
+		}
+		if c.consumer == name {
+			named = c
 		} else {
-			other = &rows[i]
+			other = c
 		}
 	}
 	return named, other, nil
 }
 
-// holds is the condition that consumer $1 has no other purpose, which keeps a copy that was paused from
-// moving the checkpoint of its successor.
-func (p purpose) holds(args *sqldb.Args) string {
+// purposeHolds is the condition that a consumer has no other purpose, which keeps a copy that was paused
+// from moving the checkpoint of its successor.
+func (s *Store) purposeHolds(name string, p purpose) clause.Expr {
 	if p == (purpose{}) {
-		return "true"
+		return gorm.Expr("true")
 	}
-	return fmt.Sprintf("not exists (select 1 from outfeed.purposes p where p.consumer = $1 and (p.filter <> %s or p.target <> %s))",
-		args.Add(p.filter), args.Add(p.target))
+	return gorm.Expr("not exists (select 1 from ? p where p.consumer = ? and (p.filter <> ? or p.target <> ?))",
+		s.db.Table(purposesTable), name, p.filter, p.target)
 }
 
 // addClaim does nothing if the name or the target is taken.
 func (s *Store) addClaim(ctx context.Context, name string, p purpose) error {
-	_, err := s.exec(ctx, s.db.Pool, `insert into outfeed.purposes (consumer, filter, target) values ($1, $2, $3) on conflict do nothing`,
-		name, p.filter, p.target)
+	_, err := s.change(ctx, purposesTable, func(db *gorm.DB) *gorm.DB {
+		return db.Clauses(clause.OnConflict{DoNothing: true}).Create(&purposeRow{Consumer: name, Filter: p.filter, Target: p.target})
+	})
 	return err
 }
 
-// changeClaim sets columns of a claim, unless its purpose or challenge has changed since it was read.
-func (s *Store) changeClaim(ctx context.Context, c *claim, assign func(*sqldb.Args) string) (changed bool, _ error) {
-	args := sqldb.Args{c.consumer, c.filter, c.target, c.challenge}
-	statement := `update outfeed.purposes set ` + assign(&args) + ` where consumer = $1 and filter = $2 and target = $3 and challenge = $4`
-	rows, err := s.exec(ctx, s.db.Pool, statement, args...)
+// changeClaim gives some columns of a claim the values that they have in to, unless its purpose or
+// challenge has changed since it was read.
+func (s *Store) changeClaim(ctx context.Context, c *claim, to purposeRow, columns ...string) (changed bool, _ error) {
+	rows, err := s.change(ctx, purposesTable, func(db *gorm.DB) *gorm.DB {
+		return db.
+			Where("consumer = ? and filter = ? and target = ? and challenge = ?", c.consumer, c.filter, c.target, c.challenge).
+			Select(columns).
+			Updates(&to)
+	})
 	return rows > 0, err
 }
 
@@ -67,7 +85,7 @@ func (s *Store) challenge(ctx context.Context, c *claim) (open bool, err error) 
 		return true, nil
 	}
 	token := rand.Int64() | 1
-	open, err = s.changeClaim(ctx, c, func(args *sqldb.Args) string { return "challenge = " + args.Add(token) })
+	open, err = s.changeClaim(ctx, c, purposeRow{Challenge: token}, "challenge")
 	c.challenge = token
 	return open, err
 }
@@ -77,15 +95,14 @@ func (s *Store) affirm(ctx context.Context, c *claim) error {
 	if c.challenge == 0 && !c.reset {
 		return nil
 	}
-	_, err := s.changeClaim(ctx, c, func(*sqldb.Args) string { return "challenge = 0, reset = false" })
+	_, err := s.changeClaim(ctx, c, purposeRow{Challenge: 0, Reset: false}, "challenge", "reset")
 	return err
 }
 
 // repurpose gives a claim another purpose.
 func (s *Store) repurpose(ctx context.Context, c *claim, p purpose, restart bool) error {
-	_, err := s.changeClaim(ctx, c, func(args *sqldb.Args) string {
-		return fmt.Sprintf("filter = %s, target = %s, restart = %s, challenge = 0, reset = false", args.Add(p.filter), args.Add(p.target), args.Add(restart))
-	})
+	to := purposeRow{Filter: p.filter, Target: p.target, Restart: restart}
+	_, err := s.changeClaim(ctx, c, to, "filter", "target", "restart", "challenge", "reset")
 	return err
 }
 
@@ -95,7 +112,7 @@ func (s *Store) ResetPurpose(ctx context.Context, name string) error {
 	if s.outdated {
 		return nil
 	}
-	_, err := s.exec(ctx, s.db.Pool, `update outfeed.purposes set reset = true where consumer = $1`, name)
+	_, err := s.change(ctx, purposesTable, func(db *gorm.DB) *gorm.DB { return db.Where("consumer = ?", name).Update("reset", true) })
 	return err
 }
 

@@ -93,20 +93,22 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 func (s *Sink) refused(err error) bool {
 	// These carry no SQLSTATE. GORM's stand in for the driver's under Config.TranslateError.
 	bare := []error{pgx.ErrTxCommitRollback, gorm.ErrDuplicatedKey, gorm.ErrForeignKeyViolated, gorm.ErrCheckConstraintViolated}
-	return slices.ContainsFunc(bare, func(refusal error) bool { return errors.Is(err, refusal) }) ||
-		sqldb.Dialect{Postgres: s.db.Name() != "sqlite"}.Refused(err)
+	d, _ := sqldb.NewDialect(s.db.Name(), s.Schema) // Open has checked both
+	return slices.ContainsFunc(bare, func(refusal error) bool { return errors.Is(err, refusal) }) || d.Refused(err)
 }
 
-// transact runs handle and the store's Commit in the order that the database needs.
+// transact runs handle and the store's Commit in one transaction.
 func (s *Sink) transact(ctx context.Context, store *consumer.Store, b consumer.Batch, handle func(tx *gorm.DB) error) error {
+	checkpoint := func(tx *gorm.DB) error { return store.Commit(ctx, tx.Statement.ConnPool, b) }
 	return s.db.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
-		first, second := handle, func(tx *gorm.DB) error { return store.Commit(ctx, tx.Statement.ConnPool, b) }
-		if tx.Name() == "sqlite" {
-			first, second = second, first
-		}
-		if err := first(tx); err != nil {
-			return err
-		}
-		return second(tx)
+		return dialects[tx.Name()].apply(tx, handle, checkpoint)
 	})
 }
+
+// dialect is what the sink needs to know of one database.
+type dialect interface {
+	// apply runs both steps, in the order that the database needs.
+	apply(tx *gorm.DB, handle, checkpoint func(*gorm.DB) error) error
+}
+
+var dialects = map[string]dialect{"postgres": postgres{}, "sqlite": sqlite{}}

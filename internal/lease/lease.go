@@ -14,10 +14,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
-	"strings"
 	"time"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
@@ -48,34 +49,49 @@ type Lease struct {
 func (t Table) ttl() time.Duration  { return cmp.Or(t.TTL, DefaultTTL) }
 func (t Table) tick() time.Duration { return t.ttl() / 6 }
 
-// q adapts a statement in which {table} is the table and {now} the database's time in milliseconds.
-func (t Table) q(query string) string {
-	return t.DB.Q(strings.NewReplacer("{table}", t.Name, "{now}", t.DB.Millis()).Replace(query))
+// leaseRow is a lease as it is written.
+type leaseRow struct {
+	Name    string `gorm:"primaryKey"`
+	Holder  string
+	Expires sqldb.FromNow
 }
 
-// exec reports whether a statement changed a row. It opens no transaction, so that a process that
-// is paused midway holds no lock.
-func (t Table) exec(ctx context.Context, query string, args ...any) (bool, error) {
-	var n int64
-	err := sqldb.WhileBusy(ctx, func() error {
-		result, err := t.DB.Pool.ExecContext(ctx, t.q(query), args...)
-		if err == nil {
-			n, err = result.RowsAffected()
-		}
-		return err
+// change reports whether a statement changed a row.
+func (t Table) change(ctx context.Context, statement sqldb.Statement) (bool, error) {
+	rows, err := t.DB.Change(ctx, t.DB.Pool, t.Name, statement)
+	return rows > 0, err
+}
+
+// termEnd is when a term that begins with the statement ends.
+func (t Table) termEnd() sqldb.FromNow { return sqldb.FromNow(t.ttl()) }
+
+// insert writes the lease for one term.
+func (l *Lease) insert(ctx context.Context, conflict clause.OnConflict) (bool, error) {
+	return l.table.change(ctx, func(db *gorm.DB) *gorm.DB {
+		return db.Clauses(conflict).Create(&leaseRow{Name: l.name, Holder: l.holder, Expires: l.table.termEnd()})
 	})
-	return n > 0, err
+}
+
+// row selects the lease's row, for as long as it is this term's.
+func (l *Lease) row(db *gorm.DB) *gorm.DB {
+	return db.Where("name = ? and holder = ?", l.name, l.holder)
+}
+
+func (t Table) deleteExpired(ctx context.Context, name string) error {
+	_, err := t.change(ctx, func(db *gorm.DB) *gorm.DB {
+		return db.Where("name = ? and expires <= ?", name, sqldb.Now).Delete(&leaseRow{})
+	})
+	return err
 }
 
 // acquire returns nil if another holds the name.
 func (t Table) acquire(ctx context.Context, name string) (*Lease, error) {
 	l := &Lease{table: t, name: name, holder: rand.Text()}
 	// A delete waits for a Fence, which an update would not. Neither statement locks a live holder's row.
-	if _, err := t.exec(ctx, `delete from {table} where name = $1 and expires <= {now}`, name); err != nil {
+	if err := t.deleteExpired(ctx, name); err != nil {
 		return nil, err
 	}
-	won, err := t.exec(ctx, `insert into {table} (name, holder, expires) values ($1, $2, {now} + $3) on conflict (name) do nothing`,
-		name, l.holder, t.ttl().Milliseconds())
+	won, err := l.insert(ctx, clause.OnConflict{DoNothing: true})
 	switch {
 	case won:
 		return l, nil
@@ -88,21 +104,21 @@ func (t Table) acquire(ctx context.Context, name string) (*Lease, error) {
 // shorten gives a new term to a lease that would last longer than one, because the clock has gone back.
 // A holder that lives renews it, and so keeps it.
 func (t Table) shorten(ctx context.Context, name string) error {
-	_, err := t.exec(ctx, `update {table} set expires = {now} + $2 where name = $1 and expires > {now} + $3`,
-		name, t.ttl().Milliseconds(), (t.ttl() + t.tick()).Milliseconds())
+	_, err := t.change(ctx, func(db *gorm.DB) *gorm.DB {
+		return db.Where("name = ? and expires > ?", name, sqldb.FromNow(t.ttl()+t.tick())).Update("expires", t.termEnd())
+	})
 	return err
 }
 
 func (l *Lease) renew(ctx context.Context) (bool, error) {
-	return l.table.exec(ctx, `update {table} set expires = {now} + $3 where name = $1 and holder = $2`,
-		l.name, l.holder, l.table.ttl().Milliseconds())
+	return l.table.change(ctx, func(db *gorm.DB) *gorm.DB { return l.row(db).Update("expires", l.table.termEnd()) })
 }
 
 // release saves the next holder the wait. If it fails, the lease runs out.
 func (l *Lease) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	_, _ = l.table.exec(ctx, `delete from {table} where name = $1 and holder = $2`, l.name, l.holder)
+	_, _ = l.table.change(ctx, func(db *gorm.DB) *gorm.DB { return l.row(db).Delete(&leaseRow{}) })
 }
 
 // Fence returns ErrLost if another replica has taken the lease, and otherwise keeps it from doing so
@@ -111,10 +127,10 @@ func (l *Lease) release(ctx context.Context) {
 // renewals do not wait for tx, however long it takes.
 func (l *Lease) Fence(ctx context.Context, tx sqldb.Querier) error {
 	t := l.table
-	query := t.DB.Pick(
-		fmt.Sprintf(`select set_config('idle_in_transaction_session_timeout', '%d', true) from {table} where name = $1 and holder = $2 for key share`, t.ttl().Milliseconds()),
-		`select holder from {table} where name = $1 and holder = $2`)
-	rows, err := sqldb.Column[string](ctx, tx, t.q(query), l.name, l.holder)
+	var rows []string
+	err := t.DB.Find(ctx, tx, t.Name, func(db *gorm.DB) *gorm.DB {
+		return dialects[t.DB.Name()].fence(l.row(db), t.ttl()).Find(&rows)
+	})
 	if err == nil && len(rows) == 0 {
 		return ErrLost
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
+	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/internal/sqldb"
@@ -80,27 +81,30 @@ func (l *Lease) meet(ctx context.Context, group string) ([]member, error) {
 	t := l.table
 	ctx, cancel := context.WithTimeout(ctx, t.ttl())
 	defer cancel()
-	_, err := t.exec(ctx, `insert into {table} (name, holder, expires) values ($1, $2, {now} + $3)
-		on conflict (name) do update set expires = excluded.expires`, l.name, l.holder, t.ttl().Milliseconds())
-	if err != nil {
+	if _, err := l.insert(ctx, sqldb.Upsert([]string{"name"}, "expires")); err != nil {
 		return nil, err
 	}
-	type row struct {
-		name, offer string
-		left        int64 // milliseconds
+	var rows []struct {
+		Name, Holder string
+		Remaining    int64 // milliseconds
 	}
-	rows, err := sqldb.All(ctx, t.DB.Pool, func(r *row) []any { return []any{&r.name, &r.offer, &r.left} },
-		t.q(`select name, holder, expires - {now} from {table} where substr(name, 1, length($1)) = $1`), group+"#")
+	err := t.DB.Find(ctx, t.DB.Pool, t.Name, func(db *gorm.DB) *gorm.DB {
+		prefix := group + "#"
+		return db.
+			Select("name, holder, expires - ? as remaining", sqldb.Now).
+			Where("substr(name, 1, length(?)) = ?", prefix, prefix).
+			Find(&rows)
+	})
 	var members []member
 	for _, r := range rows {
-		m := member{id: r.name}
+		m := member{id: r.Name}
 		// If a write here fails, the next round tries again.
-		if r.left > t.ttl().Milliseconds() {
-			_ = t.shorten(ctx, r.name)
+		if r.Remaining > t.ttl().Milliseconds() {
+			_ = t.shorten(ctx, r.Name)
 		}
-		if r.left <= 0 {
-			_, _ = t.exec(ctx, `delete from {table} where name = $1 and expires <= {now}`, r.name)
-		} else if json.Unmarshal([]byte(r.offer), &m.names) == nil {
+		if r.Remaining <= 0 {
+			_ = t.deleteExpired(ctx, r.Name)
+		} else if json.Unmarshal([]byte(r.Holder), &m.names) == nil {
 			members = append(members, m)
 		}
 	}

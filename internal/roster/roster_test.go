@@ -71,7 +71,8 @@ func TestCopiesComeAndGo(t *testing.T) {
 			first.Leave()
 			expect("one has left", 1, 0)
 			must(t, a.eachPlace(t.Context(), func(db sqldb.DB) error {
-				return exec(t.Context(), db, `update outfeed.reports set expires = expires - $1`, lifetime.Milliseconds())
+				_, err := db.Pool.ExecContext(t.Context(), db.Q(`update outfeed.reports set expires = expires - $1`), lifetime.Milliseconds())
+				return err
 			}))
 			expect("the other's process has died", 0, 1)
 			third := a.Join(Key{Name: "c"}, 3)

@@ -4,10 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/outfeed/outfeed/internal/pace"
 )
 
 // Write runs fn in a transaction that commits if fn returns nil. On PostgreSQL it is READ COMMITTED,
@@ -60,7 +61,9 @@ func (d DB) transact(ctx context.Context, begin string, fn func(tx Querier) erro
 func rollBack(ctx context.Context, conn *sql.Conn) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	if _, err := conn.ExecContext(ctx, "rollback"); err != nil && !strings.Contains(err.Error(), "no transaction is active") {
+	_, err := conn.ExecContext(ctx, "rollback")
+	// SQLite's plain error, from this statement, means that no transaction is open.
+	if err != nil && sqliteCode(err) != sqliteError {
 		discard(conn)
 	}
 }
@@ -70,14 +73,11 @@ func WhileBusy(ctx context.Context, op func() error) error {
 	wait := &backoff.ExponentialBackOff{InitialInterval: time.Millisecond, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: 50 * time.Millisecond}
 	for {
 		err := op()
-		// The message is SQLite's own, and the one thing that its Go drivers have in common.
-		if err == nil || !strings.Contains(err.Error(), "database is locked") {
+		if sqliteCode(err) != sqliteBusy {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if pace.Sleep(ctx, wait.NextBackOff()) != nil {
 			return errors.Join(ctx.Err(), err)
-		case <-time.After(wait.NextBackOff()):
 		}
 	}
 }

@@ -4,7 +4,34 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 )
+
+// lettersCommitWithSink says whether the sink's own transaction can add and remove dead letters.
+func (s *session) lettersCommitWithSink() bool {
+	return !s.replay && s.traits.Partitions == 0 && s.traits.Store != nil && s.traits.Store.db == s.cfg.DeadLetters.db
+}
+
+// storeLetter stores a dead letter and, with a span, moves the checkpoint past its event.
+func (s *session) storeLetter(ctx context.Context, blamed *EventError, attempts int, within *span, last bool) error {
+	letter := &DeadLetter{Consumer: s.cfg.Name, Event: blamed.Event, Error: blamed.Err.Error(), Attempts: attempts, FailedAt: time.Now()}
+	var b Batch
+	var err error
+	if s.lettersCommitWithSink() {
+		b.failed = letter
+	} else {
+		err = s.cfg.DeadLetters.Save(ctx, Batch{failed: letter})
+	}
+	if err == nil && within != nil {
+		b.To, b.CaughtUp = within.at(blamed.Event.ID), within.caughtUp && last
+		err = s.applyInLane(ctx, 0, b)
+	}
+	if err != nil {
+		return fmt.Errorf("%w; storing it as a dead letter: %w", blamed, err)
+	}
+	s.cfg.Logger.ErrorContext(ctx, "stored a dead letter and passed over its event", append(describe(blamed), "attempts", attempts)...)
+	return nil
+}
 
 // retryLetters gives each dead letter that is marked for retry one more attempt.
 func (s *session) retryLetters(ctx context.Context) error {
@@ -16,7 +43,7 @@ func (s *session) retryLetters(ctx context.Context) error {
 		}
 		for _, letter := range letters {
 			after = letter.Event.ID
-			err := s.revive(ctx, &letter)
+			err := s.retryLetter(ctx, &letter)
 			switch {
 			case err == nil:
 				s.cfg.Logger.InfoContext(ctx, "handled a dead letter", "event", letter.Event.ID)
@@ -36,7 +63,7 @@ func (s *session) retryLetters(ctx context.Context) error {
 	}
 }
 
-func (s *session) revive(ctx context.Context, letter *DeadLetter) error {
+func (s *session) retryLetter(ctx context.Context, letter *DeadLetter) error {
 	e := letter.Event
 	if s.cfg.State {
 		var err error
@@ -46,13 +73,13 @@ func (s *session) revive(ctx context.Context, letter *DeadLetter) error {
 	}
 	b := Batch{Events: []Event{e}}
 	if s.lettersCommitWithSink() {
-		b.revive = letter
+		b.retried = letter
 	}
 	err := s.applyInLane(ctx, partitionOf(&e, len(s.lanes)), b)
-	if err != nil || b.revive != nil {
+	if err != nil || b.retried != nil {
 		return err
 	}
-	return s.cfg.DeadLetters.Save(ctx, Batch{revive: letter})
+	return s.cfg.DeadLetters.Save(ctx, Batch{retried: letter})
 }
 
 // currentState reads an event again for its state. The state of the first attempt may be older than

@@ -24,6 +24,32 @@ const createReports = `create table if not exists outfeed.reports (
 	report text not null, seen integer not null, expires integer not null,
 	primary key (role, owner, name, session))`
 
+// sqlite keeps reports in a file beside the database, unless that is in memory.
+type sqlite struct{}
+
+func (sqlite) write(ctx context.Context, host sqldb.DB, fn func(sqldb.DB) error) error {
+	file, err := findFile(ctx, host)
+	switch {
+	case err != nil:
+		return err
+	case file.database == "":
+		return fn(host)
+	}
+	return file.write(ctx, fn)
+}
+
+// The database itself has the reports of format 1.
+func (sqlite) visit(ctx context.Context, host sqldb.DB, fn func(sqldb.DB) error) error {
+	if err := fn(host); err != nil {
+		return err
+	}
+	file, err := findFile(ctx, host)
+	if err != nil || file.database == "" {
+		return err
+	}
+	return file.visit(ctx, fn)
+}
+
 // reportsFile is the file beside a SQLite database.
 type reportsFile struct {
 	host     sqldb.DB
@@ -66,7 +92,11 @@ func (f reportsFile) write(ctx context.Context, fn func(sqldb.DB) error) error {
 	}
 	db := f.open()
 	defer func() { _ = db.Pool.Close() }()
-	if err := exec(ctx, db, createReports); err != nil {
+	err = sqldb.WhileBusy(ctx, func() error {
+		_, err := db.Pool.ExecContext(ctx, db.Q(createReports))
+		return err
+	})
+	if err != nil {
 		return fmt.Errorf("%s: %w", f.database+FileSuffix, err)
 	}
 	return fn(db)

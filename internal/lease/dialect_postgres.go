@@ -1,0 +1,26 @@
+package lease
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+type postgres struct{}
+
+func (postgres) readOnly(ctx context.Context, q sqldb.Querier) (on bool, err error) {
+	err = q.QueryRowContext(ctx, `select current_setting('default_transaction_read_only')::boolean`).Scan(&on)
+	return on, err
+}
+
+// A key-share lock holds up a delete, and not a renewal.
+func (postgres) fence(row *gorm.DB, ttl time.Duration) *gorm.DB {
+	return row.
+		Select("set_config('idle_in_transaction_session_timeout', ?, true)", strconv.FormatInt(ttl.Milliseconds(), 10)).
+		Clauses(clause.Locking{Strength: "KEY SHARE"})
+}

@@ -1,0 +1,17 @@
+package lease
+
+import (
+	"context"
+	"time"
+
+	"gorm.io/gorm"
+
+	"github.com/outfeed/outfeed/internal/sqldb"
+)
+
+type sqlite struct{}
+
+func (sqlite) readOnly(context.Context, sqldb.Querier) (bool, error) { return false, nil }
+
+// The transaction holds the one write lock.
+func (sqlite) fence(row *gorm.DB, _ time.Duration) *gorm.DB { return row.Select("holder") }
