@@ -60,6 +60,7 @@ linters:
           deny: &module [{ pkg: github.com/outfeed/outfeed, desc: "it is not below this layer" }]
           allow:
             - github.com/outfeed/outfeed/internal
+            - github.com/outfeed/outfeed/state
         store:
           list-mode: lax
           files: ["${base-path}/store/**", "!$test"]
@@ -67,6 +68,7 @@ linters:
           allow:
             - github.com/outfeed/outfeed/internal
             - github.com/outfeed/outfeed/migrations
+            - github.com/outfeed/outfeed/state
             - github.com/outfeed/outfeed/store
         feed:
           list-mode: lax
@@ -97,6 +99,7 @@ linters:
             - github.com/outfeed/outfeed/internal
             - github.com/outfeed/outfeed/migrations
             - github.com/outfeed/outfeed/proto
+            - github.com/outfeed/outfeed/state
         binary:
           list-mode: lax
           files: ["${base-path}/cmd/**", "!$test"]

@@ -11,8 +11,8 @@ import (
 	"math"
 
 	"github.com/outfeed/outfeed/internal/fault"
-	"github.com/outfeed/outfeed/internal/table"
 	"github.com/outfeed/outfeed/state"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 const (

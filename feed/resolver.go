@@ -6,8 +6,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/outfeed/outfeed/internal/fault"
-	"github.com/outfeed/outfeed/internal/table"
 	"github.com/outfeed/outfeed/state"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // hostResolver calls the host's resolver within a share that no other type uses.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/outfeed/outfeed/internal/roster"
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 	"github.com/outfeed/outfeed/store"
 )
 

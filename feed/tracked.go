@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/outfeed/outfeed/internal/fault"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 	"github.com/outfeed/outfeed/store"
 )
 

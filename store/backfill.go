@@ -9,7 +9,7 @@ import (
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // BackfillStatus says how far a type's backfill has come.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // fingerprint is what the catalog says of a type's table. The one that is stored was taken when the type

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // sqlitePrint relies on the order of sqlite_master. A new object comes last, and VACUUM moves all tables

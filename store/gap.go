@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // gap is what may have changed without an event. The zero value is none.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // countingQuerier counts the queries that pass through it.

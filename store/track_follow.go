@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // A name wins over what once had it. A renamed table or column is followed only while nothing has the

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // Health is a tracked type compared with its table.

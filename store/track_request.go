@@ -3,7 +3,7 @@ package store
 import (
 	"slices"
 
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // Request is a digest of what a process asks of a type. Replicas that disagree compare these.

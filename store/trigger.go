@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // inspection compares a type's triggers with those that it should have.

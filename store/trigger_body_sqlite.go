@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // sqliteTriggers returns the definitions in the order of sqliteTriggerSuffixes.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 func (s *Store) triggerFunction(entityType string) string {

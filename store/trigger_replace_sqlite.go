@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // REPLACE deletes rows without firing their triggers. So the entities that a write collides with are

@@ -11,7 +11,7 @@ import (
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/mirror"
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // Kind is `kind: mirror`. It fills a table in the Runner's database, and takes the config's Type from the

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 func (v *verifier) comparePage(ctx context.Context, entities []*pb.Entity) error {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // checkNotOrigin refuses the very table that the producer reads the type from, where a mirror would delete

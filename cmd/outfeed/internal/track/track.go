@@ -14,7 +14,7 @@ import (
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/internal/table"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // Installer tracks tables in a feed. DB and Schema are the feed's.
