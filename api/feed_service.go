@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -85,7 +86,7 @@ func (s feedService) GetStates(ctx context.Context, req *outfeedv1.GetStatesRequ
 	})
 }
 
-func (s feedService) Describe(ctx context.Context, _ *outfeedv1.DescribeRequest) (*outfeedv1.DescribeResponse, error) {
+func (s feedService) Describe(ctx context.Context, req *outfeedv1.DescribeRequest) (*outfeedv1.DescribeResponse, error) {
 	return unary(ctx, s.gate, func(a access) (*outfeedv1.DescribeResponse, error) {
 		d, err := a.describe(ctx)
 		if err != nil {
@@ -93,6 +94,9 @@ func (s feedService) Describe(ctx context.Context, _ *outfeedv1.DescribeRequest)
 		}
 		response := &outfeedv1.DescribeResponse{Name: d.Name, Head: d.Head, Skips: skipMessages(d.Skips), FeedId: d.ID, TenantIds: a.scope.Tenants}
 		for _, t := range d.Types {
+			if len(req.GetEntityTypes()) > 0 && !slices.Contains(req.GetEntityTypes(), t.Name) {
+				continue
+			}
 			response.Types = append(response.Types, &outfeedv1.EntityType{Name: t.Name, Floor: t.Floor, Tracking: trackingMessage(d, t.Name)})
 		}
 		return response, nil

@@ -2017,7 +2017,9 @@ func (x *ReadRowsResponse) GetAnswered() int32 {
 }
 
 type DescribeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Leaves out all other types, unless it is empty.
+	EntityTypes   []string `protobuf:"bytes,1,rep,name=entity_types,json=entityTypes,proto3" json:"entity_types,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2050,6 +2052,13 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
 	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *DescribeRequest) GetEntityTypes() []string {
+	if x != nil {
+		return x.EntityTypes
+	}
+	return nil
 }
 
 type DescribeResponse struct {
@@ -2707,8 +2716,9 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\x10ReadRowsResponse\x12'\n" +
 	"\x05table\x18\x01 \x01(\v2\x11.outfeed.v1.TableR\x05table\x12$\n" +
 	"\x04rows\x18\x02 \x01(\v2\x10.outfeed.v1.RowsR\x04rows\x12\x1a\n" +
-	"\banswered\x18\x03 \x01(\x05R\banswered\"\x11\n" +
-	"\x0fDescribeRequest\"\xc8\x01\n" +
+	"\banswered\x18\x03 \x01(\x05R\banswered\"4\n" +
+	"\x0fDescribeRequest\x12!\n" +
+	"\fentity_types\x18\x01 \x03(\tR\ventityTypes\"\xc8\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04head\x18\x02 \x01(\x03R\x04head\x12,\n" +
