@@ -156,12 +156,12 @@ func (a access) covers(f feed.Filter) bool {
 	return within(f.Types, a.scope.Types) && within(f.Tenants, a.scope.Tenants)
 }
 
-func (a access) attend(ctx context.Context, who feed.Identity) (_ *feed.Attendance, err error) {
+func (a access) newReporter(ctx context.Context, who feed.Identity) (_ *feed.Reporter, err error) {
 	if who.Filter, err = a.filter(who.Filter); err != nil {
 		return nil, err
 	}
 	who.Owner = a.owner()
-	return a.feed.Attend(ctx, who)
+	return a.feed.NewReporter(ctx, who)
 }
 
 // seesConsumer lets a limited caller see its own consumers, and an admin others', within its scope.

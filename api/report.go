@@ -24,7 +24,7 @@ func (s feedService) ReportConsumer(stream reportStream) error {
 	ctx := stream.Context()
 	return s.gate.serveRPC(ctx, func(a access) error {
 		reports, failed := receiveReports(stream)
-		var attendance *feed.Attendance
+		var reporter *feed.Reporter
 		var ended <-chan struct{}
 		for {
 			select {
@@ -41,15 +41,15 @@ func (s feedService) ReportConsumer(stream reportStream) error {
 				if req.GetCheckpoint() < 0 {
 					return fault.ErrInvalid.New("the checkpoint is %d; it must not be negative", req.GetCheckpoint())
 				}
-				if attendance == nil {
+				if reporter == nil {
 					var err error
-					if attendance, err = a.attend(ctx, reportedIdentity(req)); err != nil {
+					if reporter, err = a.newReporter(ctx, reportedIdentity(req)); err != nil {
 						return err
 					}
-					defer attendance.Leave()
-					ended = attendance.Ended()
+					defer reporter.Leave()
+					ended = reporter.Ended()
 				}
-				attendance.Report(reportedProgress(req))
+				reporter.Report(reportedProgress(req))
 			}
 		}
 	})
@@ -96,11 +96,11 @@ func reportedProgress(req *outfeedv1.ReportConsumerRequest) feed.Progress {
 // subscribeListed is subscribe for a client that cannot report: it is listed as a connection, with what
 // it has been sent. A full list does not keep it from reading.
 func (a access) subscribeListed(ctx context.Context, address string, s feed.Subscription, handle func(feed.Batch) error) error {
-	attendance, err := a.attend(ctx, feed.Identity{Name: cmp.Or(address, "unknown"), Connection: true, Filter: s.Filter})
+	reporter, err := a.newReporter(ctx, feed.Identity{Name: cmp.Or(address, "unknown"), Connection: true, Filter: s.Filter})
 	if err != nil {
 		return a.subscribe(ctx, s, handle)
 	}
-	defer attendance.Leave()
+	defer reporter.Leave()
 	progress := feed.Progress{Subscribed: true}
 	return a.subscribe(ctx, s, func(b feed.Batch) error {
 		if err := handle(b); err != nil {
@@ -109,7 +109,7 @@ func (a access) subscribeListed(ctx context.Context, address string, s feed.Subs
 		if progress.Checkpoint = b.Position; len(b.Events) > 0 {
 			progress.LastSent = b.Events[len(b.Events)-1].ID
 		}
-		attendance.Report(progress)
+		reporter.Report(progress)
 		return nil
 	})
 }

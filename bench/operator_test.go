@@ -31,7 +31,7 @@ func operate(b *testing.B, n int) operated {
 		"all": {}, "orders": {Types: []string{"order"}}, "rare": {Types: []string{"rare"}}, "deletions": {EventTypes: []string{"deleted"}},
 		"one tenant": {Tenants: []string{"tenant-7"}},
 	} {
-		_, err := f.Attend(b.Context(), feed.Identity{Name: name, Filter: filter})
+		_, err := f.NewReporter(b.Context(), feed.Identity{Name: name, Filter: filter})
 		must(b, err)
 	}
 	stop()

@@ -6,6 +6,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/outfeed/outfeed/internal/pace"
+	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
 // Run sends the feed's events to sink, from its checkpoint on, until ctx is cancelled; then it returns nil.
@@ -31,13 +35,13 @@ func Run(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, sink Si
 	var letters atomic.Pointer[Store]
 	l, err := newLoop(conn, cfg, sink)
 	if err == nil {
-		announced, stop := l.cfg.filter(), l.announce(ctx, conn)
+		reported, stop := l.cfg.filter(), l.startReports(ctx, conn)
 		defer func() { stop() }()
 		defer l.watchMetrics(ctx, letters.Load)()
 		// A stream of reports names its filter once, and the sink may have completed it.
-		if err = l.open(ctx); err == nil && !proto.Equal(announced, l.cfg.filter()) {
+		if err = l.open(ctx); err == nil && !proto.Equal(reported, l.cfg.filter()) {
 			stop()
-			stop = l.announce(ctx, conn)
+			stop = l.startReports(ctx, conn)
 		}
 	}
 	if err == nil {
@@ -188,4 +192,73 @@ func (l *loop) stopped(name string, err error) error {
 	}
 	l.update(func(s *Status) { s.Err, s.Attempts, s.Since = err, 1, time.Now() })
 	return fmt.Errorf("consumer %q: %w", name, err)
+}
+
+// longestTypePause bounds the time between two questions about a type that the producer does not know.
+const longestTypePause = 30 * time.Second
+
+// watchTypes keeps Status.Warning until the producer knows all of the consumer's types, or stop is called.
+// An unknown type is no error, since it may yet get its first event.
+func (l *loop) watchTypes(ctx context.Context) (stop func()) {
+	if l.cfg.Service != "" || len(l.purpose.selection().Types) == 0 {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		var last string
+		for pause := min(l.cfg.Heartbeat, time.Second); pace.Sleep(ctx, pause) == nil; pause = min(pause+pause/4, longestTypePause) {
+			warning, err := l.unknownTypes(ctx)
+			if refusal(err) {
+				return
+			}
+			if err != nil {
+				continue
+			}
+			if warning != last {
+				l.update(func(s *Status) { s.Warning = warning })
+			}
+			if warning == "" {
+				return
+			}
+			if warning != last {
+				l.cfg.Logger.WarnContext(ctx, warning)
+			}
+			last = warning
+		}
+	})
+	return func() {
+		cancel()
+		watcher.Wait()
+	}
+}
+
+// unknownTypes names the consumer's types that the producer does not list, or returns "".
+func (l *loop) unknownTypes(ctx context.Context) (string, error) {
+	conn := l.conn
+	if own, ok := conn.(*Conn); ok {
+		conn, _ = own.pin() // only the subscription decides when to change replicas
+	}
+	ctx, cancel := context.WithTimeout(ctx, longestTypePause)
+	defer cancel()
+	described, err := pb.NewFeedServiceClient(conn).Describe(ctx, &pb.DescribeRequest{})
+	if err != nil {
+		return "", err
+	}
+	known := described.GetTypes()
+	var unknown []string
+	for _, name := range l.purpose.selection().Types {
+		if slices.ContainsFunc(known, func(t *pb.EntityType) bool { return t.GetName() == name }) {
+			continue
+		}
+		text := fmt.Sprintf("%.64q", name)
+		if i := slices.IndexFunc(known, func(t *pb.EntityType) bool { return strings.EqualFold(t.GetName(), name) }); i >= 0 {
+			text += fmt.Sprintf(" (it has %.64q)", known[i].GetName())
+		}
+		unknown = append(unknown, text)
+	}
+	if len(unknown) == 0 {
+		return "", nil
+	}
+	return "the producer has no table or event of type " + strings.Join(unknown, ", "), nil
 }

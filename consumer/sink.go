@@ -75,7 +75,7 @@ type Traits struct {
 type Checkpoint struct {
 	// ID is the id up to which every event is handled. With a filter it can exceed the last event's.
 	ID int64
-	// Cursor ties ID to the feed and its history. It is opaque, and not a cursor for FeedService.
+	// Cursor ties ID to the feed and its history. It is opaque.
 	// If it is empty, the consumer resumes from the bare id.
 	Cursor string
 	// Valid is false if there is no checkpoint. A valid one at ID 0 means the oldest event kept.

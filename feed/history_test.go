@@ -61,7 +61,7 @@ func TestOperatorsReadsAgreeWithTheFilter(t *testing.T) {
 			slices.Reverse(got)
 			expectIDs(t, got, matching(filter, 0)...)
 
-			a, err := f.Attend(t.Context(), feed.Identity{Name: fmt.Sprint(i), Filter: filter})
+			a, err := f.NewReporter(t.Context(), feed.Identity{Name: fmt.Sprint(i), Filter: filter})
 			must(t, err)
 			a.Report(feed.Progress{Checkpoint: 3000, Subscribed: true})
 		}
@@ -69,7 +69,7 @@ func TestOperatorsReadsAgreeWithTheFilter(t *testing.T) {
 			t.Errorf("a search that no index covers went past its bound: %+v, %v", page, err)
 		}
 
-		_, err := f.Attend(t.Context(), feed.Identity{Name: "far"})
+		_, err := f.NewReporter(t.Context(), feed.Identity{Name: "far"})
 		must(t, err)
 		var consumers []feed.Consumer
 		testkit.Eventually(t, "the reports", func() bool {
@@ -124,7 +124,7 @@ func TestFewEventsAreCountedExactlyAndAgedByTheOldest(t *testing.T) {
 		if err != nil || sum(rates.Events["a"]) != 7 || len(rates.Events) != 1 || rates.Estimated {
 			t.Errorf("got %+v, %v", rates, err)
 		}
-		a, err := f.Attend(t.Context(), feed.Identity{Name: "slow"})
+		a, err := f.NewReporter(t.Context(), feed.Identity{Name: "slow"})
 		must(t, err)
 		a.Report(feed.Progress{Checkpoint: 4, Subscribed: true})
 		testkit.Eventually(t, "a consumer that is behind", func() bool {
@@ -138,12 +138,12 @@ func TestFewEventsAreCountedExactlyAndAgedByTheOldest(t *testing.T) {
 func TestReportsAreBounded(t *testing.T) {
 	t.Parallel()
 	f := feedkit.Open(t, dbtest.Open(t, dbtest.SQLitePath(t)), feed.Config{})
-	attend := func(who feed.Identity) error { _, err := f.Attend(t.Context(), who); return err }
+	newReporter := func(who feed.Identity) error { _, err := f.NewReporter(t.Context(), who); return err }
 	for i := range 500 {
-		must(t, attend(feed.Identity{Owner: "busy", Name: fmt.Sprint(i)}))
+		must(t, newReporter(feed.Identity{Owner: "busy", Name: fmt.Sprint(i)}))
 	}
-	must(t, attend(feed.Identity{Owner: "busy", Name: "7"}))
-	must(t, attend(feed.Identity{Owner: "other", Name: "one more"}))
+	must(t, newReporter(feed.Identity{Owner: "busy", Name: "7"}))
+	must(t, newReporter(feed.Identity{Owner: "other", Name: "one more"}))
 	for _, c := range []struct {
 		who  feed.Identity
 		want error
@@ -154,7 +154,7 @@ func TestReportsAreBounded(t *testing.T) {
 		{feed.Identity{Name: "a\x00"}, feed.ErrInvalidRequest},
 		{feed.Identity{Name: strings.Repeat("x", 256)}, feed.ErrInvalidRequest},
 	} {
-		if err := attend(c.who); !errors.Is(err, c.want) {
+		if err := newReporter(c.who); !errors.Is(err, c.want) {
 			t.Errorf("%.20q: got %v, want %v", c.who.Name, err, c.want)
 		}
 	}

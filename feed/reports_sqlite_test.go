@@ -30,9 +30,9 @@ func TestReadersDoNotFailTheHostsDeferredTransactions(t *testing.T) {
 	_, err = host.ExecContext(t.Context(), `begin deferred; select count(*) from counter`)
 	must(t, err)
 	for _, who := range []feed.Identity{{Name: "billing"}, {Name: "127.0.0.1:9", Connection: true}} {
-		attendance, err := f.Attend(t.Context(), who)
+		reporter, err := f.NewReporter(t.Context(), who)
 		must(t, err)
-		attendance.Report(feed.Progress{Checkpoint: 1, Subscribed: true})
+		reporter.Report(feed.Progress{Checkpoint: 1, Subscribed: true})
 	}
 	replay(t, f, feed.Subscription{})
 	testkit.Eventually(t, "another process to list both readers", func() bool {

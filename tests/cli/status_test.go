@@ -44,7 +44,7 @@ func TestStatusWithoutAServer(t *testing.T) {
 	f := feedkit.Open(t, db, feed.Config{})
 	stop := feedkit.Run(t, f)
 	feedkit.Must(t, f.Append(db, feed.Event{EntityType: "\x1b[2J\tx", EntityID: "1", Type: "a"}))
-	a, err := f.Attend(t.Context(), feed.Identity{Name: "slow\n\x1b[31m"})
+	a, err := f.NewReporter(t.Context(), feed.Identity{Name: "slow\n\x1b[31m"})
 	feedkit.Must(t, err)
 	a.Report(feed.Progress{Checkpoint: 1, Subscribed: true, Error: "was\r\n\u202e\u009bdown"})
 	awaitStatus(t, database, "the report", func(s api.Status) bool { return len(s.Consumers) == 1 && s.Consumers[0].Lag.Events == 3 })

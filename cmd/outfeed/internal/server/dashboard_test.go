@@ -92,7 +92,7 @@ func openShop(t *testing.T) *shop {
 	follow(t.Context(), consumer.Config{Name: "mailer", Types: []string{"shipment"}}, func(context.Context, consumer.Event) error {
 		return errors.New("smtp: 421 too many connections")
 	})
-	gone, err := s.feed.Attend(t.Context(), feed.Identity{Name: "old-export", Owner: "apps", Filter: feed.Filter{Types: []string{"user"}}})
+	gone, err := s.feed.NewReporter(t.Context(), feed.Identity{Name: "old-export", Owner: "apps", Filter: feed.Filter{Types: []string{"user"}}})
 	feedkit.Must(t, err)
 	gone.Report(feed.Progress{Checkpoint: 1200})
 	gone.Leave()

@@ -16,18 +16,18 @@ import (
 )
 
 const (
-	// A change is announced within announceEvery, and no change every announceAtLeast.
-	announceEvery   = 500 * time.Millisecond
-	announceAtLeast = 10 * time.Second
-	// announceRest follows a refusal, as from a server that lacks the call.
-	announceRest = 5 * time.Minute
-	// announceGrace is all that the last report can add to the end of Run.
-	announceGrace = 250 * time.Millisecond
+	// A change is reported within reportEvery, and no change every reportAtLeast.
+	reportEvery   = 500 * time.Millisecond
+	reportAtLeast = 10 * time.Second
+	// reportRest follows a refusal, as from a server that lacks the call.
+	reportRest = 5 * time.Minute
+	// reportGrace is all that the last report can add to the end of Run.
+	reportGrace = 250 * time.Millisecond
 )
 
-// announce tells the producer how the consumer is doing, for its operators, until stop is called. It
+// startReports tells the producer how the consumer is doing, for its operators, until stop is called. It
 // works beside the consumer, which neither waits for it nor learns of its failures.
-func (r *reporter) announce(ctx context.Context, conn grpc.ClientConnInterface) (stop func()) {
+func (r *reporter) startReports(ctx context.Context, conn grpc.ClientConnInterface) (stop func()) {
 	cfg := *r.cfg // the sink may change it meanwhile
 	if cfg.Service != "" {
 		return func() {}
@@ -38,10 +38,10 @@ func (r *reporter) announce(ctx context.Context, conn grpc.ClientConnInterface) 
 	go func() {
 		defer close(done)
 		for {
-			err := r.announceOnce(calls, &cfg, running.Done(), conn)
+			err := r.sendReports(calls, &cfg, running.Done(), conn)
 			pause := max(cfg.Heartbeat, time.Second)
 			if refusal(err) {
-				pause = announceRest
+				pause = reportRest
 			}
 			if code := status.Code(err); code == codes.InvalidArgument {
 				cfg.Logger.WarnContext(ctx, "the producer will not list this consumer", "error", err)
@@ -53,15 +53,15 @@ func (r *reporter) announce(ctx context.Context, conn grpc.ClientConnInterface) 
 	}()
 	return func() {
 		finish()
-		timer := time.AfterFunc(announceGrace, abort)
+		timer := time.AfterFunc(reportGrace, abort)
 		<-done
 		timer.Stop()
 		abort()
 	}
 }
 
-// announceOnce is one stream of reports.
-func (r *reporter) announceOnce(ctx context.Context, cfg *Config, finish <-chan struct{}, conn grpc.ClientConnInterface) error {
+// sendReports is one stream of reports.
+func (r *reporter) sendReports(ctx context.Context, cfg *Config, finish <-chan struct{}, conn grpc.ClientConnInterface) error {
 	if own, ok := conn.(*Conn); ok {
 		conn, _ = own.pin() // only the subscription decides when to change replicas
 	}
@@ -74,12 +74,12 @@ func (r *reporter) announceOnce(ctx context.Context, cfg *Config, finish <-chan 
 	ended := make(chan error, 1)
 	go func() { ended <- stream.RecvMsg(new(pb.ReportConsumerResponse)) }()
 
-	ticker := time.NewTicker(announceEvery)
+	ticker := time.NewTicker(reportEvery)
 	defer ticker.Stop()
 	var last *pb.ReportConsumerRequest
 	var sent time.Time
 	for finished := false; ; {
-		if next := r.report(); !proto.Equal(next, last) || time.Since(sent) >= announceAtLeast {
+		if next := r.report(); !proto.Equal(next, last) || time.Since(sent) >= reportAtLeast {
 			message := proto.CloneOf(next)
 			if last == nil {
 				message.Name = cfg.Name
@@ -106,8 +106,8 @@ func (r *reporter) announceOnce(ctx context.Context, cfg *Config, finish <-chan 
 
 func (r *reporter) report() *pb.ReportConsumerRequest {
 	r.mu.Lock()
-	s, loaded, failed := r.status, r.loaded, r.unannounced
-	r.unannounced = nil
+	s, loaded, failed := r.status, r.loaded, r.unreported
+	r.unreported = nil
 	r.mu.Unlock()
 	report := &pb.ReportConsumerRequest{Subscribed: s.Connected, Attempts: int32(min(s.Attempts, 1<<30))}
 	if loaded {

@@ -61,15 +61,15 @@ func (r *report) filter() Filter {
 	return Filter{Types: r.Types, EventTypes: r.EventTypes, Tenants: r.Tenants, Entities: r.Entities}
 }
 
-// Attendance keeps a reader in the list of [Feed.Consumers]. Package api makes one for each client.
-type Attendance struct {
+// Reporter keeps a reader in the list of [Feed.Consumers]. Package api makes one for each client.
+type Reporter struct {
 	member *roster.Member[report]
 	life   context.Context
 }
 
-// Attend lists a reader as present until Leave. Run stores what it reports. The error is ErrLimit if the
+// NewReporter lists a reader as present until Leave. Run stores what it reports. The error is ErrLimit if the
 // feed knows too many consumers already.
-func (f *Feed) Attend(ctx context.Context, who Identity) (*Attendance, error) {
+func (f *Feed) NewReporter(ctx context.Context, who Identity) (*Reporter, error) {
 	r := report{
 		Types: who.Filter.Types, EventTypes: who.Filter.EventTypes, Tenants: who.Filter.Tenants, Entities: who.Filter.Entities,
 		Moved: time.Now().UTC(),
@@ -97,7 +97,7 @@ func (f *Feed) Attend(ctx context.Context, who Identity) (*Attendance, error) {
 	if member == nil {
 		return nil, fault.ErrLimit.New("this server lists %d readers already", roster.MaxMembers)
 	}
-	return &Attendance{member: member, life: f.life}, nil
+	return &Reporter{member: member, life: f.life}, nil
 }
 
 func filterJSON(f Filter) string {
@@ -142,8 +142,8 @@ func (f *Feed) roomFor(ctx context.Context, key roster.Key) error {
 }
 
 // Report replaces the reader's progress, but keeps its last error. It never waits for the database.
-func (a *Attendance) Report(p Progress) {
-	a.member.Update(func(r *report) {
+func (rep *Reporter) Report(p Progress) {
+	rep.member.Update(func(r *report) {
 		if p.Checkpoint >= 0 && p.Checkpoint != r.Checkpoint {
 			r.Checkpoint, r.Moved = p.Checkpoint, time.Now().UTC()
 		}
@@ -155,7 +155,7 @@ func (a *Attendance) Report(p Progress) {
 }
 
 // Ended is closed when the feed's Run ends, after which nothing is stored.
-func (a *Attendance) Ended() <-chan struct{} { return a.life.Done() }
+func (rep *Reporter) Ended() <-chan struct{} { return rep.life.Done() }
 
 // Leave lists a consumer as disconnected, and removes a connection.
-func (a *Attendance) Leave() { a.member.Leave() }
+func (rep *Reporter) Leave() { rep.member.Leave() }
