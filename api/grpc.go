@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/host"
 )
 
 // serveRPC runs a gRPC call with the caller's access, and turns its error into a status.
@@ -31,7 +32,7 @@ func (g gate) serveRPC(ctx context.Context, call func(access) error) error {
 	default:
 		if failure.Cause != nil {
 			method, _ := grpc.Method(ctx)
-			g.feed.Logger().WarnContext(ctx, "a call failed", "method", method, "error", failure)
+			host.Logger(g.feed).WarnContext(ctx, "a call failed", "method", method, "error", failure)
 		}
 		// Clients in other languages read a trailer more easily than ErrorInfo.
 		_ = grpc.SetTrailer(ctx, metadata.Pairs("outfeed-reason", failure.Kind.Reason))

@@ -9,6 +9,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/internal/problem"
 )
 
@@ -66,7 +67,7 @@ func (g gate) route(serve func(http.ResponseWriter, *http.Request, access) error
 func (a access) problem(r *http.Request, err error) *problem.Details {
 	p := problem.Of(err)
 	if p.Cause != nil && r.Context().Err() == nil {
-		a.feed.Logger().WarnContext(r.Context(), "a request failed", "path", r.URL.Path, "error", err)
+		host.Logger(a.feed).WarnContext(r.Context(), "a request failed", "path", r.URL.Path, "error", err)
 	}
 	return p
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/internal/problem"
 	"github.com/outfeed/outfeed/internal/status"
 )
@@ -53,7 +54,7 @@ func (g gate) change(apply func(*query, access) (changeJSON, error)) http.Handle
 		if err != nil {
 			return err
 		}
-		g.feed.Logger().InfoContext(r.Context(), "an operator made a change", "by", a.scope.Name, "path", r.URL.Path, "query", r.URL.RawQuery)
+		host.Logger(g.feed).InfoContext(r.Context(), "an operator made a change", "by", a.scope.Name, "path", r.URL.Path, "query", r.URL.RawQuery)
 		return writeJSON(w, result)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/store"
 )
 
@@ -62,9 +63,8 @@ var errTurnedOff = errors.New("the backfill was stopped by a new definition that
 func (f *Feed) backfillStep(ctx context.Context, entityType string, tip *store.Tip) (Backfill, error) {
 	began := time.Now()
 	t, err := f.store.BackfillStep(ctx, entityType, tip)
-	if err == nil && !t.Table.Dialect.Postgres {
-		// SQLite's waiting writers poll for the lock, and would never find it free.
-		pause(ctx, time.Since(began))
+	if err == nil {
+		_ = pace.Sleep(ctx, dialects[f.db.Name()].restAfter(time.Since(began))) // the next step sees that ctx has ended
 	}
 	return t.Backfill, err
 }

@@ -51,7 +51,7 @@ func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, skips 
 		if err != nil || page.Tip.Epoch != tip.Epoch || skips.Count(q.After, page.Through) != int64(len(page.Events)) || b.bytes-before > bufferBytes {
 			return false
 		}
-		b.add(page.Events)
+		b.add(fromStore(page.Events))
 		q.MaxEvents = min(int(gap), page.NextMaxEvents)
 	}
 	for b.bytes > bufferBytes {

@@ -81,7 +81,8 @@ func (f *Feed) readers(ctx context.Context, lists ...*roster.Roster[report]) ([]
 			r := row.Report
 			at := place{filterJSON(r.filter()), r.Checkpoint}
 			if _, counted := lags[at]; !counted && r.Checkpoint < head {
-				if lags[at], err = shared(ctx, f.reads, func(ctx context.Context) (Backlog, error) { return f.store.Lag(ctx, r.filter(), r.Checkpoint) }); err != nil {
+				lags[at], err = f.lag(ctx, r.filter(), r.Checkpoint)
+				if err != nil {
 					return nil, err
 				}
 			}

@@ -24,7 +24,7 @@ func (f *Feed) Erase(ctx context.Context, filter Filter) (int64, error) {
 	if len(filter.Entities) == 0 && len(filter.Tenants) == 0 || len(filter.Entities) > 0 && len(filter.Types) == 0 {
 		return 0, fault.ErrInvalid.New("to erase, name a tenant, or an entity with its type")
 	}
-	done, err := f.store.Erase(ctx, filter, feedOfCheckpoint)
+	done, err := f.store.Erase(ctx, store.Filter(filter), feedOfCheckpoint)
 	f.logErasure(ctx, done)
 	if err == nil {
 		_, err = f.tail.sync(ctx)

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/state/table"
 	"github.com/outfeed/outfeed/store"
 )
 
@@ -28,4 +29,8 @@ var (
 	// ErrUnavailable means that the feed has stopped, or that its database failed or changed epoch.
 	// Resume from the last cursor.
 	ErrUnavailable error = fault.ErrUnavailable
+	// ErrInvalidTable means that a table cannot be tracked as it is, or as it was asked. Trying again will not help.
+	ErrInvalidTable = table.ErrInvalid
+	// ErrNotTracked means that no table is tracked as the entity type.
+	ErrNotTracked error = fault.ErrNotTracked
 )

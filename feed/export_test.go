@@ -15,7 +15,10 @@ func HoldReads(f *Feed) (release func()) {
 func HasPassed(f *Feed) bool { return f.tail.view.Load().tip.Head > 0 }
 
 // SetPassPatience sets how long a pass may show no sign of life. Call it before the first pass.
-func SetPassPatience(f *Feed, d time.Duration) { f.tail.guard.patience, f.tail.guard.every = d, d/5 }
+func SetPassPatience(f *Feed, d time.Duration) {
+	g := f.tail.guard.(*guard)
+	g.patience, g.every = d, d/5
+}
 
 // StepCheckingTracks takes steps of Run's work on tracked tables, with a check of them before each.
 func StepCheckingTracks(ctx context.Context, f *Feed, steps int) {

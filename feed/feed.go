@@ -14,21 +14,20 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/internal/roster"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/state"
 	"github.com/outfeed/outfeed/store"
 )
 
-// Event says that something happened to an entity.
-type Event = store.Event
-
-// Filter selects events.
-type Filter = store.Filter
+type carrier = host.Carrier
 
 // Feed is an outbox in the host's database. It is safe for concurrent use, and any number of
 // processes may open the same one.
 type Feed struct {
+	carrier
+
 	config Config
 	db     *gorm.DB
 	pool   sqldb.Querier
@@ -89,6 +88,7 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 		prefetches: semaphore.NewWeighted(int64(config.ReplayConnections)),
 		resolvers:  map[string]state.Resolver{},
 	}
+	f.carrier = host.Carry(host.Parts{DB: db, Schema: config.Schema, Logger: f.log})
 	if config.Standby != nil {
 		if f.standby.store, err = s.Standby(config.Standby); err != nil {
 			return nil, fmt.Errorf("feed.Config.Standby: %w", err)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/store"
 )
 
 // HistoryQuery asks for a page of events, newest first. The zero value asks for the latest 50.
@@ -55,8 +56,10 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (HistoryPage, error)
 				return page, err
 			}
 		}
-		if page.Events, until, err = f.store.Browse(ctx, q.Filter, q.Since, after, until, q.Limit); until > after {
-			page.Next = until + 1
+		events, next, err := f.store.Browse(ctx, store.Filter(q.Filter), q.Since, after, until, q.Limit)
+		page.Events = fromStore(events)
+		if next > after {
+			page.Next = next + 1
 		}
 		return page, err
 	})
@@ -91,7 +94,7 @@ func (f *Feed) Rates(ctx context.Context, filter Filter, window time.Duration) (
 		if err != nil {
 			return r, err
 		}
-		tallies, stride, err := f.store.Sample(ctx, filter, after, head, r.Step)
+		tallies, stride, err := f.store.Sample(ctx, store.Filter(filter), after, head, r.Step)
 		r.Estimated = stride > 1
 		for _, t := range tallies {
 			if i := t.Period - first; 0 <= i && i < periods {

@@ -73,7 +73,7 @@ func (o *origins) next(position int64) int64 {
 // query reads only the types that have started at position, and only until another does. So a rare
 // type that replays does not scan a common one that resumes near the head.
 func (o *origins) query(position, until int64) store.Query {
-	q := store.Query{After: position, Until: min(until, o.next(position)), Filter: o.filter}
+	q := store.Query{After: position, Until: min(until, o.next(position)), Filter: store.Filter(o.filter)}
 	waiting := func(name string) bool { return o.of(name).after > position }
 	if len(o.filter.Types) > 0 {
 		q.Filter.Types = slices.DeleteFunc(slices.Clone(o.filter.Types), waiting)

@@ -37,7 +37,7 @@ func (r *reader) checkOvertaken(ctx context.Context, page store.Page) error {
 		return nil
 	}
 	floors, err := shared(ctx, r.feed.reads, func(ctx context.Context) ([]store.Floor, error) {
-		return r.feed.store.EventFloors(ctx, r.sub.Filter, r.at.position, known)
+		return r.feed.store.EventFloors(ctx, store.Filter(r.sub.Filter), r.at.position, known)
 	})
 	if err != nil {
 		return err

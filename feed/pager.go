@@ -28,8 +28,8 @@ type pager struct {
 	feed  *Feed
 	size  int
 	ahead []prefetch
-	wide  bool    // holds one of feed.widePages
-	last  []Event // the array of the page before, which the handler has finished with by the next call
+	wide  bool          // holds one of feed.widePages
+	last  []store.Event // the array of the page before, which the handler has finished with by the next call
 }
 
 type prefetch struct {

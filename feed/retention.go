@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/store"
 )
 
@@ -90,10 +91,8 @@ func (f *Feed) keepPruning(ctx context.Context) {
 				f.log.DebugContext(ctx, "pruned events", "type", r.Type, "compacted", r.Compacted, "expired", r.Expired)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if pace.Sleep(ctx, every) != nil {
 			return
-		case <-time.After(every):
 		}
 	}
 }

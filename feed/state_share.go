@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/state/table"
 )
 
@@ -82,7 +83,7 @@ func (f *Feed) readTable(ctx context.Context, entityType string, read func(conte
 		if !locked {
 			return err
 		}
-		pause(patience, wait)
+		_ = pace.Sleep(patience, wait)
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

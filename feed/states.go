@@ -38,7 +38,10 @@ func (f *Feed) Get(ctx context.Context, ids ...int64) ([]Event, error) {
 	if len(ids) > maxFilterValues {
 		return nil, fault.ErrLimit.New("%d ids in one request; the limit is %d", len(ids), maxFilterValues)
 	}
-	return shared(ctx, f.reads, func(ctx context.Context) ([]Event, error) { return f.store.Get(ctx, ids) })
+	return shared(ctx, f.reads, func(ctx context.Context) ([]Event, error) {
+		events, err := f.store.Get(ctx, ids)
+		return fromStore(events), err
+	})
 }
 
 // States returns the current state of each event's entity, with one call to each type's resolver. For a

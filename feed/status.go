@@ -46,6 +46,10 @@ func (f *Feed) Status(ctx context.Context, tenants ...string) (Status, error) {
 	})
 }
 
+func (f *Feed) lag(ctx context.Context, filter Filter, after int64) (Backlog, error) {
+	return shared(ctx, f.reads, func(ctx context.Context) (Backlog, error) { return f.store.Lag(ctx, store.Filter(filter), after) })
+}
+
 // storedHead reads the head without a pass.
 func (f *Feed) storedHead(ctx context.Context) (int64, error) {
 	page, err := f.store.Read(ctx, store.Query{MaxEvents: 1})

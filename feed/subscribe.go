@@ -120,7 +120,7 @@ func (r *reader) start(ctx context.Context) error {
 		}
 	}
 	if (v.tip.Prunes > 0 || skipTo > 0) && r.at.position < min(r.until, v.tip.Head) {
-		floors := store.Query{After: r.at.position, Until: r.at.position, Filter: r.sub.Filter, MaxEvents: 1}
+		floors := store.Query{After: r.at.position, Until: r.at.position, Filter: store.Filter(r.sub.Filter), MaxEvents: 1}
 		page, err := r.pages.read(ctx, floors)
 		if err := r.accept(ctx, page, err); err != nil {
 			return err
@@ -158,7 +158,7 @@ func (r *reader) step(ctx context.Context, heartbeat *time.Timer) error {
 		}
 		// The page lacks events that later ones have superseded. A restore could bring back only the former.
 		r.at.vouched = max(r.at.vouched, page.PrunedAt)
-		return r.deliver(ctx, page.Events, page.Through, page.Tip.Erasures)
+		return r.deliver(ctx, fromStore(page.Events), page.Through, page.Tip.Erasures)
 	}
 	heartbeat.Reset(r.sub.Heartbeat - time.Since(r.sent))
 	select {

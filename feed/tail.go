@@ -48,7 +48,7 @@ type tail struct {
 	progress progress
 
 	// Only the step that is running uses these.
-	guard   *guard // nil on SQLite, where no connection dies and no pass is long
+	guard   passRunner
 	swept   time.Time
 	failure string // as last logged
 }
@@ -56,9 +56,7 @@ type tail struct {
 func newTail(ctx, life context.Context, s *store.Store, db sqldb.DB, log *slog.Logger, m *metrics) (t *tail, err error) {
 	t = &tail{store: s, life: life, log: log, metrics: m, progress: progress{news: make(chan struct{})}}
 	t.view.Store(&view{changed: make(chan struct{})})
-	if db.Postgres {
-		t.guard, err = newGuard(ctx, t, db)
-	}
+	t.guard, err = dialects[db.Name()].passRunner(ctx, t, db)
 	return t, err
 }
 
@@ -113,7 +111,7 @@ func (t *tail) step(ctx context.Context) error {
 		last = last.Sweeping()
 	}
 	var tip store.Tip
-	var peeked []Event
+	var peeked []store.Event
 	wanted, afterOutage := t.subscribers.Load() > 0, t.failure != ""
 	pass := func(ctx context.Context) (err error) {
 		// A backlog and a new server are both likeliest at the start and after an outage.
@@ -129,13 +127,7 @@ func (t *tail) step(ctx context.Context) error {
 		}
 		return err
 	}
-	var err error
-	if t.guard != nil {
-		err = t.guard.run(ctx, pass)
-	} else {
-		err = pass(ctx)
-	}
-	if err != nil {
+	if err := t.guard.run(ctx, pass); err != nil {
 		return err
 	}
 	if sweep {
@@ -145,7 +137,7 @@ func (t *tail) step(ctx context.Context) error {
 	if shown.Epoch == tip.Epoch && shown.Head > max(tip.Head, last.Head) {
 		return nil // the guard has published a later tip, while the answer was on its way
 	}
-	return t.publish(ctx, tip, peeked, wanted)
+	return t.publish(ctx, tip, fromStore(peeked), wanted)
 }
 
 // publish makes the view of a tip. wanted says that subscribers have a use for the newest events.

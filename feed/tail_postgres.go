@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/store"
 )
@@ -29,6 +30,10 @@ const numberingHolder = `set transaction read write;
 
 var errPassLost = errors.New("the server is running no pass, and the connection that was to run one does not answer")
 
+type postgres struct{}
+
+func (postgres) restAfter(time.Duration) time.Duration { return 0 }
+
 // guard tells a long pass from a dead connection, which look the same from that connection. It asks the
 // server on another: while one transaction keeps the numbering lock, the pass is working or waits for
 // one that is. So a pass has no deadline, and a backlog of any size is numbered once.
@@ -42,7 +47,7 @@ type guard struct {
 	failed, weeded time.Time
 }
 
-func newGuard(ctx context.Context, t *tail, db sqldb.DB) (*guard, error) {
+func (postgres) passRunner(ctx context.Context, t *tail, db sqldb.DB) (passRunner, error) {
 	lookout, err := db.Lookout(ctx)
 	return &guard{tail: t, db: db, lookout: lookout, every: lookEvery, patience: passPatience}, err
 }
@@ -88,7 +93,7 @@ func (g *guard) watched(ctx context.Context, pass func(context.Context) error) e
 func (g *guard) watch(ctx context.Context) error {
 	began := time.Now()
 	alive, misses, holder, warned := began, 0, "", false
-	for ; ctx.Err() == nil; pause(ctx, g.every) {
+	for ; ctx.Err() == nil; _ = pace.Sleep(ctx, g.every) {
 		n, before := g.tail.begin(), holder
 		var err error
 		holder, err = g.holder(ctx)

@@ -33,7 +33,7 @@ func (f *Feed) insert(ctx context.Context, events []Event, exec func(ctx context
 			events = withTraceContext(ctx, events)
 		}
 	}
-	return f.store.Append(func(query string, args ...any) error { return exec(ctx, query, args...) }, events)
+	return f.store.Append(func(query string, args ...any) error { return exec(ctx, query, args...) }, toStore(events))
 }
 
 // withTraceContext returns copies. An event that has a context of its own, or no room, stays as it is.

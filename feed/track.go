@@ -14,16 +14,9 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/state/table"
 	"github.com/outfeed/outfeed/store"
-)
-
-// Errors of tracking, to test for with errors.Is.
-var (
-	// ErrInvalidTable means that a table cannot be tracked as it is, or as it was asked. Trying again will not help.
-	ErrInvalidTable = table.ErrInvalid
-	// ErrNotTracked means that no table is tracked as the entity type.
-	ErrNotTracked error = fault.ErrNotTracked
 )
 
 // Table says how to publish a table. Column names are the database's, exact and unquoted.
@@ -174,14 +167,6 @@ func (f *Feed) whileBusy(ctx context.Context, entityType string, op func() error
 		case try%15 == 2:
 			f.log.WarnContext(ctx, "waiting for a transaction that holds a lock on the table", "type", entityType)
 		}
-		pause(ctx, wait.NextBackOff())
-	}
-}
-
-// pause returns after d, or sooner if ctx ends.
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
+		_ = pace.Sleep(ctx, wait.NextBackOff())
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/store"
 )
 
@@ -40,7 +41,7 @@ func (f *Feed) watchTracks(ctx context.Context) {
 	for ctx.Err() == nil {
 		w.step(ctx, time.Now())
 		if len(w.running) == 0 {
-			pause(ctx, 2*idlePoll)
+			_ = pace.Sleep(ctx, 2*idlePoll)
 		}
 	}
 }

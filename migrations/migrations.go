@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
@@ -29,6 +28,9 @@ const Feed Set = "feed"
 
 // Consumer is the checkpoints and dead letters, in a consumer's database.
 const Consumer Set = "consumer"
+
+// Sources holds the offsets, leases, remembered keys and rejected events of sources, beside the feed.
+const Sources Set = "sources"
 
 // ErrNewer means that a later release has migrated the database.
 var ErrNewer = errors.New("the database's schema is newer than this program")
@@ -49,23 +51,16 @@ func (s Set) Apply(ctx context.Context, db *gorm.DB, schema string) error {
 	for {
 		// Running replicas lock the same tables, in any order.
 		err := s.migrate(ctx, d)
-		refusal, ok := errors.AsType[*pgconn.PgError](err)
-		if !ok || refusal.Code != deadlockDetected {
+		if !dialectOf(d.Dialect).deadlocked(err) {
 			return err
 		}
 	}
 }
 
-const deadlockDetected = "40P01"
-
 func (s Set) migrate(ctx context.Context, d sqldb.DB) error {
 	return d.Write(ctx, func(tx sqldb.Querier) error {
-		if d.Postgres {
-			// A transaction's lock, unlike a session's, works through PgBouncer.
-			const lock = `set local statement_timeout = 0; set local lock_timeout = 0; select pg_advisory_xact_lock(1869968486, 0)`
-			if _, err := tx.ExecContext(ctx, lock); err != nil {
-				return err
-			}
+		if err := dialectOf(d.Dialect).lock(ctx, tx); err != nil {
+			return err
 		}
 		script, err := s.missing(ctx, d.Dialect, tx)
 		if err != nil || script == "" {
@@ -134,34 +129,19 @@ func (s Set) script(d sqldb.Dialect, from int) (string, error) {
 	}
 	var b strings.Builder
 	if from == 0 {
-		b.WriteString(bootstrap(d))
+		b.WriteString(dialectOf(d).createSchema())
+		b.WriteString(d.Q("create table if not exists outfeed.migrations (set_name text, version integer, primary key (set_name, version));\n\n"))
 	}
 	for i, name := range names[from:] {
 		text, err := files.ReadFile(name)
 		if err != nil {
 			return "", err
 		}
-		if d.Postgres {
-			b.WriteString(d.Q(string(text)))
-		} else {
-			b.WriteString(strings.ReplaceAll(string(text), "outfeed_", d.Schema+"_"))
-		}
+		b.WriteString(dialectOf(d).inSchema(string(text)))
 		b.WriteString("\n" + s.versionRow(d, from+i+1))
 	}
 	if from < len(names) {
 		b.WriteString(s.versionView(d, len(names)))
 	}
 	return b.String(), nil
-}
-
-func bootstrap(d sqldb.Dialect) string {
-	table := d.Q("create table if not exists outfeed.migrations (set_name text, version integer, primary key (set_name, version));\n\n")
-	if !d.Postgres {
-		return table
-	}
-	// CREATE SCHEMA IF NOT EXISTS needs the right to create one, even when a DBA has made it already.
-	return fmt.Sprintf(`do $$ begin
-  if not exists (select from pg_catalog.pg_namespace where nspname = '%s') then create schema %s; end if;
-end $$;
-`, d.Schema, sqldb.Quote(d.Schema)) + table
 }

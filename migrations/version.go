@@ -27,7 +27,7 @@ var formatOne = map[Set]struct {
 }
 
 func (s Set) readVersion(ctx context.Context, d sqldb.Dialect, q sqldb.Querier) (version, error) {
-	found, err := exists(ctx, d, q, "migrations")
+	found, err := dialectOf(d).exists(ctx, q, "migrations")
 	if err != nil || !found {
 		return version{}, err
 	}
@@ -42,23 +42,20 @@ func (s Set) readVersion(ctx context.Context, d sqldb.Dialect, q sqldb.Querier) 
 
 // readBareVersion tells the version from the schema, where no row records it.
 func (s Set) readBareVersion(ctx context.Context, d sqldb.Dialect, q sqldb.Querier) (version, error) {
-	hasView, err := exists(ctx, d, q, string(s)+"_version")
+	hasView, err := dialectOf(d).exists(ctx, q, string(s)+"_version")
 	if err != nil {
 		return version{}, err
 	}
-	hasTables, err := exists(ctx, d, q, formatOne[s].table)
+	hasTables, err := dialectOf(d).exists(ctx, q, formatOne[s].table)
 	if err != nil || !hasTables {
 		return version{}, err
 	}
-	if d.Postgres {
-		// A restore adds each table's primary key after its rows.
-		loaded, err := exists(ctx, d, q, "migrations_pkey")
-		if err != nil {
-			return version{}, err
-		}
-		if !loaded {
-			return version{}, errors.New("the tables are incomplete; is a restore running?")
-		}
+	loaded, err := dialectOf(d).loaded(ctx, q)
+	if err != nil {
+		return version{}, err
+	}
+	if !loaded {
+		return version{}, errors.New("the tables are incomplete; is a restore running?")
 	}
 	v := version{number: formatOne[s].version, bare: true}
 	if hasView {
@@ -67,24 +64,13 @@ func (s Set) readBareVersion(ctx context.Context, d sqldb.Dialect, q sqldb.Queri
 	return v, err
 }
 
-// exists looks for a table, a view or an index of ours.
-func exists(ctx context.Context, d sqldb.Dialect, q sqldb.Querier, name string) (found bool, err error) {
-	query := d.Pick(
-		`select exists (select from pg_catalog.pg_class c join pg_catalog.pg_namespace n on n.oid = c.relnamespace
-			where n.nspname = $1 and c.relname = $2)`,
-		`select exists (select 1 from sqlite_master where name = $1 || '_' || $2)`)
-	err = q.QueryRowContext(ctx, d.Q(query), d.Schema, name).Scan(&found)
-	return found, err
-}
-
 func (s Set) versionRow(d sqldb.Dialect, number int) string {
 	return fmt.Sprintf(d.Q("insert into outfeed.migrations (set_name, version) values ('%s', %d);\n"), s, number)
 }
 
 // versionView records the version in the schema itself, for a dump that leaves out the rows.
 func (s Set) versionView(d sqldb.Dialect, number int) string {
-	create := d.Pick("create or replace view outfeed.%[1]s_version", "drop view if exists outfeed.%[1]s_version;\ncreate view outfeed.%[1]s_version")
-	return fmt.Sprintf(d.Q(create+" as select %[2]d as version;\n"), s, number)
+	return fmt.Sprintf("%s as select %d as version;\n", dialectOf(d).replaceView(string(s)+"_version"), number)
 }
 
 // firstRows gives bare tables the rows that the migrations up to a version would have left in them.
@@ -94,7 +80,7 @@ func (s Set) firstRows(d sqldb.Dialect, number int) string {
 		b.WriteString(s.versionRow(d, n))
 	}
 	if s == Feed {
-		id := d.Pick("outfeed.random_token()", "(random() & 0xfffffffffffffff) + 1")
+		id := dialectOf(d).randomToken()
 		b.WriteString(d.Q("insert into outfeed.feed (id) select " + id + " where not exists (select 1 from outfeed.feed);\n"))
 	}
 	return b.String()

@@ -21,9 +21,9 @@ func (s *Store) Browse(ctx context.Context, filter Filter, since time.Time, afte
 			var args sqldb.Args
 			rows := p.rows(&args, "id > "+args.Add(after)+" and id <= "+args.Add(until), "desc")
 			rowArgs := slices.Clone(args)
-			conditions := p.filter.where(s.db.Dialect, &args)
+			conditions := p.filter.where(s.log, &args)
 			if !since.IsZero() {
-				conditions += " and time >= " + args.Add(s.timeArg(since))
+				conditions += " and time >= " + args.Add(s.log.timeArg(since))
 			}
 			query := fmt.Sprintf("select %s, null, null, null from (%s) examined where true %s order by %s limit %d", thinColumns, rows, conditions, p.order("desc"), limit+1)
 			found, _, err := scanEvents(ctx, tx, 0, s.db.Q(query), args...)
@@ -78,7 +78,7 @@ func (s *Store) Sample(ctx context.Context, filter Filter, after, until int64, s
 	query := fmt.Sprintf(`with sample as materialized (
 			select entity_type, event_type, tenant_id, entity_id, time from outfeed.events where id in (%s))
 		select entity_type, %s / %d, count(*) * %d from sample where true %s group by 1, 2`,
-		joinIDs(sample), s.millis("time"), step.Milliseconds(), stride, filter.where(s.db.Dialect, &args))
+		joinIDs(sample), s.log.millis("time"), step.Milliseconds(), stride, filter.where(s.log, &args))
 	err = s.survey(ctx, func(tx sqldb.Querier) error {
 		tallies, err = sqldb.All(ctx, tx, func(t *Tally) []any { return []any{&t.Type, &t.Period, &t.Events} }, s.db.Q(query), args...)
 		return err

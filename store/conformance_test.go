@@ -15,7 +15,6 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
 	"github.com/outfeed/outfeed/store"
 )
 
@@ -147,8 +146,8 @@ func testFilters(t *testing.T, o *outbox) {
 			return !q.Filter.Match(&e) || slices.Contains(q.ExceptTypes, e.EntityType)
 		})
 		q.MaxEvents = 4
-		if got := feedkit.IDs(o.read(q)); len(want) == 0 || !slices.Equal(got, feedkit.IDs(want)) {
-			t.Errorf("%+v: got %v, want %v", q, got, feedkit.IDs(want))
+		if got := idsOf(o.read(q)); len(want) == 0 || !slices.Equal(got, idsOf(want)) {
+			t.Errorf("%+v: got %v, want %v", q, got, idsOf(want))
 		}
 	}
 

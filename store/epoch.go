@@ -52,9 +52,11 @@ func SkipsOf(epochs []Epoch) Skips {
 
 // NewEpoch begins an epoch that skips ahead, which invalidates every cursor and id beyond the head.
 func (s *Store) NewEpoch(ctx context.Context) error {
-	if !s.db.Postgres {
-		return s.sqliteEpoch(ctx, declared)
-	}
-	_, _, err := s.postgresPass(ctx, Tip{}, true, false)
-	return err
+	return s.log.newEpoch(ctx)
+}
+
+// EnsureEpoch begins the epoch that a pass after last would begin, if any, and numbers nothing. Readers
+// need the epoch, so with this before a long pass they need not wait for it.
+func (s *Store) EnsureEpoch(ctx context.Context, last Tip) error {
+	return s.log.ensureEpoch(ctx, last)
 }

@@ -183,10 +183,8 @@ func (e *eraser) eraseEvents(ctx context.Context, events []Event) error {
 		where (payload is not null or content_type is not null or metadata <> $1) and id in ` + sqldb.List(&args, ids))
 	var n int64
 	err := e.db.Write(ctx, func(tx sqldb.Querier) error {
-		if e.db.Postgres { // first, because pruning also locks this row before any event
-			if _, err := tx.ExecContext(ctx, e.db.Q(lockFeedRow)); err != nil {
-				return err
-			}
+		if err := e.log.lockRemoval(ctx, tx); err != nil {
+			return err
 		}
 		if _, err := tx.ExecContext(ctx, e.db.Q(`update outfeed.feed set erasures = erasures + 1`)); err != nil {
 			return err

@@ -25,7 +25,7 @@ type foundTable struct {
 // findTables returns the tables of a name that have a column, which tells them from a host's own.
 func (s *Store) findTables(ctx context.Context, name, column string) ([]foundTable, error) {
 	fields := func(t *foundTable) []any { return []any{&t.schema, &t.writable} }
-	return readAll(ctx, s, fields, s.db.Pick(findTablesPostgres, findTablesSQLite), name, column)
+	return readAll(ctx, s, fields, s.log.findTablesSQL(), name, column)
 }
 
 func inSchema(tables []foundTable, schema string) bool {
@@ -143,7 +143,7 @@ func (e *eraser) eraseCopies(ctx context.Context, filter Filter) error {
 		args := sqldb.Args{erased.Metadata, "erased"}
 		statement := `update outfeed.dead_letters set payload = null, content_type = '', metadata = $1, error = $2
 			where (metadata <> $1 or error <> $2) and consumer in ` + sqldb.List(&args, t.consumers)
-		statement += filter.where(t.dialect, &args)
+		statement += filter.where(e.log, &args)
 		if err := e.change(ctx, &e.done.DeadLetters, t.dialect.Q(statement), args); err != nil {
 			return fmt.Errorf("erasing the dead letters in schema %q: %w", t.dialect.Schema, err)
 		}
@@ -152,7 +152,7 @@ func (e *eraser) eraseCopies(ctx context.Context, filter Filter) error {
 		return nil
 	}
 	var args sqldb.Args
-	statement := e.db.Q("delete from outfeed.source_rejects where true" + filter.where(e.db.Dialect, &args))
+	statement := e.db.Q("delete from outfeed.source_rejects where true" + filter.where(e.log, &args))
 	if err := e.change(ctx, &e.done.Rejects, statement, args); err != nil {
 		return fmt.Errorf("deleting rejects: %w", err)
 	}

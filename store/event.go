@@ -22,28 +22,17 @@ const (
 // ErrInvalidEvent is wrapped by every refusal of an event.
 var ErrInvalidEvent = errors.New("invalid event")
 
-// Event says that something happened to an entity.
+// Event is feed.Event, where the fields are described.
 type Event struct {
-	// ID is the event's place in the feed, given after its transaction commits. Append ignores it.
-	ID int64
-	// Time is when the event was appended, by the database's clock. Append ignores it.
+	ID   int64
 	Time time.Time
 
-	// EntityType is the kind of entity, such as "order". Consumers subscribe by it. Required.
-	EntityType string
-	// EntityID names the entity within its type and tenant. Required.
-	EntityID string
-	// Type is what happened, such as "paid". Retention takes "deleted" for a tombstone. Required.
-	Type     string
-	TenantID string
+	EntityType, EntityID, Type, TenantID string
 
-	// Payload is any bytes, kept unchanged. Most events need none, because consumers fetch state.
 	Payload     []byte
 	ContentType string
 	Metadata    map[string]string
-	// Erased says that erasure has removed the three fields above. It is not set where they are left out.
-	// Append ignores it.
-	Erased bool
+	Erased      bool
 }
 
 // Validate returns the error that Append would refuse the event with. It names the field.

@@ -25,7 +25,7 @@ func (f *Filter) Match(e *Event) bool {
 func allows(list []string, value string) bool { return len(list) == 0 || slices.Contains(list, value) }
 
 // where returns the filter's conditions on the events table, each after an "and".
-func (f *Filter) where(d sqldb.Dialect, args *sqldb.Args) string {
+func (f *Filter) where(d syntax, args *sqldb.Args) string {
 	var b strings.Builder
 	if len(f.Types) > 0 {
 		column := "entity_type"
@@ -63,10 +63,19 @@ func indexedPrefixes(values []string) []string {
 	return prefixes
 }
 
-func byPrefix(d sqldb.Dialect, args *sqldb.Args, column string, values []string) string {
+// indexValues returns entity ids or tenants as their index holds them.
+func indexValues(d syntax, values []string) []string {
+	if d.indexKey("entity_id") == "entity_id" {
+		return values
+	}
+	return indexedPrefixes(values)
+}
+
+func byPrefix(d syntax, args *sqldb.Args, column string, values []string) string {
 	condition := " and " + column + " in " + sqldb.List(args, values)
-	if d.Postgres {
-		condition += " and left(" + column + ", 200) in " + sqldb.List(args, indexedPrefixes(values))
+	key := d.indexKey(column)
+	if key != column {
+		condition += " and " + key + " in " + sqldb.List(args, indexedPrefixes(values))
 	}
 	return condition
 }

@@ -86,7 +86,7 @@ func (p pruner) raise(ctx context.Context, tx sqldb.Querier, kind floorKind, byE
 		}
 		statement := fmt.Sprintf(`insert into %[1]s as f (%[2]s, id, prunes) values %[3]s
 			on conflict (%[2]s) do update set id = %[4]s(f.id, excluded.id), prunes = excluded.prunes`,
-			table, key, strings.Join(rows, ", "), p.db.Pick("greatest", "max"))
+			table, key, strings.Join(rows, ", "), p.log.greatest())
 		if _, err := tx.ExecContext(ctx, p.db.Q(statement), args...); err != nil {
 			return err
 		}

@@ -101,3 +101,10 @@ func scalar[T any](t *testing.T, db *gorm.DB, query string) (value T) {
 	must(t, db.Raw(query).Row().Scan(&value))
 	return value
 }
+
+func idsOf(events []store.Event) (ids []int64) {
+	for _, e := range events {
+		ids = append(ids, e.ID)
+	}
+	return ids
+}

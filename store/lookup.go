@@ -46,7 +46,7 @@ func (s *Store) Types(ctx context.Context, tenants []string) ([]Type, error) {
 	var args sqldb.Args
 	if len(tenants) > 0 {
 		filter := Filter{Tenants: tenants}
-		query += " and exists (select 1 from outfeed.events where entity_type = name" + filter.where(s.db.Dialect, &args) + ")"
+		query += " and exists (select 1 from outfeed.events where entity_type = name" + filter.where(s.log, &args) + ")"
 	}
 	types, err := readAll(ctx, s, func(t *Type) []any { return []any{&t.Name} }, query, args...)
 	if err != nil {

@@ -167,7 +167,11 @@ func TestAppendManyIsAtomic(t *testing.T) {
 	dbtest.EachURL(t, func(t *testing.T, url string) {
 		o := openOutbox(t, dbtest.Open(t, url))
 		tx := o.begin()
-		o.append(tx, feedkit.Events("thing", 100_000)...)
+		var events []store.Event
+		for _, e := range feedkit.Events("thing", 100_000) {
+			events = append(events, store.Event(e))
+		}
+		o.append(tx, events...)
 		o.expect()
 		must(t, tx.Commit().Error)
 		if last := o.read(store.Query{After: 99_999}); len(last) != 1 || last[0].EntityID != "100000" {

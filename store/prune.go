@@ -52,7 +52,7 @@ func (s *Store) Prunable(ctx context.Context, r Retention) (Pruned, error) {
 	}
 	count := func(total *int64, cutoff time.Time, condition string) error {
 		query := `select count(*) from outfeed.events e where entity_type = $1 and time < $2 and ` + condition
-		counts, err := readColumn[int64](ctx, s, query, r.Type, s.timeArg(cutoff))
+		counts, err := readColumn[int64](ctx, s, query, r.Type, s.log.timeArg(cutoff))
 		if err == nil {
 			*total += counts[0]
 		}
@@ -100,14 +100,11 @@ type pruner struct {
 }
 
 func (s *Store) newPruner(ctx context.Context, r Retention) (pruner, error) {
-	p := pruner{Store: s, policy: r, now: time.Now()}
-	if s.db.Postgres { // the clock that dated the events
-		now, err := readColumn[time.Time](ctx, s, "select clock_timestamp()")
-		if err != nil {
-			return p, err
-		}
-		p.now = now[0]
+	now, err := s.log.now(ctx)
+	if err != nil {
+		return pruner{}, err
 	}
+	p := pruner{Store: s, policy: r, now: now}
 	p.compactBefore = p.now.Add(-r.CompactAfter)
 	p.deleteBefore = p.now.Add(-r.DeleteAfter)
 	p.tombstonesBefore = p.now.Add(-max(r.CompactAfter, r.DeleteAfter))
@@ -127,8 +124,12 @@ func (p pruner) compactable(event string) string {
 
 // sameEntity finds the events a of b's entity, in a form that only the entity index can serve.
 func (p pruner) sameEntity(a, b string) string {
-	return fmt.Sprintf(p.db.Pick("left(%[1]s.entity_id, 200) = left(%[2]s.entity_id, 200) and ", "")+
-		"%[1]s.entity_id = %[2]s.entity_id and %[1]s.tenant_id || '' = %[2]s.tenant_id and %[1]s.entity_type || '' = $1", a, b)
+	same := fmt.Sprintf("%[1]s.entity_id = %[2]s.entity_id and %[1]s.tenant_id || '' = %[2]s.tenant_id and %[1]s.entity_type || '' = $1", a, b)
+	key := p.log.indexKey(a + ".entity_id")
+	if key == a+".entity_id" {
+		return same
+	}
+	return key + " = " + p.log.indexKey(b+".entity_id") + " and " + same
 }
 
 // hasSibling is true of an event e whose entity has a later (">") or an earlier ("<") compactable one.

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
@@ -39,16 +40,16 @@ func (p pruner) walk(ctx context.Context, st step) (total int64, err error) {
 		if err != nil {
 			return total, err
 		}
-		if total += int64(n); finished {
-			if after = through; !full {
-				return total, nil
-			}
+		total += int64(n)
+		if finished && !full {
+			return total, nil
+		}
+		if finished {
+			after = through
 		}
 		// Resting for as long as the batch took leaves the host half of the time, and SQLite's write lock.
-		select {
-		case <-ctx.Done():
-			return total, ctx.Err()
-		case <-time.After(time.Since(began)):
+		if err := pace.Sleep(ctx, time.Since(began)); err != nil {
+			return total, err
 		}
 	}
 }
@@ -70,22 +71,14 @@ func (p pruner) window(ctx context.Context, st step, after int64) (through int64
 	return through, len(page.Events) == pruneBatch, nil
 }
 
-// The timeout frees the row if this process freezes or is cut off while it holds it.
-const lockFeedRow = `set local idle_in_transaction_session_timeout = '30s'; select from outfeed.feed for update`
-
 // remove deletes one batch, and records in the same transaction what readers must know of it.
 func (p pruner) remove(ctx context.Context, tx sqldb.Querier, st step, after, through int64) (int, error) {
-	if p.db.Postgres {
-		// The row lock lets one pruner work at a time. Passes only read that row.
-		const prepare = `set local enable_seqscan = off; set local enable_hashjoin = off; set local enable_mergejoin = off;
-			set local enable_material = off; set local jit = off; ` + lockFeedRow
-		if _, err := tx.ExecContext(ctx, p.db.Q(prepare)); err != nil {
-			return 0, err
-		}
+	if err := p.log.lockRemoval(ctx, tx); err != nil {
+		return 0, err
 	}
 	removed, err := sqldb.All(ctx, tx, func(e *Event) []any { return []any{&e.ID, &e.Type, &e.TenantID} },
 		p.db.Q("delete from outfeed.events where "+st.condition+" returning id, event_type, substr(tenant_id, 1, 200)"),
-		p.policy.Type, p.timeArg(st.cutoff), after, through)
+		p.policy.Type, p.log.timeArg(st.cutoff), after, through)
 	if err != nil || len(removed) == 0 {
 		return 0, err
 	}
@@ -94,7 +87,7 @@ func (p pruner) remove(ctx context.Context, tx sqldb.Querier, st step, after, th
 		highest = max(highest, e.ID)
 	}
 	// Following the clock keeps prunes rising across a restore, which a plain count would not.
-	greatest := p.db.Pick("greatest", "max")
+	greatest := p.log.greatest()
 	update := fmt.Sprintf(p.db.Q(`update outfeed.feed set prunes = %[1]s(prunes + 1, %[2]d),
 		pruned_head = %[1]s(pruned_head, %[3]d, coalesce((select max(id) from outfeed.events), 0))`), greatest, p.now.UnixMicro(), highest)
 	if _, err := tx.ExecContext(ctx, update); err != nil {

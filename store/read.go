@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"strings"
 
@@ -53,13 +54,7 @@ func (s *Store) Read(ctx context.Context, q Query) (Page, error) {
 	if q.MaxEvents < 1 {
 		return Page{}, fmt.Errorf("MaxEvents is %d; it must be at least 1", q.MaxEvents)
 	}
-	var page Page
-	var err error
-	if s.db.Postgres {
-		page, err = s.readPostgres(ctx, q, "select f.pruned_head, t.* from outfeed.feed f, outfeed.tip() t")
-	} else {
-		page, err = s.readSQLite(ctx, q)
-	}
+	page, err := s.log.readPage(ctx, q)
 	if err != nil {
 		return Page{}, fmt.Errorf("reading events: %w", err)
 	}
@@ -78,13 +73,9 @@ func (s *Store) eventsSQL(q Query, columns string) (string, sqldb.Args) {
 	}
 	var selects []string
 	for _, branch := range q.Filter.branches() {
-		selects = append(selects, common+branch.where(s.db.Dialect, &args))
+		selects = append(selects, common+branch.where(s.log, &args))
 	}
-	if s.db.Postgres && len(selects) > 1 {
-		// PostgreSQL merges the branches only if each is ordered; SQLite does it unasked.
-		return s.db.Q("(" + strings.Join(selects, order+") union all (") + order + ")" + order), args
-	}
-	return s.db.Q(strings.Join(selects, " union all ") + order), args
+	return s.db.Q(s.log.merge(selects, order)), args
 }
 
 func (s *Store) floorsSQL(after int64, tenants []string) (string, sqldb.Args) {
@@ -123,4 +114,35 @@ func readAll[T any](ctx context.Context, s *Store, fields func(*T) []any, query 
 
 func readColumn[T any](ctx context.Context, s *Store, query string, args ...any) ([]T, error) {
 	return readAll(ctx, s, func(v *T) []any { return []any{v} }, query, args...)
+}
+
+const bodyColumns = ", content_type, payload, metadata"
+
+// scanEvents reads rows of thinColumns and bodyColumns through database/sql. It stops, and says so,
+// before an event other than the first that would take the bodies past maxBodyBytes.
+func scanEvents(ctx context.Context, q sqldb.Querier, maxBodyBytes int, query string, args ...any) (events []Event, cut bool, err error) {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, false, err
+	}
+	defer func() { _ = rows.Close() }()
+	for total := 0; rows.Next(); {
+		var e Event
+		var contentType sql.NullString
+		var metadata []byte
+		if err := rows.Scan(&e.ID, timeColumn{&e.Time}, &e.EntityType, &e.EntityID, &e.Type, &e.TenantID, &contentType, &e.Payload, &metadata); err != nil {
+			return nil, false, err
+		}
+		if total += len(e.Payload) + len(metadata); total > maxBodyBytes && len(events) > 0 {
+			return events, true, nil
+		}
+		e.ContentType = contentType.String
+		e.setMetadata(metadata)
+		// SQLite stores any bytes as text, and one invalid string would fail every client's decoder.
+		for _, text := range []*string{&e.EntityType, &e.EntityID, &e.Type, &e.TenantID, &e.ContentType} {
+			*text = strings.ToValidUTF8(*text, "\uFFFD")
+		}
+		events = append(events, e)
+	}
+	return events, false, rows.Err()
 }

@@ -31,7 +31,7 @@ func unpackable(e Event) bool {
 }
 
 // readPacked reports false if the page has to be read by rows.
-func (s *Store) readPacked(ctx context.Context, q Query, tip string) (page Page, ok bool, err error) {
+func (s *postgresLog) readPacked(ctx context.Context, q Query, tip string) (page Page, ok bool, err error) {
 	columns, bodies := thinColumns, "false"
 	if q.MaxBodyBytes > 0 {
 		columns += ", content_type, body_bytes"

@@ -26,8 +26,17 @@ var (
 	eventFormats  = []int16{1, 1, 0, 0, 0, 0, 0, 1, 1, 0}
 )
 
-// readPostgres decodes a page straight from the wire. tip is the query for its PrunedAt and Tip.
-func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, error) {
+func (s *postgresLog) prepareSurvey(ctx context.Context, tx sqldb.Querier) error {
+	_, err := tx.ExecContext(ctx, readSettings)
+	return err
+}
+
+func (s *postgresLog) readPage(ctx context.Context, q Query) (Page, error) {
+	return s.readWire(ctx, q, "select f.pruned_head, t.* from outfeed.feed f, outfeed.tip() t")
+}
+
+// readWire decodes a page straight from the wire. tip is the query for its PrunedAt and Tip.
+func (s *postgresLog) readWire(ctx context.Context, q Query, tip string) (Page, error) {
 	// byRows is the longest page to try no other way. One too long to leave each body its share is asked
 	// for only while events have none.
 	byRows := leastPacked - 1
@@ -49,7 +58,7 @@ func (s *Store) readPostgres(ctx context.Context, q Query, tip string) (Page, er
 	return page, err
 }
 
-func (s *Store) readRows(ctx context.Context, q Query, tip string) (Page, error) {
+func (s *postgresLog) readRows(ctx context.Context, q Query, tip string) (Page, error) {
 	columns, formats := thinColumns, eventFormats[:6]
 	if q.MaxBodyBytes > 0 {
 		// A running total costs the server more than the rest of the query. Instead each event has an
@@ -84,7 +93,7 @@ type pageStep struct {
 }
 
 // queryPage runs events and reads the rest of the page, in one snapshot and one round trip.
-func (s *Store) queryPage(ctx context.Context, q Query, tip string, events pageStep) (Page, error) {
+func (s *postgresLog) queryPage(ctx context.Context, q Query, tip string, events pageStep) (Page, error) {
 	var page Page
 	floors, floorArgs := s.floorsSQL(q.After, q.Filter.Tenants)
 	steps := []pageStep{

@@ -2,20 +2,19 @@ package store
 
 import (
 	"context"
-	"database/sql"
-	"strings"
+	"errors"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
-func (s *Store) readSQLite(ctx context.Context, q Query) (page Page, err error) {
+func (s *sqliteLog) readPage(ctx context.Context, q Query) (page Page, err error) {
 	columns := thinColumns + ", null, null, null"
 	if q.MaxBodyBytes > 0 {
 		columns = thinColumns + bodyColumns
 	}
 	err = s.db.Snapshot(ctx, func(tx sqldb.Querier) error {
 		page = Page{}
-		if page.Tip, err = s.sqliteTip(ctx, tx); err != nil {
+		if page.Tip, err = s.tip(ctx, tx); err != nil {
 			return err
 		}
 		if err := tx.QueryRowContext(ctx, s.db.Q("select pruned_head from outfeed.feed")).Scan(&page.PrunedAt); err != nil {
@@ -37,33 +36,8 @@ func (s *Store) readSQLite(ctx context.Context, q Query) (page Page, err error) 
 	return page, err
 }
 
-const bodyColumns = ", content_type, payload, metadata"
-
-// scanEvents reads rows of thinColumns and bodyColumns through database/sql. It stops, and says so,
-// before an event other than the first that would take the bodies past maxBodyBytes.
-func scanEvents(ctx context.Context, q sqldb.Querier, maxBodyBytes int, query string, args ...any) (events []Event, cut bool, err error) {
-	rows, err := q.QueryContext(ctx, query, args...)
-	if err != nil {
-		return nil, false, err
-	}
-	defer func() { _ = rows.Close() }()
-	for total := 0; rows.Next(); {
-		var e Event
-		var contentType sql.NullString
-		var metadata []byte
-		if err := rows.Scan(&e.ID, timeColumn{&e.Time}, &e.EntityType, &e.EntityID, &e.Type, &e.TenantID, &contentType, &e.Payload, &metadata); err != nil {
-			return nil, false, err
-		}
-		if total += len(e.Payload) + len(metadata); total > maxBodyBytes && len(events) > 0 {
-			return events, true, nil
-		}
-		e.ContentType = contentType.String
-		e.setMetadata(metadata)
-		// SQLite stores any bytes as text, and one invalid string would fail every client's decoder.
-		for _, text := range []*string{&e.EntityType, &e.EntityID, &e.Type, &e.TenantID, &e.ContentType} {
-			*text = strings.ToValidUTF8(*text, "\uFFFD")
-		}
-		events = append(events, e)
-	}
-	return events, false, rows.Err()
+func (*sqliteLog) standby(sqldb.DB) (*Standby, error) {
+	return nil, errors.New("both databases must be PostgreSQL")
 }
+
+func (*sqliteLog) prepareSurvey(context.Context, sqldb.Querier) error { return nil }

@@ -1,15 +1,13 @@
 // Package store keeps the outbox tables on PostgreSQL or SQLite: it appends, numbers, reads and prunes
 // events, and installs the triggers that capture them. It starts no goroutine and caches no event.
-// Most programs use package feed, which drives it.
+//
+// Programs use package feed. What this package exports is for that one, and may change in any release.
 package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"sync"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
@@ -19,9 +17,8 @@ import (
 // Store is the outbox in one database. It is safe for concurrent use, holds no connection between
 // calls and never needs two at once.
 type Store struct {
-	db      sqldb.DB
-	inserts func() []string
-	witness *witness // on SQLite
+	db  sqldb.DB
+	log logDialect
 }
 
 // Open migrates the outbox in schema ("" for "outfeed"). On SQLite it begins an epoch, since
@@ -31,18 +28,14 @@ func Open(ctx context.Context, db *gorm.DB, schema string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !s.db.Postgres {
-		if err := s.mendSQLite(ctx); err != nil {
-			return nil, err
-		}
+	if err := s.log.beforeMigrating(ctx); err != nil {
+		return nil, err
 	}
 	if err := migrations.Feed.Apply(ctx, db, schema); err != nil {
 		return nil, err
 	}
-	if !s.db.Postgres {
-		if err := s.openSQLite(ctx); err != nil {
-			return nil, err
-		}
+	if err := s.log.afterMigrating(ctx); err != nil {
+		return nil, err
 	}
 	return s, nil
 }
@@ -68,23 +61,7 @@ func connect(ctx context.Context, db *gorm.DB, schema string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{db: d, inserts: sync.OnceValue(func() []string { return insertStatements(d.Dialect) })}
-	if !d.Postgres {
-		s.witness, err = loadWitness(ctx, d)
-		return s, err
-	}
-	return s, s.withPostgres(ctx, func(conn *pgconn.PgConn) error {
-		results, err := conn.Exec(ctx, `select current_setting('server_version_num')::int >= 140000, current_setting('server_encoding')`).ReadAll()
-		if err != nil {
-			return err
-		}
-		switch row := results[0].Rows[0]; {
-		case string(row[0]) != "t":
-			return errors.New("the server is older than PostgreSQL 14")
-		case string(row[1]) != "UTF8":
-			// Other encodings refuse text that Append accepts, or hold bytes that gRPC cannot send.
-			return fmt.Errorf("the database's encoding is %s; Outfeed needs UTF8", row[1])
-		}
-		return nil
-	})
+	s := &Store{db: d}
+	s.log, err = logDialects[d.Name()](ctx, s)
+	return s, err
 }

@@ -25,24 +25,17 @@ type Backlog struct {
 
 func (s *Store) survey(ctx context.Context, read func(tx sqldb.Querier) error) error {
 	return s.db.Snapshot(ctx, func(tx sqldb.Querier) error {
-		if s.db.Postgres {
-			if _, err := tx.ExecContext(ctx, readSettings); err != nil {
-				return err
-			}
+		if err := s.log.prepareSurvey(ctx, tx); err != nil {
+			return err
 		}
 		return read(tx)
 	})
 }
 
-// millis is the SQL for a time column in Unix milliseconds.
-func (s *Store) millis(column string) string {
-	return s.db.Pick("(extract(epoch from "+column+") * 1000)::bigint", column+" / 1000")
-}
-
 // count counts those of the rows, which are at most SurveyRows, that meet the conditions.
 func (s *Store) count(ctx context.Context, tx sqldb.Querier, rows, conditions string, args sqldb.Args) (b Backlog, err error) {
 	query := fmt.Sprintf(`select count(*) filter (where true %[1]s), count(*), coalesce(%[2]s - %[3]s, 0) from (%[4]s) examined`,
-		conditions, s.db.Millis(), s.millis("min(time) filter (where true "+conditions+")"), rows)
+		conditions, s.db.Millis(), s.log.millis("min(time) filter (where true "+conditions+")"), rows)
 	var examined, age int64
 	err = tx.QueryRowContext(ctx, s.db.Q(query), args...).Scan(&b.Count, &examined, &age)
 	b.More, b.Age = examined == SurveyRows, time.Duration(max(age, 0))*time.Millisecond
@@ -50,16 +43,7 @@ func (s *Store) count(ctx context.Context, tx sqldb.Querier, rows, conditions st
 }
 
 // Waiting counts the committed events that have no id yet, and leaves them so. SQLite never has any.
-func (s *Store) Waiting(ctx context.Context) (b Backlog, err error) {
-	if !s.db.Postgres {
-		return b, nil
-	}
-	err = s.survey(ctx, func(tx sqldb.Querier) error {
-		b, err = s.count(ctx, tx, fmt.Sprintf("select time from outfeed.pending order by xid, seq limit %d", SurveyRows), "", nil)
-		return err
-	})
-	return b, err
-}
+func (s *Store) Waiting(ctx context.Context) (Backlog, error) { return s.log.waiting(ctx) }
 
 // Lag counts the events after an id that the filter selects.
 func (s *Store) Lag(ctx context.Context, filter Filter, after int64) (lag Backlog, err error) {
@@ -68,7 +52,7 @@ func (s *Store) Lag(ctx context.Context, filter Filter, after int64) (lag Backlo
 		for _, p := range s.paths(filter) {
 			var args sqldb.Args
 			rows := p.rows(&args, "id > "+args.Add(after), "asc")
-			b, err := s.count(ctx, tx, rows, p.filter.where(s.db.Dialect, &args), args)
+			b, err := s.count(ctx, tx, rows, p.filter.where(s.log, &args), args)
 			if err != nil {
 				return err
 			}
@@ -81,7 +65,7 @@ func (s *Store) Lag(ctx context.Context, filter Filter, after int64) (lag Backlo
 
 // path is the part of a filter that lies along one index. Without a key, that is the primary one.
 type path struct {
-	postgres   bool
+	syntax     syntax
 	key, value string
 	partial    string // the index's own condition
 	filter     Filter
@@ -90,20 +74,14 @@ type path struct {
 func (s *Store) paths(f Filter) []path {
 	var paths []path
 	for _, b := range f.branches() {
-		p := path{postgres: s.db.Postgres, filter: b}
-		prefixed := func(column string, values []string) (key, value string) {
-			if s.db.Postgres {
-				return "left(" + column + ", 200)", indexedPrefixes(values)[0]
-			}
-			return column, values[0]
-		}
+		p := path{syntax: s.log, filter: b}
 		switch {
 		case len(b.Entities) == 1:
-			p.key, p.value = prefixed("entity_id", b.Entities)
+			p.key, p.value = s.log.indexKey("entity_id"), indexValues(s.log, b.Entities)[0]
 		case len(b.Types) == 1:
 			p.key, p.value = "entity_type", b.Types[0]
 		case len(b.Tenants) == 1 && !slices.Contains(b.Tenants, ""):
-			p.key, p.value = prefixed("tenant_id", b.Tenants)
+			p.key, p.value = s.log.indexKey("tenant_id"), indexValues(s.log, b.Tenants)[0]
 			p.partial = " and tenant_id <> ''"
 		}
 		paths = append(paths, p)
@@ -116,21 +94,20 @@ func (s *Store) paths(f Filter) []path {
 func (p path) rows(args *sqldb.Args, ids, direction string) string {
 	columns := thinColumns
 	if p.key != "" {
-		value := args.Add(p.value)
-		if p.postgres {
-			// With a plain equality the planner may walk the primary key instead, past any number of other events.
-			value += ", " + value
-			columns += ", " + p.key + " as path"
+		condition, column := p.syntax.alongIndex(p.key, args.Add(p.value))
+		if column != "" {
+			columns += ", " + p.key + " as " + column
 		}
-		ids += " and " + p.key + " in (" + value + ")" + p.partial
+		ids += " and " + condition + p.partial
 	}
 	return fmt.Sprintf("select %s from outfeed.events where %s order by %s limit %d", columns, ids, p.order(direction), SurveyRows)
 }
 
 // order is that of rows. A query around them repeats it, and so can stop early instead of sorting them all.
 func (p path) order(direction string) string {
-	if p.postgres && p.key != "" {
-		return "path " + direction + ", id " + direction
+	_, column := p.syntax.alongIndex(p.key, "")
+	if p.key != "" && column != "" {
+		return column + " " + direction + ", id " + direction
 	}
 	return "id " + direction
 }

@@ -21,14 +21,6 @@ func (c timeColumn) Scan(value any) error {
 	return nil
 }
 
-// timeArg is the reverse of timeColumn.
-func (s *Store) timeArg(t time.Time) any {
-	if s.db.Postgres {
-		return t
-	}
-	return t.UnixMicro()
-}
-
 // Stamp returns the latest time of any kept event up to id, in Unix microseconds, or 0 if there is none.
 func (s *Store) Stamp(ctx context.Context, id int64) (int64, error) {
 	times, err := readAll(ctx, s, func(t *time.Time) []any { return []any{timeColumn{t}} },

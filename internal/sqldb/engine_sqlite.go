@@ -1,23 +1,18 @@
 package sqldb
 
 import (
+	"context"
+	"log/slog"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 )
 
-type sqliteEngine struct{}
-
-func (sqliteEngine) qualify(schema, table string) string { return schema + "_" + table }
-
-func (sqliteEngine) placeholder(int) string { return "?" }
-
-func (sqliteEngine) time(t time.Time) any { return t.UnixMicro() }
-
-func (sqliteEngine) millis() string {
-	return `cast((julianday('now') - 2440587.5) * 86400000 as integer)`
-}
+// SQLiteParameters are those to open a SQLite file with. Each driver ignores the spellings of the others:
+// GORM's own, which uses cgo, reads no _pragma, and older pure Go ones read nothing else.
+const SQLiteParameters = "?_txlock=immediate&_journal_mode=WAL&_synchronous=FULL&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"
 
 // SQLite's primary result codes.
 const (
@@ -37,9 +32,44 @@ var sqliteTrouble = []int64{
 	sqliteBusy, sqliteLocked, sqliteNoMemory, sqliteReadOnly, sqliteInterrupt, sqliteIO, sqliteCorrupt, sqliteFull, sqliteCantOpen,
 }
 
-// An error without a code, such as an argument that the driver cannot bind, is a refusal too.
-func (sqliteEngine) refused(err error) bool {
+var placeholder = regexp.MustCompile(`\$(\d+)`)
+
+type sqlite struct{}
+
+func (sqlite) name() string { return "sqlite" }
+
+func (sqlite) adapt(schema, query string) string {
+	return placeholder.ReplaceAllString(strings.ReplaceAll(query, "outfeed.", schema+"_"), "?$1")
+}
+
+func (sqlite) qualify(schema, table string) string { return schema + "_" + table }
+
+func (sqlite) placeholder(int) string { return "?" }
+
+func (sqlite) time(t time.Time) any { return t.UnixMicro() }
+
+func (sqlite) millis() string { return `cast((julianday('now') - 2440587.5) * 86400000 as integer)` }
+
+func (sqlite) beginWrite() string { return "begin immediate" }
+
+func (sqlite) beginSnapshot() string { return "begin" }
+
+// refused includes the errors without a code: the driver is in this process, and turns down arguments itself.
+func (sqlite) refused(err error) bool {
 	return err != nil && !slices.Contains(sqliteTrouble, sqliteCode(err))
+}
+
+func (sqlite) checkEncoding(context.Context, DB) error { return nil }
+
+func (sqlite) leaveStandby(context.Context, DB) {}
+
+func (sqlite) checkJournal(ctx context.Context, d DB, log *slog.Logger) {
+	var mode string
+	err := d.Pool.QueryRowContext(ctx, `pragma journal_mode`).Scan(&mode)
+	if err == nil && !strings.EqualFold(mode, "wal") {
+		log.WarnContext(ctx, "SQLite is not in WAL mode, so the feed's reads and your writes block each other",
+			"journal_mode", mode, "open_with", SQLiteParameters)
+	}
 }
 
 // sqliteCode returns the primary result code of the first SQLite error in err's tree, or 0.

@@ -68,12 +68,7 @@ func (d DB) Weed(ctx context.Context) error {
 	return cmp.Or(errs...)
 }
 
-// LeaveStandby weeds the pool if the connection that it lends next leads to a standby. On a primary it
-// sends nothing. Whatever fails here shows in the caller's next query.
-func (d DB) LeaveStandby(ctx context.Context) {
-	if !d.Postgres {
-		return
-	}
+func (postgres) leaveStandby(ctx context.Context, d DB) {
 	conn, err := d.Pool.Conn(ctx)
 	if err != nil {
 		return

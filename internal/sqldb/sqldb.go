@@ -2,62 +2,14 @@
 package sqldb
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"regexp"
+	"log/slog"
 	"strings"
 
 	"gorm.io/gorm"
 )
-
-// DefaultSchema holds Outfeed's tables unless the user names another.
-const DefaultSchema = "outfeed"
-
-var (
-	schemaName  = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,31}$`)
-	placeholder = regexp.MustCompile(`\$(\d+)`)
-)
-
-// Dialect says how to name Outfeed's tables in one database.
-type Dialect struct {
-	Postgres bool
-	Schema   string
-}
-
-// NewDialect checks a GORM dialect name and a schema, which may be empty for the default.
-func NewDialect(name, schema string) (Dialect, error) {
-	d := Dialect{Postgres: name == "postgres", Schema: cmp.Or(schema, DefaultSchema)}
-	if !d.Postgres && name != "sqlite" {
-		return d, fmt.Errorf("the database is %q; Outfeed needs postgres or sqlite", name)
-	}
-	if !schemaName.MatchString(d.Schema) {
-		return d, fmt.Errorf("schema %q: use up to 32 lower-case letters, digits and underscores, starting with a letter", schema)
-	}
-	return d, nil
-}
-
-// Name is "postgres" or "sqlite".
-func (d Dialect) Name() string { return d.Pick("postgres", "sqlite") }
-
-// Pick returns the text for this dialect.
-func (d Dialect) Pick(postgres, sqlite string) string {
-	if d.Postgres {
-		return postgres
-	}
-	return sqlite
-}
-
-// Q adapts a statement that is written with "outfeed.table" and "$1". SQLite has no schemas, so there
-// the schema is a prefix. Q rewrites text blindly: add users' names and values after it, never before.
-func (d Dialect) Q(query string) string {
-	if d.Postgres {
-		return strings.ReplaceAll(query, "outfeed.", Quote(d.Schema)+".")
-	}
-	return placeholder.ReplaceAllString(strings.ReplaceAll(query, "outfeed.", d.Schema+"_"), "?$1")
-}
 
 // Quote makes name an identifier on either database.
 func Quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
@@ -80,6 +32,16 @@ func New(db *gorm.DB, schema string) (DB, error) {
 	pool, err := db.DB()
 	return DB{Dialect: d, Pool: pool}, err
 }
+
+// CheckEncoding fails if the pool's connections would garble text, which Go holds as UTF-8.
+func (d DB) CheckEncoding(ctx context.Context) error { return d.engine().checkEncoding(ctx, d) }
+
+// CheckJournal tells the host if readers and writers block each other. The database is the host's, and stays as it is.
+func (d DB) CheckJournal(ctx context.Context, log *slog.Logger) { d.engine().checkJournal(ctx, d, log) }
+
+// LeaveStandby weeds the pool if the connection that it lends next leads to a standby. On a primary it
+// sends nothing. Whatever fails here shows in the caller's next query.
+func (d DB) LeaveStandby(ctx context.Context) { d.engine().leaveStandby(ctx, d) }
 
 // Querier is a pool, a connection or a transaction.
 type Querier interface {

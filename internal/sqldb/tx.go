@@ -15,13 +15,13 @@ import (
 // whatever the host's default. On SQLite it takes the write lock first, waiting for as long as ctx
 // allows, so that fn may read before it writes.
 func (d DB) Write(ctx context.Context, fn func(tx Querier) error) error {
-	return d.transact(ctx, d.Pick("begin isolation level read committed, read write", "begin immediate"), fn)
+	return d.transact(ctx, d.engine().beginWrite(), fn)
 }
 
 // Snapshot runs fn in a transaction whose reads all see the same data.
 func (d DB) Snapshot(ctx context.Context, fn func(tx Querier) error) error {
 	return WhileBusy(ctx, func() error {
-		return d.transact(ctx, d.Pick("begin isolation level repeatable read, read only", "begin"), fn)
+		return d.transact(ctx, d.engine().beginSnapshot(), fn)
 	})
 }
 

@@ -33,7 +33,7 @@ type sighting struct {
 }
 
 // sight must be the first read of its transaction, so that the mark is no newer than what it sees.
-func (s *Store) sight(ctx context.Context, q sqldb.Querier) (sighting, error) {
+func (s *sqliteLog) sight(ctx context.Context, q sqldb.Querier) (sighting, error) {
 	const query = `select id, coalesce((select token from outfeed.epochs order by n desc limit 1), 0), ` + sqliteHead + `,
 		coalesce((select high_time from outfeed.events order by id desc limit 1), 0), prunes, erasures, tracks,
 		` + sqliteSequence + `, ` + sqliteRewound + ` from outfeed.feed`
@@ -44,8 +44,8 @@ func (s *Store) sight(ctx context.Context, q sqldb.Querier) (sighting, error) {
 	return seen, err
 }
 
-// sqliteTip gives the epoch as 0 if one has to begin. It must be the first read of its transaction.
-func (s *Store) sqliteTip(ctx context.Context, q sqldb.Querier) (Tip, error) {
+// tip gives the epoch as 0 if one has to begin. It must be the first read of its transaction.
+func (s *sqliteLog) tip(ctx context.Context, q sqldb.Querier) (Tip, error) {
 	seen, err := s.sight(ctx, q)
 	if err != nil {
 		return Tip{}, err
@@ -60,29 +60,31 @@ func (s *Store) sqliteTip(ctx context.Context, q sqldb.Querier) (Tip, error) {
 	return t, nil
 }
 
-func (s *Store) sqlitePass(ctx context.Context) (Tip, error) {
+func (s *sqliteLog) pass(ctx context.Context, _ Tip, _ bool) (Tip, []Event, error) {
 	for {
 		var tip Tip
 		err := sqldb.WhileBusy(ctx, func() (err error) {
-			tip, err = s.sqliteTip(ctx, s.db.Pool)
+			tip, err = s.tip(ctx, s.db.Pool)
 			return err
 		})
 		if err != nil {
-			return Tip{}, err
+			return Tip{}, nil, err
 		}
 		if tip.Epoch != 0 {
-			return tip, s.witness.save()
+			return tip, nil, s.witness.save()
 		}
-		if err := s.sqliteEpoch(ctx, passing); err != nil {
-			return Tip{}, err
+		if err := s.beginEpoch(ctx, passing); err != nil {
+			return Tip{}, nil, err
 		}
 	}
 }
 
-func (s *Store) openSQLite(ctx context.Context) error {
-	s.witness.keep = true
-	return s.sqliteEpoch(ctx, opening)
-}
+// ensureEpoch leaves that to the pass, which is never long.
+func (*sqliteLog) ensureEpoch(context.Context, Tip) error { return nil }
+
+func (s *sqliteLog) newEpoch(ctx context.Context) error { return s.beginEpoch(ctx, declared) }
+
+func (*sqliteLog) waiting(context.Context) (Backlog, error) { return Backlog{}, nil }
 
 // occasion is why an epoch may begin.
 type occasion int
@@ -93,7 +95,7 @@ const (
 	declared                 // it does, and skips
 )
 
-func (s *Store) sqliteEpoch(ctx context.Context, why occasion) error {
+func (s *sqliteLog) beginEpoch(ctx context.Context, why occasion) error {
 	return s.db.Write(ctx, func(tx sqldb.Querier) error {
 		seen, err := s.sight(ctx, tx)
 		switch unused := seen.tip.Epoch == 0; {
@@ -115,7 +117,7 @@ func (s *Store) sqliteEpoch(ctx context.Context, why occasion) error {
 
 // skipAhead begins an epoch beyond every id that a lost history can have used. Events that were written
 // to a rewound file have taken such ids, and move into the new epoch.
-func (s *Store) skipAhead(ctx context.Context, tx sqldb.Querier, seen sighting) error {
+func (s *sqliteLog) skipAhead(ctx context.Context, tx sqldb.Querier, seen sighting) error {
 	now := time.Now()
 	firstID, err := s.idByClock(ctx, tx, now)
 	if err != nil {
@@ -149,7 +151,7 @@ func (s *Store) skipAhead(ctx context.Context, tx sqldb.Querier, seen sighting) 
 
 // idByClock is the id that the feed would have reached by numbering one event every microsecond, which
 // none does. The bound keeps a wild clock from taking ids past what a JSON number holds.
-func (s *Store) idByClock(ctx context.Context, tx sqldb.Querier, now time.Time) (int64, error) {
+func (s *sqliteLog) idByClock(ctx context.Context, tx sqldb.Querier, now time.Time) (int64, error) {
 	type start struct {
 		id   int64
 		time string
@@ -170,7 +172,7 @@ func (s *Store) idByClock(ctx context.Context, tx sqldb.Querier, now time.Time) 
 	return min(id, 1<<52), nil
 }
 
-func (s *Store) insertEpoch(ctx context.Context, tx sqldb.Querier, after, firstID int64, began time.Time) error {
+func (s *sqliteLog) insertEpoch(ctx context.Context, tx sqldb.Querier, after, firstID int64, began time.Time) error {
 	const insert = `insert into outfeed.epochs (token, first_id, skipped, time) values ($1, $2, $3, $4)`
 	_, err := tx.ExecContext(ctx, s.db.Q(insert), randomToken(), after+1, firstID-after-1, began.UTC().Format(time.DateTime+".000000"))
 	return err
