@@ -28,7 +28,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # Only the public packages must document every export.
-      - { linters: [revive], path: "(^|/)(internal|cmd|bench|examples)/", text: "^exported:" }
+      - { linters: [revive], path: "(^|/)(internal|cmd|bench|examples|tests)/", text: "^exported:" }
       - { linters: [errcheck], path: _test\.go, source: "^\\s*(defer|go) " }
   settings:
     errcheck:
@@ -50,7 +50,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["${base-path}/internal/**", "!**/internal/feedkit/**", "!**/internal/sinkkit/**", "!$test"]
+          files: ["${base-path}/internal/**", "!$test"]
           deny: [{ pkg: github.com/outfeed/outfeed, desc: "internal packages are leaves" }]
           allow:
             - github.com/outfeed/outfeed/internal

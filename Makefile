@@ -62,7 +62,7 @@ test-services: examples/sidecar-node/node_modules ## Run the tests that need Mon
 	@scripts/need initdb $(SERVICE_PROGRAMS) node npm
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres \
-	$(gotest) -tags services -run 'Mongo|NATS|Node' ./connector/suite ./connector/natssink ./connector/projector/mongotarget
+	$(gotest) -tags services -run 'Mongo|NATS|Node' ./tests/connectors ./connector/natssink ./connector/projector/mongotarget
 
 .PHONY: test-versions
 POSTGRES ?= 14 18
@@ -82,7 +82,7 @@ EVENTS ?= 1000000
 SEED ?= 1
 soak: build ## Check the guarantees under FAULTS faults and EVENTS events, from SEED
 	@scripts/need initdb pgbouncer
-	OUTFEED_TEST_BINARY="$(CURDIR)/bin/outfeed" scripts/with-postgres go test ./internal/soak -v -count=1 -timeout 0 -run UnderFaults \
+	OUTFEED_TEST_BINARY="$(CURDIR)/bin/outfeed" scripts/with-postgres go test ./tests/soak -v -count=1 -timeout 0 -run UnderFaults \
 		-soak.faults $(FAULTS) -soak.events $(EVENTS) -soak.seed $(SEED) -soak.pause 60ms
 
 .PHONY: dist test-install
@@ -95,7 +95,7 @@ dist: ## Write release archives and their checksums to dist/ (TARGETS=linux/amd6
 
 test-install: ## Run the main job from a release archive, from go install and from a new module
 	@scripts/need protoc struct.proto
-	scripts/with-postgres $(gotest) -tags install -run Install ./internal/acceptance
+	scripts/with-postgres $(gotest) -tags install -run Install ./tests/acceptance
 
 BENCH ?= .
 SCALE ?= 1
@@ -124,7 +124,7 @@ check-proto: ## Lint proto/, and check that its generated code is current
 	diff -r proto "$$fresh/proto" || { echo "the generated code is stale: run make generate"; exit 1; }
 
 .PHONY: check-compat baselines fixtures
-compat = $(release) go run ./internal/compat -binary bin/outfeed
+compat = $(release) go run ./tests/compat -binary bin/outfeed
 
 check-compat: build ## Fail if the contracts, the Go API, the commands or the configuration break what compat/ records
 	@scripts/need buf
@@ -138,6 +138,6 @@ baselines: build ## Record the present contracts, Go API, commands and configura
 
 fixtures: ## Dump a database of each kind for the upgrade test (RELEASE=v0.1.0 names the folder)
 	@scripts/need sqlite3
-	scripts/with-postgres go test -count=1 -run Upgrade ./internal/acceptance -fixture '$(or $(RELEASE),$(error set RELEASE, as in RELEASE=v0.1.0))'
+	scripts/with-postgres go test -count=1 -run Upgrade ./tests/acceptance -fixture '$(or $(RELEASE),$(error set RELEASE, as in RELEASE=v0.1.0))'
 
 check: check-proto check-compat vet lint test test-install ## Run everything that CI runs, except test-services

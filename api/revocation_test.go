@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/outfeed/outfeed/api"
-	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 func TestAStreamEndsWithItsCallersAccess(t *testing.T) {

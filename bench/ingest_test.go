@@ -16,9 +16,9 @@ import (
 
 	"github.com/outfeed/outfeed/connector/ingest"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
 	ingestv1 "github.com/outfeed/outfeed/proto/thadam/ingest/v1"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 var reading = &ingestv1.PublishRequest{Stream: "reading", ContentType: "application/json", Payload: []byte(`{"text": "` + strings.Repeat("x", 188) + `"}`)}

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // plainRate replays n events through subscribeEvents with the stock generated client.

@@ -11,10 +11,10 @@ import (
 	"github.com/outfeed/outfeed/connector/projector"
 	"github.com/outfeed/outfeed/connector/projector/sqltarget"
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/sinkkit"
 	"github.com/outfeed/outfeed/proto/eventuous/projection"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/sinkkit"
 )
 
 // sinkRate runs a sink from the start of a feed until its checkpoint reaches n, and returns its pace.

@@ -8,9 +8,9 @@ import (
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/effectsink"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/sinkkit"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/sinkkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestAProxysAnswerIsAnOutage(t *testing.T) {

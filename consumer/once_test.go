@@ -12,8 +12,8 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestOnceAcrossRestartsInTheProducersOwnDatabase(t *testing.T) {

@@ -8,9 +8,9 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
 	"github.com/outfeed/outfeed/migrations"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 func only(types ...string) consumer.Config { return consumer.Config{Types: types} }

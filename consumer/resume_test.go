@@ -13,9 +13,9 @@ import (
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // checkpointAt returns the checkpoint of a consumer that has handled the events up to id, and no more.

@@ -14,10 +14,10 @@ import (
 	"github.com/outfeed/outfeed/feed"
 	dialer "github.com/outfeed/outfeed/internal/dial"
 	"github.com/outfeed/outfeed/internal/fault"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 	"github.com/outfeed/outfeed/state"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // eachService runs a test against FeedService and against the published contract.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/feed/feedtest"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 func paid(id string) feed.Event { return feed.Event{EntityType: "order", EntityID: id, Type: "paid"} }

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // trackFilled tracks, with history, a table that has n rows already.

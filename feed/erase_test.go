@@ -8,8 +8,8 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 func secrets(lines ...string) []feed.Event {

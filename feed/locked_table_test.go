@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/testkit"
 	"github.com/outfeed/outfeed/state"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // stuckReaders is more than the connections that readers of state may take.

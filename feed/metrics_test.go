@@ -7,7 +7,7 @@ import (
 	"go.opentelemetry.io/otel/metric/noop"
 	"gorm.io/gorm"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
+	"github.com/outfeed/outfeed/tests/dbtest"
 )
 
 // lastInt keeps the last whole number observed, which is outfeed.database.up.

@@ -5,10 +5,10 @@ import (
 	"testing"
 
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/dburl"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestReadersDoNotFailTheHostsDeferredTransactions(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // awaitLockWait returns when a session of this database is waiting for a lock of a kind.

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // replica is a process that has tracked the table with some columns.

@@ -15,9 +15,9 @@ import (
 
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/feed/feedtest"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/testkit"
 	"github.com/outfeed/outfeed/state"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // captureRig is a feed with what tests of tracking need around it.

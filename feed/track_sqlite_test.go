@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestSQLiteReplace(t *testing.T) {

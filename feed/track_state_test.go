@@ -14,7 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/dbtest"
+	"github.com/outfeed/outfeed/tests/dbtest"
 )
 
 // arrayText writes an array as lib/pq's types do.

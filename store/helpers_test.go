@@ -6,8 +6,8 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/outfeed/outfeed/internal/feedkit"
 	"github.com/outfeed/outfeed/store"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 var must = feedkit.Must

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
 	"github.com/outfeed/outfeed/store"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // These cases need more than one writer at a time, so they are PostgreSQL's alone.

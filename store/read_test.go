@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/store"
+	"github.com/outfeed/outfeed/tests/dbtest"
 )
 
 // PostgreSQL joins the values of a long page, and gives that up for some of these events.

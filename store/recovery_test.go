@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/testkit"
 	"github.com/outfeed/outfeed/store"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // reconnect waits until the pool has replaced its dead connections.

@@ -8,9 +8,9 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/state/table"
+	"github.com/outfeed/outfeed/tests/dbtest"
 )
 
 // countingQuerier counts the queries that pass through it.

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/outfeed/outfeed/connector/grpcpull"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 func TestWhatWasQueuedWithoutAnOffsetOutlastsTheLease(t *testing.T) {

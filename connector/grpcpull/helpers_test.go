@@ -16,9 +16,9 @@ import (
 
 	"github.com/outfeed/outfeed/connector/grpcpull"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

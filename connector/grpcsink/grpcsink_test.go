@@ -19,11 +19,11 @@ import (
 	"github.com/outfeed/outfeed/connector/grpcsink"
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/sinkkit"
-	"github.com/outfeed/outfeed/internal/testkit"
 	pb "github.com/outfeed/outfeed/proto/eventuous/grpcprojection"
 	"github.com/outfeed/outfeed/state"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/sinkkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -6,9 +6,9 @@ import (
 
 	"github.com/outfeed/outfeed/connector/grpcsink"
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/sinkkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/sinkkit"
 )
 
 func TestEventNumbersLeaveOutSkippedIDs(t *testing.T) {

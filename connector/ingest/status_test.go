@@ -10,9 +10,9 @@ import (
 	"google.golang.org/grpc/metadata"
 	"gorm.io/gorm"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestOKSurvivesACrashOfADatabaseThatCommitsAsynchronously(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/connector/mirrorsink"
 	"github.com/outfeed/outfeed/consumer/mirror"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 func mirrorOf(id, table string) connector.Sink {

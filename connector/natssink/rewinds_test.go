@@ -14,10 +14,10 @@ import (
 
 	"github.com/outfeed/outfeed/connector/natssink"
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/sinkkit"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/sinkkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // forgetful publishes its first events and then fails, as when an acknowledgement is lost.

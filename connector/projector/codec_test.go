@@ -9,7 +9,7 @@ import (
 
 	"github.com/outfeed/outfeed/connector/projector"
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 func TestAPayloadsKeysAlwaysComeInOneOrder(t *testing.T) {

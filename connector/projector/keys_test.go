@@ -13,10 +13,10 @@ import (
 	"github.com/outfeed/outfeed/connector/projector"
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/sinkkit"
 	pb "github.com/outfeed/outfeed/proto/eventuous/projection"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/sinkkit"
 )
 
 func TestEveryEventOfATrackedTypeHasItsKeyColumns(t *testing.T) {

@@ -21,11 +21,11 @@ import (
 	"github.com/outfeed/outfeed/connector/projector"
 	"github.com/outfeed/outfeed/connector/projector/sqltarget"
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/sinkkit"
-	"github.com/outfeed/outfeed/internal/testkit"
 	pb "github.com/outfeed/outfeed/proto/eventuous/projection"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/sinkkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -20,9 +20,9 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/outfeed/outfeed/connector/grpcpull"
-	"github.com/outfeed/outfeed/internal/feedkit"
 	"github.com/outfeed/outfeed/internal/rpcerr"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 const watch = `method: shop.Shop/Watch, protos: [testdata/shop.proto], `

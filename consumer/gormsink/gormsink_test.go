@@ -8,7 +8,7 @@ import (
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/gormsink"
-	"github.com/outfeed/outfeed/internal/dbtest"
+	"github.com/outfeed/outfeed/tests/dbtest"
 )
 
 func TestOnlyARefusalAtCommitIsBlamed(t *testing.T) {

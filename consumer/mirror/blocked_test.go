@@ -8,8 +8,8 @@ import (
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/testkit"
 	"github.com/outfeed/outfeed/state"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func (p *pair) blockedOn(r *running, entityID, reason string) {

@@ -13,8 +13,8 @@ import (
 	"github.com/outfeed/outfeed/consumer/mirror"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dial"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // comesTo waits until a table of the mirror's database has these ids.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/outfeed/outfeed/consumer/mirror"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestRefusesTheTrackedTableItself(t *testing.T) {

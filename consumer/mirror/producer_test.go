@@ -13,9 +13,9 @@ import (
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/mirror"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // opened returns a sink that a test calls in the loop's place.

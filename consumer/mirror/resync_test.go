@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestResyncsAfterExpiryAndThroughAnInterruption(t *testing.T) {

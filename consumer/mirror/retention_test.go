@@ -8,8 +8,8 @@ import (
 
 	"github.com/outfeed/outfeed/consumer/mirror"
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/feedkit"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 func TestANewMirrorLeavesOutAnErasedEntity(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/dbtest"
+	"github.com/outfeed/outfeed/tests/dbtest"
 )
 
 // arrayText is an array as lib/pq's types write it.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/outfeed/outfeed/internal/dburl"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestBadTargetsAreRefusedWithoutShowingThePassword(t *testing.T) {

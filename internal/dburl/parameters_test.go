@@ -3,7 +3,7 @@ package dburl_test
 import (
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
+	"github.com/outfeed/outfeed/tests/dbtest"
 )
 
 func TestAURLWrittenForLibpqConnects(t *testing.T) {

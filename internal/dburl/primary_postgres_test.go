@@ -4,9 +4,9 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/dburl"
 	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/tests/dbtest"
 )
 
 func TestOpenPrimaryKeepsNoConnectionToAStandby(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 
-	"github.com/outfeed/outfeed/internal/testkit"
 	"github.com/outfeed/outfeed/internal/tlsconf"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestMain(m *testing.M) {

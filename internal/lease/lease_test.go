@@ -9,8 +9,8 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/tests/dbtest"
 )
 
 func newTable(t *testing.T, db *gorm.DB, ttl time.Duration) Table {

@@ -6,9 +6,9 @@ import (
 
 	"gorm.io/gorm"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/migrations"
+	"github.com/outfeed/outfeed/tests/dbtest"
 )
 
 func must(t *testing.T, err error) {

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/outfeed/outfeed/internal/rpcerr"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestAServersAnswers(t *testing.T) {

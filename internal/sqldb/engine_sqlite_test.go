@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
 	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/tests/dbtest"
 )
 
 func TestSQLiteErrorsAreToldApartByCode(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/testkit"
 	"github.com/outfeed/outfeed/internal/tlsconf"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func must[T any](value T, err error) T {

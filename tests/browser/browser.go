@@ -14,8 +14,8 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // Tab is a tab of headless Chromium. An uncaught exception or a breach of the page's policy fails the test.

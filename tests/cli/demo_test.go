@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // startDemo has the demo keep its temporary files in its working folder, which leftovers lists.

@@ -5,10 +5,10 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
 	"github.com/outfeed/outfeed/tests/browser"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestEventSourceOutlastsOutages(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 func TestLoopbackRefusesOtherNames(t *testing.T) {

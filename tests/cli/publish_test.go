@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // publish runs the command on input, and returns "ENTITY PAYLOAD" for each event that it added.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestMistakesOnTheCommandLine(t *testing.T) {

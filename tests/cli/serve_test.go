@@ -13,10 +13,10 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/outfeed/outfeed/feed"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
 	"github.com/outfeed/outfeed/internal/tlsconf"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 var paidOrder = feed.Event{EntityType: "order", EntityID: "42", Type: "paid", TenantID: "acme", Payload: []byte(`{"total":9007199254740993,"note":"\u001b[2J` + "\u009b\u202e" + `"}`)}

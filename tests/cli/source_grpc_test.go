@@ -7,10 +7,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
 	ingestv1 "github.com/outfeed/outfeed/proto/thadam/ingest/v1"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestTheDocumentedGRPCSource(t *testing.T) {

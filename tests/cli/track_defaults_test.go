@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
 	"github.com/outfeed/outfeed/store"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 func TestSecretsOfANewTypeStayPrivate(t *testing.T) {

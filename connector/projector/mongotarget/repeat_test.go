@@ -16,8 +16,8 @@ import (
 
 	"github.com/outfeed/outfeed/connector/projector/mongotarget"
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/sinkkit"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/sinkkit"
 )
 
 func TestMongoRepeatsABatchThatHandsOverAUniqueValue(t *testing.T) {

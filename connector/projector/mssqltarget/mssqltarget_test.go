@@ -12,8 +12,8 @@ import (
 	"github.com/outfeed/outfeed/connector/projector"
 	"github.com/outfeed/outfeed/connector/projector/mssqltarget"
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/feedkit"
 	pb "github.com/outfeed/outfeed/proto/eventuous/projection"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 // session stands in for a server in two respects: it follows XACT_ABORT, and counts the results that are

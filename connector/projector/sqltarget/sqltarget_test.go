@@ -11,9 +11,9 @@ import (
 	"github.com/outfeed/outfeed/connector/projector"
 	"github.com/outfeed/outfeed/connector/projector/sqltarget"
 	"github.com/outfeed/outfeed/consumer"
-	"github.com/outfeed/outfeed/internal/dbtest"
-	"github.com/outfeed/outfeed/internal/feedkit"
 	pb "github.com/outfeed/outfeed/proto/eventuous/projection"
+	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
 )
 
 func open(t *testing.T, db *gorm.DB) *sqltarget.Target {

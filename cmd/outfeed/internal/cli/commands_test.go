@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/feedkit"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/feedkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestTheCommandsAreThoseOfTheManual(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/internal/dial"
-	"github.com/outfeed/outfeed/internal/testkit"
 	"github.com/outfeed/outfeed/internal/tlsconf"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 type queueConfig struct {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/outfeed/outfeed/internal/check"
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 // numbered repeats a text that has the number of the repeat as %[1]d, and the next one as %[2]d.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfeed/outfeed/internal/testkit"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func TestSubstitutedTextIsTakenAsItIs(t *testing.T) {
