@@ -14,7 +14,7 @@ import (
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/lease"
 	"github.com/outfeed/outfeed/internal/pace"
-	"github.com/outfeed/outfeed/internal/roster"
+	"github.com/outfeed/outfeed/internal/reporting"
 	"github.com/outfeed/outfeed/internal/status"
 )
 
@@ -196,7 +196,7 @@ func (p *progress) observe(s consumer.Status) {
 		p.recovering = false
 	}
 	p.connected, p.checkpoint = p.connected || s.Connected, s.Checkpoint
-	w.account.Warning = roster.Clip(s.Warning)
+	w.account.Warning = reporting.Clip(s.Warning)
 	if s.Head > 0 {
 		w.account.Checkpoint, w.account.Head = s.Checkpoint, s.Head
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/outfeed/outfeed/internal/pace"
-	"github.com/outfeed/outfeed/internal/roster"
+	"github.com/outfeed/outfeed/internal/reporting"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/internal/status"
 )
@@ -34,33 +34,33 @@ type report struct {
 // reports is what replicas tell each other through the feed's database.
 type reports struct {
 	db sqldb.DB
-	// roster is nil without a feed. The owner of a key is a Role.
-	roster  *roster.Roster[report]
+	// list is nil without a feed. The owner of a key is a Role.
+	list    *reporting.List[report]
 	replica string
 }
 
 func newReports(db sqldb.DB, config Config) *reports {
 	r := &reports{db: db, replica: rand.Text()}
 	if config.Feed != nil {
-		r.roster = &roster.Roster[report]{DB: db, Role: "connector", Logger: config.Logger}
+		r.list = &reporting.List[report]{DB: db, Role: "connector", Logger: config.Logger}
 	}
 	return r
 }
 
-func (w *worker) key() roster.Key { return roster.Key{Owner: string(w.role), Name: w.id} }
+func (w *worker) key() reporting.Key { return reporting.Key{Owner: string(w.role), Name: w.id} }
 
 // run keeps this replica's reports stored until ctx ends.
 func (r *reports) run(ctx context.Context, current func() *workers) {
-	if r.roster == nil {
+	if r.list == nil {
 		return
 	}
 	writing, stopWriting := context.WithCancel(context.WithoutCancel(ctx))
 	var writer sync.WaitGroup
-	writer.Go(func() { r.roster.Run(writing) })
+	writer.Go(func() { r.list.Run(writing) })
 	defer writer.Wait()
 	defer stopWriting()
 
-	members := map[*worker]*roster.Member[report]{}
+	members := map[*worker]*reporting.Member[report]{}
 	defer func() { r.update(members) }()
 	var joined *workers
 	tidyAt := time.Now()
@@ -84,12 +84,12 @@ func (r *reports) run(ctx context.Context, current func() *workers) {
 }
 
 // join makes members of exactly these workers. A new one takes its last error and position from the latest report.
-func (r *reports) join(ctx context.Context, all *workers, members map[*worker]*roster.Member[report]) error {
-	rows, err := r.roster.Read(ctx, nil)
+func (r *reports) join(ctx context.Context, all *workers, members map[*worker]*reporting.Member[report]) error {
+	rows, err := r.list.Read(ctx, nil)
 	if err != nil {
 		return err
 	}
-	latest := map[roster.Key]Connector{}
+	latest := map[reporting.Key]Connector{}
 	for _, row := range slices.Backward(rows) {
 		latest[row.Key] = row.Report.Connector
 	}
@@ -105,7 +105,7 @@ func (r *reports) join(ctx context.Context, all *workers, members map[*worker]*r
 		}
 		w.amend(func(c *Connector) { inherit(c, latest[w.key()]) })
 		account, _ := w.describe()
-		member := r.roster.Join(w.key(), report{Connector: account, Replica: r.replica})
+		member := r.list.Join(w.key(), report{Connector: account, Replica: r.replica})
 		if member != nil {
 			members[w] = member
 		}
@@ -122,7 +122,7 @@ func inherit(c *Connector, last Connector) {
 	}
 }
 
-func (r *reports) update(members map[*worker]*roster.Member[report]) {
+func (r *reports) update(members map[*worker]*reporting.Member[report]) {
 	for w, member := range members {
 		account, _ := w.describe()
 		next := report{Connector: account, Replica: r.replica}
@@ -135,7 +135,7 @@ func (r *reports) update(members map[*worker]*roster.Member[report]) {
 
 // tidy forgets the connectors that no replica runs, and that have been taken out of this one.
 func (r *reports) tidy(ctx context.Context, all *workers) error {
-	rows, err := r.roster.Read(ctx, nil)
+	rows, err := r.list.Read(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (r *reports) tidy(ctx context.Context, all *workers) error {
 		if row.Present || i > 0 && rows[i-1].Key == row.Key || w != nil && w.key() == row.Key {
 			continue
 		}
-		if err := r.roster.Forget(ctx, row.Key); err != nil {
+		if err := r.list.Forget(ctx, row.Key); err != nil {
 			return err
 		}
 	}
@@ -169,8 +169,8 @@ func (a account) outranks(b account) bool {
 }
 
 // read returns the most telling account of each connector. This replica's own come from memory.
-func (r *reports) read(ctx context.Context, own *workers) (map[roster.Key]Connector, error) {
-	best := map[roster.Key]account{}
+func (r *reports) read(ctx context.Context, own *workers) (map[reporting.Key]Connector, error) {
+	best := map[reporting.Key]account{}
 	for _, w := range own.list {
 		c, _ := w.describe()
 		best[w.key()] = account{Connector: c, live: c.State != Down}
@@ -194,7 +194,7 @@ func (r *reports) read(ctx context.Context, own *workers) (map[roster.Key]Connec
 			best[row.Key] = a
 		}
 	}
-	all := make(map[roster.Key]Connector, len(best))
+	all := make(map[reporting.Key]Connector, len(best))
 	for key, a := range best {
 		all[key] = a.Connector
 	}
@@ -202,8 +202,8 @@ func (r *reports) read(ctx context.Context, own *workers) (map[roster.Key]Connec
 }
 
 // rows returns the stored reports, and the time by the clock that dates them.
-func (r *reports) rows(ctx context.Context) ([]roster.Row[report], time.Time, error) {
-	if r.roster == nil {
+func (r *reports) rows(ctx context.Context) ([]reporting.Row[report], time.Time, error) {
+	if r.list == nil {
 		return nil, time.Time{}, nil
 	}
 	var now int64
@@ -211,6 +211,6 @@ func (r *reports) rows(ctx context.Context) ([]roster.Row[report], time.Time, er
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	rows, err := r.roster.Read(ctx, nil)
+	rows, err := r.list.Read(ctx, nil)
 	return rows, time.UnixMilli(now), err
 }

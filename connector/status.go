@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/outfeed/outfeed/internal/meter"
-	"github.com/outfeed/outfeed/internal/roster"
+	"github.com/outfeed/outfeed/internal/reporting"
 	"github.com/outfeed/outfeed/internal/status"
 )
 
@@ -69,7 +69,7 @@ func (r *Runner) Status(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	var s Status
-	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b roster.Key) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b reporting.Key) int { return cmp.Compare(a.Name, b.Name) }) {
 		c := all[key]
 		if key.Owner == string(SourceRole) {
 			s.Sources = append(s.Sources, c)
@@ -90,10 +90,10 @@ func (r *Runner) Status(ctx context.Context) (Status, error) {
 }
 
 // addStates lays the stored stops and replays over the reports.
-func (r *Runner) addStates(ctx context.Context, all map[roster.Key]Connector) error {
+func (r *Runner) addStates(ctx context.Context, all map[reporting.Key]Connector) error {
 	states, err := r.states.all(ctx)
 	for _, state := range states {
-		key := roster.Key{Owner: string(SinkRole), Name: state.Sink}
+		key := reporting.Key{Owner: string(SinkRole), Name: state.Sink}
 		c, known := all[key]
 		if !known {
 			continue

@@ -12,7 +12,7 @@ import (
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/pace"
-	"github.com/outfeed/outfeed/internal/roster"
+	"github.com/outfeed/outfeed/internal/reporting"
 	"github.com/outfeed/outfeed/internal/status"
 )
 
@@ -167,5 +167,5 @@ func errorText(err error) string {
 	if err == nil {
 		return ""
 	}
-	return strings.ReplaceAll(roster.Clip(err.Error()), "\x00", "\uFFFD")
+	return strings.ReplaceAll(reporting.Clip(err.Error()), "\x00", "\uFFFD")
 }

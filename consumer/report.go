@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/outfeed/outfeed/internal/pace"
-	"github.com/outfeed/outfeed/internal/roster"
+	"github.com/outfeed/outfeed/internal/reporting"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -114,7 +114,7 @@ func (r *reporter) report() *pb.ReportConsumerRequest {
 		report.Checkpoint = &s.Checkpoint
 	}
 	if err := cmp.Or(s.Err, failed, s.ConnErr); err != nil {
-		report.Error = roster.Clip(err.Error())
+		report.Error = reporting.Clip(err.Error())
 	}
 	return report
 }

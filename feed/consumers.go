@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/outfeed/outfeed/internal/roster"
+	"github.com/outfeed/outfeed/internal/reporting"
 	"github.com/outfeed/outfeed/internal/status"
 )
 
@@ -52,7 +52,7 @@ func (f *Feed) Consumers(ctx context.Context) ([]Consumer, error) {
 }
 
 // readers costs a query for each filter and checkpoint that is behind the head.
-func (f *Feed) readers(ctx context.Context, lists ...*roster.Roster[report]) ([]Consumer, error) {
+func (f *Feed) readers(ctx context.Context, lists ...*reporting.List[report]) ([]Consumer, error) {
 	head, err := shared(ctx, f.reads, func(ctx context.Context) (int64, error) { return f.storedHead(ctx) })
 	if err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func (f *Feed) readers(ctx context.Context, lists ...*roster.Roster[report]) ([]
 	var all []Consumer
 	lags := map[place]Backlog{}
 	for _, list := range lists {
-		rows, err := shared(ctx, f.reads, func(ctx context.Context) ([]roster.Row[report], error) { return list.Read(ctx, nil) })
+		rows, err := shared(ctx, f.reads, func(ctx context.Context) ([]reporting.Row[report], error) { return list.Read(ctx, nil) })
 		if err != nil {
 			return nil, err
 		}
@@ -96,7 +96,7 @@ func (f *Feed) readers(ctx context.Context, lists ...*roster.Roster[report]) ([]
 	return all, nil
 }
 
-func judge(row roster.Row[report], lag Backlog) ConsumerState {
+func judge(row reporting.Row[report], lag Backlog) ConsumerState {
 	r := row.Report
 	signs := status.Signs{Down: !row.Present, Disconnected: !r.Subscribed, Attempts: r.Attempts}
 	return signs.ConsumerState(status.Backlog{Events: lag.Count, More: lag.More, Seconds: lag.Age.Seconds()}, time.Since(r.Moved))
@@ -109,7 +109,7 @@ func (f *Feed) ForgetConsumer(ctx context.Context, owner, name string) error {
 		return err
 	}
 	_, err := shared(ctx, f.reads, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, f.consumers.Forget(ctx, roster.Key{Owner: owner, Name: name})
+		return struct{}{}, f.consumers.Forget(ctx, reporting.Key{Owner: owner, Name: name})
 	})
 	return err
 }

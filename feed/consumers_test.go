@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/outfeed/outfeed/internal/roster"
+	"github.com/outfeed/outfeed/internal/reporting"
 )
 
 func TestConsumerStates(t *testing.T) {
@@ -23,10 +23,10 @@ func TestConsumerStates(t *testing.T) {
 		{report{Moved: now, Attempts: 3}, Backlog{}, ConsumerStuck},
 		{report{Moved: now}, Backlog{}, ConsumerDisconnected},
 	} {
-		if got := judge(roster.Row[report]{Report: c.report, Present: true}, c.lag); got != c.want {
+		if got := judge(reporting.Row[report]{Report: c.report, Present: true}, c.lag); got != c.want {
 			t.Errorf("%+v with %+v is %s, want %s", c.report, c.lag, got, c.want)
 		}
-		if got := judge(roster.Row[report]{Report: c.report}, c.lag); got != ConsumerDisconnected {
+		if got := judge(reporting.Row[report]{Report: c.report}, c.lag); got != ConsumerDisconnected {
 			t.Errorf("%+v is %s after it has left", c.report, got)
 		}
 	}

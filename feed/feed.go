@@ -15,7 +15,7 @@ import (
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/host"
-	"github.com/outfeed/outfeed/internal/roster"
+	"github.com/outfeed/outfeed/internal/reporting"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/state"
 	"github.com/outfeed/outfeed/store"
@@ -42,7 +42,7 @@ type Feed struct {
 	prefetches, widePages *semaphore.Weighted
 	typeShares            typeShares
 
-	consumers, connections *roster.Roster[report]
+	consumers, connections *reporting.List[report]
 
 	metrics *metrics
 	tracer  trace.Tracer // nil without a provider
@@ -100,8 +100,8 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 	if config.TracerProvider != nil {
 		f.tracer = config.TracerProvider.Tracer(instrumentationScope)
 	}
-	f.consumers = &roster.Roster[report]{DB: d, Role: "consumer", Logger: f.log}
-	f.connections = &roster.Roster[report]{DB: d, Role: "connection", Transient: true, Logger: f.log}
+	f.consumers = &reporting.List[report]{DB: d, Role: "consumer", Logger: f.log}
+	f.connections = &reporting.List[report]{DB: d, Role: "connection", Transient: true, Logger: f.log}
 	f.requests = newRequests(d, f.log)
 	f.life, f.stop = context.WithCancelCause(context.Background())
 	f.tail, err = newTail(ctx, f.life, s, d, f.log, f.metrics)
@@ -129,7 +129,7 @@ func (f *Feed) Run(ctx context.Context) error {
 	defer f.stop(fault.ErrUnavailable.New("the server is shutting down"))
 	background.Go(func() { f.keepPruning(ctx) })
 	background.Go(func() { f.watchTracks(ctx) })
-	background.Go(func() { f.requests.roster.Run(ctx) })
+	background.Go(func() { f.requests.list.Run(ctx) })
 	background.Go(func() { f.consumers.Run(ctx) })
 	background.Go(func() { f.connections.Run(ctx) })
 	f.tail.run(ctx)

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/outfeed/outfeed/internal/fault"
-	"github.com/outfeed/outfeed/internal/roster"
+	"github.com/outfeed/outfeed/internal/reporting"
 )
 
 // Limits on what the feed remembers of its consumers.
@@ -63,7 +63,7 @@ func (r *report) filter() Filter {
 
 // Reporter keeps a reader in the list of [Feed.Consumers]. Package api makes one for each client.
 type Reporter struct {
-	member *roster.Member[report]
+	member *reporting.Member[report]
 	life   context.Context
 }
 
@@ -77,10 +77,10 @@ func (f *Feed) NewReporter(ctx context.Context, who Identity) (*Reporter, error)
 	if err := who.check(); err != nil {
 		return nil, err
 	}
-	key, list := roster.Key{Owner: who.Owner, Name: who.Name}, f.connections
+	key, list := reporting.Key{Owner: who.Owner, Name: who.Name}, f.connections
 	if !who.Connection {
 		list = f.consumers
-		known, err := shared(ctx, f.reads, func(ctx context.Context) ([]roster.Row[report], error) { return list.Read(ctx, &key) })
+		known, err := shared(ctx, f.reads, func(ctx context.Context) ([]reporting.Row[report], error) { return list.Read(ctx, &key) })
 		if err != nil {
 			return nil, err
 		}
@@ -95,7 +95,7 @@ func (f *Feed) NewReporter(ctx context.Context, who Identity) (*Reporter, error)
 	}
 	member := list.Join(key, r)
 	if member == nil {
-		return nil, fault.ErrLimit.New("this server lists %d readers already", roster.MaxMembers)
+		return nil, fault.ErrLimit.New("this server lists %d readers already", reporting.MaxMembers)
 	}
 	return &Reporter{member: member, life: f.life}, nil
 }
@@ -122,12 +122,12 @@ func (who Identity) check() error {
 	return checkFilter(who.Filter)
 }
 
-func (f *Feed) roomFor(ctx context.Context, key roster.Key) error {
-	stored, err := shared(ctx, f.reads, func(ctx context.Context) ([]roster.Key, error) { return f.consumers.Keys(ctx) })
+func (f *Feed) roomFor(ctx context.Context, key reporting.Key) error {
+	stored, err := shared(ctx, f.reads, func(ctx context.Context) ([]reporting.Key, error) { return f.consumers.Keys(ctx) })
 	if err != nil {
 		return err
 	}
-	others, owned := map[roster.Key]bool{}, 0
+	others, owned := map[reporting.Key]bool{}, 0
 	for _, k := range append(stored, f.consumers.Local()...) {
 		if k != key && !others[k] {
 			if others[k] = true; k.Owner == key.Owner {
@@ -147,7 +147,7 @@ func (rep *Reporter) Report(p Progress) {
 		if p.Checkpoint >= 0 && p.Checkpoint != r.Checkpoint {
 			r.Checkpoint, r.Moved = p.Checkpoint, time.Now().UTC()
 		}
-		if text := roster.Clip(p.Error); text != "" && (text != r.Error || p.Attempts != r.Attempts) {
+		if text := reporting.Clip(p.Error); text != "" && (text != r.Error || p.Attempts != r.Attempts) {
 			r.Error, r.ErrorAt = text, time.Now().UTC()
 		}
 		r.LastSent, r.Subscribed, r.Attempts = p.LastSent, p.Subscribed, max(0, p.Attempts)

@@ -20,4 +20,4 @@ func TrackChecker(f *Feed) func(context.Context) {
 }
 
 // ShareRequests tells the other replicas what f has asked of Track, as Run does, until ctx ends.
-func ShareRequests(ctx context.Context, f *Feed) { f.requests.roster.Run(ctx) }
+func ShareRequests(ctx context.Context, f *Feed) { f.requests.list.Run(ctx) }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/outfeed/outfeed/internal/roster"
+	"github.com/outfeed/outfeed/internal/reporting"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/state/table"
 	"github.com/outfeed/outfeed/store"
@@ -16,14 +16,14 @@ import (
 
 // requests holds what this process has asked of Track, and shares it with the other replicas while it runs.
 type requests struct {
-	roster *roster.Roster[requestReport]
-	name   string
+	list *reporting.List[requestReport]
+	name string
 
 	// installing is held for reading from the start of an install until own has its request.
 	installing sync.RWMutex
 
 	mu     sync.Mutex
-	member *roster.Member[requestReport]
+	member *reporting.Member[requestReport]
 	own    map[string]ownRequest
 }
 
@@ -41,9 +41,9 @@ func (r ownRequest) digest() store.Request { return store.RequestOf(r.track, r.d
 
 func newRequests(db sqldb.DB, log *slog.Logger) *requests {
 	return &requests{
-		roster: &roster.Roster[requestReport]{DB: db, Role: "tracker", Transient: true, Logger: log},
-		name:   rand.Text(),
-		own:    map[string]ownRequest{},
+		list: &reporting.List[requestReport]{DB: db, Role: "tracker", Transient: true, Logger: log},
+		name: rand.Text(),
+		own:  map[string]ownRequest{},
 	}
 }
 
@@ -51,7 +51,7 @@ func (r *requests) set(request ownRequest) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.member == nil {
-		r.member = r.roster.Join(roster.Key{Name: r.name}, requestReport{})
+		r.member = r.list.Join(reporting.Key{Name: r.name}, requestReport{})
 	}
 	r.own[request.track.Type] = request
 	r.member.Update(func(report *requestReport) { (*report)[request.track.Type] = request.digest() })
@@ -89,7 +89,7 @@ func (r *requests) yield(entityType string) {
 
 // others returns the requests of the other running replicas, by type.
 func (r *requests) others(ctx context.Context) (map[string][]store.Request, error) {
-	rows, err := r.roster.Read(ctx, nil)
+	rows, err := r.list.Read(ctx, nil)
 	all := map[string][]store.Request{}
 	for _, row := range rows {
 		if row.Name == r.name {

@@ -1,4 +1,4 @@
-package roster
+package reporting
 
 import (
 	"cmp"
@@ -55,7 +55,7 @@ type Row[T any] struct {
 
 // Read returns the rows of every process, or only those of one key. They are in the order of their keys,
 // and within a key the present ones come first, then the latest.
-func (r *Roster[T]) Read(ctx context.Context, only *Key) ([]Row[T], error) {
+func (r *List[T]) Read(ctx context.Context, only *Key) ([]Row[T], error) {
 	var all []foundRow
 	err := r.eachPlace(ctx, func(db sqldb.DB) error {
 		var found []foundRow
@@ -84,7 +84,7 @@ func (r *Roster[T]) Read(ctx context.Context, only *Key) ([]Row[T], error) {
 }
 
 // rows selects the rows of this role, or only those of one key.
-func (r *Roster[T]) rows(q *gorm.DB, only *Key) *gorm.DB {
+func (r *List[T]) rows(q *gorm.DB, only *Key) *gorm.DB {
 	q = q.Where("role = ?", r.Role)
 	if only != nil {
 		q = q.Where("owner = ? and name = ?", only.Owner, only.Name)
@@ -103,7 +103,7 @@ func trueFirst(a, b bool) int {
 }
 
 // Keys returns the stored keys. One may come twice.
-func (r *Roster[T]) Keys(ctx context.Context) (keys []Key, err error) {
+func (r *List[T]) Keys(ctx context.Context) (keys []Key, err error) {
 	err = r.eachPlace(ctx, func(db sqldb.DB) error {
 		var found []Key
 		err := db.Find(ctx, db.Pool, table, func(q *gorm.DB) *gorm.DB { return r.rows(q, nil).Distinct("owner", "name").Find(&found) })
@@ -114,7 +114,7 @@ func (r *Roster[T]) Keys(ctx context.Context) (keys []Key, err error) {
 }
 
 // Forget removes a key's rows. A member that is still running writes its row again.
-func (r *Roster[T]) Forget(ctx context.Context, key Key) error {
+func (r *List[T]) Forget(ctx context.Context, key Key) error {
 	return r.eachPlace(ctx, func(db sqldb.DB) error {
 		// A delete that finds nothing would still take SQLite's write lock.
 		var count int64
@@ -127,11 +127,11 @@ func (r *Roster[T]) Forget(ctx context.Context, key Key) error {
 	})
 }
 
-func (r *Roster[T]) eachPlace(ctx context.Context, fn func(sqldb.DB) error) error {
+func (r *List[T]) eachPlace(ctx context.Context, fn func(sqldb.DB) error) error {
 	return places[r.DB.Name()].visit(ctx, r.DB, fn)
 }
 
-func (r *Roster[T]) write(ctx context.Context, changes []change[T]) error {
+func (r *List[T]) write(ctx context.Context, changes []change[T]) error {
 	rows := make([]reportRow, len(changes))
 	cameOrWent := false
 	for i, c := range changes {
@@ -158,7 +158,7 @@ func (r *Roster[T]) write(ctx context.Context, changes []change[T]) error {
 }
 
 // sweep removes the rows of members that have gone, but for each key's last word.
-func (r *Roster[T]) sweep(ctx context.Context, db sqldb.DB) error {
+func (r *List[T]) sweep(ctx context.Context, db sqldb.DB) error {
 	const superseded = `exists (select 1 from ? n where (n.role, n.owner, n.name) = (?.role, ?.owner, ?.name)
 		and (n.expires > ? or (n.seen, n.session) > (?.seen, ?.session)))`
 	t := db.Table(table)

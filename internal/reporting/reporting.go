@@ -1,9 +1,9 @@
-// Package roster shares, through the feed's database or a file beside it, what running parts say of themselves.
+// Package reporting shares, through the feed's database or a file beside it, what running parts say of themselves.
 //
 // A member's report lives in memory and may change at any rate. A process writes the changed reports of
 // all its members together, at most once a second, and the unchanged ones every 20 s. With no members it
 // sends no query at all.
-package roster
+package reporting
 
 import (
 	"context"
@@ -21,15 +21,15 @@ const (
 	refreshEvery = 20 * time.Second
 	// lifetime is how long the members of a process that died still count as present.
 	lifetime = 3 * refreshEvery
-	// MaxMembers bounds the members of one roster in one process.
+	// MaxMembers bounds the members of one list in one process.
 	MaxMembers = 2000
 )
 
 // Key names a member. Copies of one thing share a key.
 type Key struct{ Owner, Name string }
 
-// Roster holds the members of one role, whose reports are Ts. Set the exported fields before use.
-type Roster[T any] struct {
+// List holds the members of one role, whose reports are Ts. Set the exported fields before use.
+type List[T any] struct {
 	DB   sqldb.DB
 	Role string
 	// Transient removes a member that has gone, whose last report would otherwise stay.
@@ -52,8 +52,8 @@ type Member[T any] struct {
 	dirty, left bool
 }
 
-// Join adds a member, or returns nil if the roster is full.
-func (r *Roster[T]) Join(key Key, report T) *Member[T] {
+// Join adds a member, or returns nil if the list is full.
+func (r *List[T]) Join(key Key, report T) *Member[T] {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.members) >= MaxMembers {
@@ -68,7 +68,7 @@ func (r *Roster[T]) Join(key Key, report T) *Member[T] {
 }
 
 // Local returns the keys of this process's members, which the table may not hold yet.
-func (r *Roster[T]) Local() []Key {
+func (r *List[T]) Local() []Key {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	keys := make([]Key, 0, len(r.members))
@@ -94,7 +94,7 @@ func (m *Member[T]) Leave() {
 }
 
 // Run writes the reports until ctx ends, and then that every member has gone.
-func (r *Roster[T]) Run(ctx context.Context) {
+func (r *List[T]) Run(ctx context.Context) {
 	ticker := time.NewTicker(flushEvery)
 	defer ticker.Stop()
 	var failure string
@@ -124,7 +124,7 @@ type change[T any] struct {
 	left   bool
 }
 
-func (r *Roster[T]) flush(ctx context.Context, closing bool) error {
+func (r *List[T]) flush(ctx context.Context, closing bool) error {
 	changes, err := r.changes(closing)
 	if err != nil || len(changes) == 0 {
 		return err
@@ -144,7 +144,7 @@ func (r *Roster[T]) flush(ctx context.Context, closing bool) error {
 	return nil
 }
 
-func (r *Roster[T]) changes(closing bool) (changes []change[T], err error) {
+func (r *List[T]) changes(closing bool) (changes []change[T], err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	all := time.Since(r.refreshed) >= refreshEvery

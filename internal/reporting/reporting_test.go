@@ -1,4 +1,4 @@
-package roster
+package reporting
 
 import (
 	"testing"
@@ -19,7 +19,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestOnlyChangesAndRefreshesTouchTheDatabase(t *testing.T) {
-	r := &Roster[int]{} // any query would panic
+	r := &List[int]{} // any query would panic
 	must(t, r.flush(t.Context(), false))
 	pending := func() int {
 		changes, err := r.changes(false)
@@ -48,7 +48,7 @@ func TestCopiesComeAndGo(t *testing.T) {
 		d, err := sqldb.New(db, "")
 		must(t, err)
 		for role, transient := range map[string]bool{"kept": false, "transient": true} {
-			a, b := &Roster[int]{DB: d, Role: role, Transient: transient}, &Roster[int]{DB: d, Role: role, Transient: transient}
+			a, b := &List[int]{DB: d, Role: role, Transient: transient}, &List[int]{DB: d, Role: role, Transient: transient}
 			expect := func(what string, present, gone int) {
 				t.Helper()
 				must(t, a.flush(t.Context(), false))
