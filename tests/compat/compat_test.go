@@ -64,6 +64,20 @@ func TestOnlyBreaksOfTheGoAPIAreReported(t *testing.T) {
 	}
 }
 
+func TestOnlyDocumentedNamesArePromises(t *testing.T) {
+	lines := append(listLibrary(t, strings.NewReplacer()), "deep/other: const Limit untyped int = 1")
+	got := documented(lines, "The Default is prose. `lib.Limit` is code, as is\n```go\nc.Each(visit, c.Name)\n```\nBut not a Sink.")
+	slices.Sort(got)
+	want := []string{
+		"lib: const Limit untyped int = 10",
+		"lib: field Client.Name string",
+		"lib: method (Client) Each(func(int64) bool, ...string)",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("kept %q, want %q", got, want)
+	}
+}
+
 func TestTheBinarysPromisesAreListed(t *testing.T) {
 	cli, err := commands(testkit.Binary(t))
 	if err != nil {

@@ -1,4 +1,4 @@
-// Command compat guards what users depend on. It lists the exported Go API, the commands and flags, and
+// Command compat guards what users depend on. It lists the documented Go API, the commands and flags, and
 // the configuration's keys, one promise a line, and fails if a line of a baseline is no longer listed.
 // With -write it replaces the baselines. Run it through `make check-compat` and `make baselines`.
 package main
@@ -41,6 +41,10 @@ func main() {
 		return nil
 	}
 	api, apiErr := goAPI(".")
+	if *write { // a name stays guarded when it leaves the docs, until the next baseline
+		text, err := manual(".")
+		api, apiErr = documented(api, text), errors.Join(apiErr, err)
+	}
 	cli, cliErr := commands(*binary)
 	keys, keysErr := configKeys(*binary)
 	if err := errors.Join(guard("go.txt", api, apiErr), guard("cli.txt", cli, cliErr), guard("config.txt", keys, keysErr)); err != nil {
