@@ -9,6 +9,7 @@ import (
 	"github.com/outfeed/outfeed/consumer"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
 	"github.com/outfeed/outfeed/tests/testkit"
 )
 
@@ -98,4 +99,18 @@ func TestReleasedProducerIsAwaitedInsideABatch(t *testing.T) {
 	proxy.Cut()
 	r.reach(10)
 	expectIDs(t, sink.ids(), ids(7, 10))
+}
+
+// Partitions store the id below the first unhandled event, which can be a skipped one.
+func TestCheckpointInsideABatchMayBeASkippedID(t *testing.T) {
+	t.Parallel()
+	p := newProducer(t, sqlite(t))
+	p.add("order", 2)
+	skip := feedkit.SkipYear(t, p.feed, p.db)
+	p.add("order", 2)
+	_, after := cursorsAround(t, p.conn, 4)
+	id := skip.Next - 1
+	sink := &memory{stored: consumer.Checkpoint{ID: id, Cursor: fmt.Sprintf("%d.%s", id, after), Valid: true}}
+	start(t, p.conn, consumer.Config{}, sink).reach(skip.Next + 1)
+	expectIDs(t, sink.ids(), ids(skip.Next, skip.Next+1))
 }
