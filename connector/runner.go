@@ -18,6 +18,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/internal/problem"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
@@ -75,7 +76,7 @@ func New(config Config) (*Runner, error) {
 	case config.Feed != nil && config.DB != nil:
 		return nil, errors.New("connector.Config: set Feed or DB, not both")
 	case config.Feed != nil:
-		config.DB, config.Schema = config.Feed.Database()
+		config.DB, config.Schema = host.Database(config.Feed)
 	}
 	db, err := sqldb.New(config.DB, config.Schema)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dburl"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
 	"github.com/outfeed/outfeed/tests/testkit"
@@ -47,7 +48,7 @@ func TestReadersDoNotFailTheHostsDeferredTransactions(t *testing.T) {
 	must(t, host.Close())
 
 	must(t, dburl.Close(db))
-	other, _ := elsewhere.Database()
+	other, _ := host.Database(elsewhere)
 	must(t, dburl.Close(other))
 	must(t, os.Remove(path))
 	readers, err := feedkit.Open(t, dbtest.Open(t, path), feed.Config{}).Consumers(t.Context())

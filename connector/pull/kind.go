@@ -9,6 +9,7 @@ import (
 	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/connector/grpcpull"
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/internal/lease"
 	"github.com/outfeed/outfeed/internal/rpcerr"
 	"github.com/outfeed/outfeed/internal/sqldb"
@@ -29,7 +30,7 @@ func checkFiles(source connector.Source, c Config) error {
 }
 
 func prepare(ctx context.Context, env connector.SourceEnv, c Config) (connector.Task, func(), error) {
-	db, err := sqldb.New(env.Feed.Database())
+	db, err := sqldb.New(host.Database(env.Feed))
 	if err == nil {
 		err = lease.Check(ctx, db)
 	}

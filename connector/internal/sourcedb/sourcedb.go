@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/migrations"
 )
@@ -48,7 +49,7 @@ var dialects = map[string]dialect{"postgres": postgres{}, "sqlite": sqlite{}}
 
 // Open migrates the sources' tables.
 func Open(ctx context.Context, f *feed.Feed) (DB, error) {
-	db, schema := f.Database()
+	db, schema := host.Database(f)
 	d, err := sqldb.New(db, schema)
 	if err != nil {
 		return DB{}, err
