@@ -199,11 +199,14 @@ func (CopyPhase) EnumDescriptor() ([]byte, []int) {
 // Filter selects events. An empty list matches everything; an event must match
 // every list.
 type Filter struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	EntityTypes   []string               `protobuf:"bytes,1,rep,name=entity_types,json=entityTypes,proto3" json:"entity_types,omitempty"`
-	EventTypes    []string               `protobuf:"bytes,2,rep,name=event_types,json=eventTypes,proto3" json:"event_types,omitempty"`
-	TenantIds     []string               `protobuf:"bytes,3,rep,name=tenant_ids,json=tenantIds,proto3" json:"tenant_ids,omitempty"`
-	EntityIds     []string               `protobuf:"bytes,4,rep,name=entity_ids,json=entityIds,proto3" json:"entity_ids,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	EntityTypes []string               `protobuf:"bytes,1,rep,name=entity_types,json=entityTypes,proto3" json:"entity_types,omitempty"`
+	EventTypes  []string               `protobuf:"bytes,2,rep,name=event_types,json=eventTypes,proto3" json:"event_types,omitempty"`
+	TenantIds   []string               `protobuf:"bytes,3,rep,name=tenant_ids,json=tenantIds,proto3" json:"tenant_ids,omitempty"`
+	EntityIds   []string               `protobuf:"bytes,4,rep,name=entity_ids,json=entityIds,proto3" json:"entity_ids,omitempty"`
+	// Published columns of the tables that are tracked with their changes. It
+	// selects the events whose own "changed" has one of them.
+	Changed       []string `protobuf:"bytes,5,rep,name=changed,proto3" json:"changed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -262,6 +265,13 @@ func (x *Filter) GetTenantIds() []string {
 func (x *Filter) GetEntityIds() []string {
 	if x != nil {
 		return x.EntityIds
+	}
+	return nil
+}
+
+func (x *Filter) GetChanged() []string {
+	if x != nil {
+		return x.Changed
 	}
 	return nil
 }
@@ -489,9 +499,14 @@ type SubscribeResponse struct {
 	CaughtUp bool `protobuf:"varint,5,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
 	// In the first response, the ranges of ids that are left out. They hold for
 	// the whole stream.
-	Skips         []*Skip `protobuf:"bytes,6,rep,name=skips,proto3" json:"skips,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Skips []*Skip `protobuf:"bytes,6,rep,name=skips,proto3" json:"skips,omitempty"`
+	// The transaction of the last event sent, in this response or before it, may
+	// go on in the next one. To apply whole transactions, hold back its events
+	// until this is false or an event has another transaction_id, and store no
+	// cursor that lies beyond them meanwhile. Reconnecting changes nothing in that.
+	TransactionContinues bool `protobuf:"varint,7,opt,name=transaction_continues,json=transactionContinues,proto3" json:"transaction_continues,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *SubscribeResponse) Reset() {
@@ -566,6 +581,13 @@ func (x *SubscribeResponse) GetSkips() []*Skip {
 	return nil
 }
 
+func (x *SubscribeResponse) GetTransactionContinues() bool {
+	if x != nil {
+		return x.TransactionContinues
+	}
+	return false
+}
+
 type Event struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Id         int64                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -582,7 +604,18 @@ type Event struct {
 	State *State `protobuf:"bytes,10,opt,name=state,proto3" json:"state,omitempty"`
 	// Erasure has removed the content type, the payload and the metadata. It is
 	// not set if the request left those out.
-	Erased        bool `protobuf:"varint,11,opt,name=erased,proto3" json:"erased,omitempty"`
+	Erased bool `protobuf:"varint,11,opt,name=erased,proto3" json:"erased,omitempty"`
+	// The id of the first event that its transaction wrote, which a filter or
+	// retention may have left out. A transaction's events have consecutive ids.
+	// From a server that does not set it, take the event's own id.
+	TransactionId int64 `protobuf:"varint,12,opt,name=transaction_id,json=transactionId,proto3" json:"transaction_id,omitempty"`
+	// On "updated", of a table that is tracked with its changes: the published
+	// columns that the update changed.
+	Changed []string `protobuf:"bytes,13,rep,name=changed,proto3" json:"changed,omitempty"`
+	// Of such a table, exact JSON text of an object: on "updated" the old values of
+	// the changed columns, and on "deleted" the whole last state. It is left out
+	// and erased with the payload.
+	Previous      string `protobuf:"bytes,14,opt,name=previous,proto3" json:"previous,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -692,6 +725,27 @@ func (x *Event) GetErased() bool {
 		return x.Erased
 	}
 	return false
+}
+
+func (x *Event) GetTransactionId() int64 {
+	if x != nil {
+		return x.TransactionId
+	}
+	return 0
+}
+
+func (x *Event) GetChanged() []string {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
+func (x *Event) GetPrevious() string {
+	if x != nil {
+		return x.Previous
+	}
+	return ""
 }
 
 // State is what an entity is now, which can be newer than its event.
@@ -2559,7 +2613,7 @@ var File_outfeed_v1_feed_service_proto protoreflect.FileDescriptor
 const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1doutfeed/v1/feed_service.proto\x12\n" +
-	"outfeed.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8a\x01\n" +
+	"outfeed.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa4\x01\n" +
 	"\x06Filter\x12!\n" +
 	"\fentity_types\x18\x01 \x03(\tR\ventityTypes\x12\x1f\n" +
 	"\vevent_types\x18\x02 \x03(\tR\n" +
@@ -2567,7 +2621,8 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\n" +
 	"tenant_ids\x18\x03 \x03(\tR\ttenantIds\x12\x1d\n" +
 	"\n" +
-	"entity_ids\x18\x04 \x03(\tR\tentityIds\"\x9f\x04\n" +
+	"entity_ids\x18\x04 \x03(\tR\tentityIds\x12\x18\n" +
+	"\achanged\x18\x05 \x03(\tR\achanged\"\x9f\x04\n" +
 	"\x10SubscribeRequest\x12*\n" +
 	"\x06filter\x18\x01 \x01(\v2\x12.outfeed.v1.FilterR\x06filter\x12\x18\n" +
 	"\x06cursor\x18\x02 \x01(\tH\x00R\x06cursor\x12\x1b\n" +
@@ -2586,14 +2641,15 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\n" +
 	"first_head\x18\x0e \x01(\x03R\tfirstHead\x120\n" +
 	"\x14state_across_tenants\x18\r \x01(\bR\x12stateAcrossTenantsB\a\n" +
-	"\x05start\"\xcb\x01\n" +
+	"\x05start\"\x80\x02\n" +
 	"\x11SubscribeResponse\x12)\n" +
 	"\x06events\x18\x01 \x03(\v2\x11.outfeed.v1.EventR\x06events\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\x03R\bposition\x12\x12\n" +
 	"\x04head\x18\x04 \x01(\x03R\x04head\x12\x1b\n" +
 	"\tcaught_up\x18\x05 \x01(\bR\bcaughtUp\x12&\n" +
-	"\x05skips\x18\x06 \x03(\v2\x10.outfeed.v1.SkipR\x05skips\"\xb9\x03\n" +
+	"\x05skips\x18\x06 \x03(\v2\x10.outfeed.v1.SkipR\x05skips\x123\n" +
+	"\x15transaction_continues\x18\a \x01(\bR\x14transactionContinues\"\x96\x04\n" +
 	"\x05Event\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x1d\n" +
 	"\n" +
@@ -2608,7 +2664,10 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\bmetadata\x18\t \x03(\v2\x1f.outfeed.v1.Event.MetadataEntryR\bmetadata\x12'\n" +
 	"\x05state\x18\n" +
 	" \x01(\v2\x11.outfeed.v1.StateR\x05state\x12\x16\n" +
-	"\x06erased\x18\v \x01(\bR\x06erased\x1a;\n" +
+	"\x06erased\x18\v \x01(\bR\x06erased\x12%\n" +
+	"\x0etransaction_id\x18\f \x01(\x03R\rtransactionId\x12\x18\n" +
+	"\achanged\x18\r \x03(\tR\achanged\x12\x1a\n" +
+	"\bprevious\x18\x0e \x01(\tR\bprevious\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"L\n" +
