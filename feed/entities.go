@@ -68,6 +68,7 @@ func (f *Feed) Entities(ctx context.Context, q EntityQuery) (EntityPage, error) 
 		return EntityPage{}, errPageToken
 	}
 	var page EntityPage
+	log := f.log.With("type", q.Type)
 	err = f.readTable(ctx, q.Type, func(ctx context.Context) error {
 		rows, more, err := t.Read(ctx, f.pool, table.Page{
 			After: after, Tenants: q.Tenants, MaxState: state.MaxBytes,
@@ -77,7 +78,7 @@ func (f *Feed) Entities(ctx context.Context, q EntityQuery) (EntityPage, error) 
 			return errPageToken
 		}
 		for _, row := range rows {
-			s := entityState(f.entityOf(ctx, q.Type, row))
+			s := row.Entity(ctx, log).State()
 			page.Entities = append(page.Entities, Entity{ID: row.ID, TenantID: row.Tenant, State: s})
 		}
 		if more {

@@ -3,7 +3,6 @@ package feed
 import (
 	"context"
 	"errors"
-	"unicode/utf8"
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/state"
@@ -20,41 +19,17 @@ func (f *Feed) hostResolver(entityType string, r state.Resolver) state.Resolver 
 	})
 }
 
-// tableResolver serves a tracked table. It reads a batch through the primary key, and leaves a state
-// over state.MaxBytes in the database.
+// tableResolver reads a tracked table within the share for state, and waits while it is locked.
 func (f *Feed) tableResolver(entityType string, t *table.Table) state.Resolver {
+	r := t.Resolver(f.pool, f.log.With("type", entityType))
 	return state.Func(func(ctx context.Context, keys []state.Key) ([]state.Entity, error) {
-		ids := make([]string, len(keys))
-		for i, key := range keys {
-			ids[i] = key.ID
-		}
 		var entities []state.Entity
-		err := f.readTable(ctx, entityType, func(ctx context.Context) error {
-			rows, err := t.Lookup(ctx, f.pool, ids, state.MaxBytes)
-			for _, row := range rows {
-				entities = append(entities, f.entityOf(ctx, entityType, row))
-			}
+		err := f.readTable(ctx, entityType, func(ctx context.Context) (err error) {
+			entities, err = r.Resolve(ctx, keys)
 			return unreadableType(entityType, err)
 		})
 		return entities, err
 	})
-}
-
-func (f *Feed) entityOf(ctx context.Context, entityType string, row table.Row) state.Entity {
-	e := state.Entity{ID: row.ID, TenantID: row.Tenant}
-	if !utf8.Valid(row.State) {
-		row.Failure = errors.New("it holds text that is not UTF-8")
-	}
-	switch {
-	case row.Failure != nil:
-		f.log.WarnContext(ctx, "a row cannot be read", "type", entityType, "entity", row.ID, "error", row.Failure)
-		e.Unreadable = true
-	case row.State == nil:
-		e.TooLarge = true
-	default:
-		e.JSON = row.State
-	}
-	return e
 }
 
 // unreadableType is the error for a failed read of a type's state, or nil if cause is.

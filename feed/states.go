@@ -2,10 +2,8 @@ package feed
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/outfeed/outfeed/internal/fault"
-	"github.com/outfeed/outfeed/internal/structjson"
 	"github.com/outfeed/outfeed/state"
 )
 
@@ -48,83 +46,29 @@ func (f *Feed) Get(ctx context.Context, ids ...int64) ([]Event, error) {
 // type without one, the state is the event's payload. A failed read is an error, never state.Gone.
 // If several rows of a tracked table have over 4 MiB of state in all, it is ErrLimit: ask for fewer.
 func (f *Feed) States(ctx context.Context, events []Event) ([]state.State, error) {
-	return f.states(ctx, events, nil)
+	return f.states(ctx, events, state.Batch{})
 }
 
-// states is States. With a filter, it follows an entity into any tenant that the filter includes.
-func (f *Feed) states(ctx context.Context, events []Event, across *Filter) ([]state.State, error) {
-	byType := map[string][]int{}
+// states reads the states of events as the subscription asks for them.
+func (r *reader) states(ctx context.Context, events []Event) ([]state.State, error) {
+	return r.feed.states(ctx, events, state.Batch{AcrossTenants: r.sub.StateAcrossTenants, Tenants: r.sub.Filter.Tenants})
+}
+
+// states gives a batch this feed's resolvers.
+func (f *Feed) states(ctx context.Context, events []Event, batch state.Batch) ([]state.State, error) {
 	var newest int64
+	asked := make([]state.Event, len(events))
 	for i := range events {
-		newest = max(newest, events[i].ID)
-		byType[events[i].EntityType] = append(byType[events[i].EntityType], i)
+		e := &events[i]
+		newest = max(newest, e.ID)
+		asked[i] = state.Event{
+			EntityType: e.EntityType, Key: state.Key{ID: e.EntityID, TenantID: e.TenantID},
+			ContentType: e.ContentType, Payload: e.Payload, Erased: e.Erased,
+		}
 	}
-	states := make([]state.State, len(events))
-	for entityType, indexes := range byType {
+	batch.Resolver = func(ctx context.Context, entityType string) (state.Resolver, error) {
 		r, err := f.resolver(ctx, entityType, newest)
-		if err != nil {
-			return nil, fault.Wrap(ctx, err)
-		}
-		if r == nil {
-			for _, i := range indexes {
-				states[i] = payloadState(&events[i])
-			}
-			continue
-		}
-		found := make(map[state.Key]state.State, len(indexes))
-		keys := make([]state.Key, 0, len(indexes))
-		for _, i := range indexes {
-			if key := keyOf(&events[i]); found[key].Status == 0 {
-				found[key], keys = state.State{Status: state.Gone}, append(keys, key)
-			}
-		}
-		if err := resolveInto(ctx, r, entityType, keys, found); err != nil {
-			return nil, err
-		}
-		if across != nil {
-			followMoves(found, across.Tenants)
-		}
-		for _, i := range indexes {
-			states[i] = found[keyOf(&events[i])]
-		}
+		return r, fault.Wrap(ctx, err)
 	}
-	return states, nil
-}
-
-func keyOf(e *Event) state.Key { return state.Key{ID: e.EntityID, TenantID: e.TenantID} }
-
-func resolveInto(ctx context.Context, r state.Resolver, entityType string, keys []state.Key, found map[state.Key]state.State) error {
-	entities, err := r.Resolve(ctx, keys)
-	if err != nil {
-		return err
-	}
-	for _, entity := range entities {
-		s := entityState(entity)
-		if s.Status == state.Found && !structjson.Valid(s.JSON) {
-			return unreadableType(entityType, fmt.Errorf("the resolver's answer for %q is not JSON in UTF-8", entity.ID))
-		}
-		found[state.Key{ID: entity.ID, TenantID: entity.TenantID}] = s
-	}
-	return nil
-}
-
-func payloadState(e *Event) state.State {
-	if e.Erased {
-		return state.State{Status: state.Gone}
-	}
-	if len(e.Payload) == 0 {
-		return state.State{Status: state.None}
-	}
-	return entityState(state.Entity{JSON: structjson.PayloadJSON(e.ContentType, e.Payload)})
-}
-
-// entityState applies the limits on state.
-func entityState(e state.Entity) state.State {
-	if e.Unreadable {
-		return state.State{Status: state.Unreadable}
-	}
-	if e.TooLarge || len(e.JSON) > state.MaxBytes || structjson.TooDeep(e.JSON) {
-		return state.State{Status: state.TooLarge}
-	}
-	return state.State{Status: state.Found, JSON: e.JSON}
+	return batch.Resolve(ctx, asked)
 }

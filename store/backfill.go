@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/sqldb"
@@ -75,13 +77,12 @@ func (s *Store) BackfillStep(ctx context.Context, entityType string, tip *Tip) (
 	case b.checkUntil < 0:
 		err = s.boundCheck(ctx, t, tip)
 	case b.checked < b.checkUntil:
-		err = s.buryVanished(ctx, t, tip)
-	case s.db.Postgres:
-		err = s.snapshotPostgres(ctx, t, tip)
+		err = s.checkVanished(ctx, t, tip)
 	default:
-		err = s.snapshotSQLite(ctx, t)
+		err = s.tracks().writeSnapshots(ctx, t, tip)
 	}
-	if err = explainRefusal(err); err != nil && !errors.Is(err, ErrBusy) {
+	err = s.tracks().explain(err)
+	if err != nil && !errors.Is(err, ErrBusy) {
 		if _, problem := t.Table.Refresh(ctx, s.db.Pool); errors.Is(problem, table.ErrInvalid) {
 			err = problem
 		}
@@ -108,13 +109,12 @@ func (s *Store) boundCheck(ctx context.Context, t Track, tip *Tip) error {
 // laterEvents selects, as n, the events that follow e and are about its entity. The inner query keeps
 // the planner on the index of entities.
 func (s *Store) laterEvents() string {
-	return s.db.Q(`select 1 from (select * from outfeed.events n where ` +
-		s.db.Pick(`left(n.entity_id, 200) = left(e.entity_id, 200) and n.id > e.id offset 0`, `n.entity_id = e.entity_id and n.id > e.id limit -1 offset 0`) +
+	return s.db.Q(`select 1 from (select * from outfeed.events n where ` + s.tracks().followingSQL() +
 		`) n where n.entity_type = e.entity_type and n.entity_id = e.entity_id and n.tenant_id = e.tenant_id`)
 }
 
-// buryVanished checks the next events: an entity whose last one is no tombstone must still have its row.
-func (s *Store) buryVanished(ctx context.Context, t Track, tip *Tip) error {
+// checkVanished checks the next events: an entity whose last one is no tombstone must still have its row.
+func (s *Store) checkVanished(ctx context.Context, t Track, tip *Tip) error {
 	type event struct {
 		Event
 		last bool
@@ -158,10 +158,7 @@ func (s *Store) buryVanished(ctx context.Context, t Track, tip *Tip) error {
 			vanished = append(vanished, e.ID)
 		}
 	}
-	if s.db.Postgres {
-		return s.stepPostgres(ctx, t, tip, fmt.Sprintf("array[%s]::bigint[], %d, null", joinIDs(vanished), checked))
-	}
-	return s.burySQLite(ctx, t, vanished, checked)
+	return s.tracks().writeTombstones(ctx, t, tip, vanished, checked)
 }
 
 // nextRows is the page that a type's next snapshots come from.
@@ -172,4 +169,12 @@ func nextRows(t Track) table.Page {
 		page.MaxState = MaxPayloadBytes
 	}
 	return page
+}
+
+func joinIDs(ids []int64) string {
+	texts := make([]string, len(ids))
+	for i, id := range ids {
+		texts[i] = strconv.FormatInt(id, 10)
+	}
+	return strings.Join(texts, ", ")
 }

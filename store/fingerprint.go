@@ -39,13 +39,10 @@ type columnPrint struct {
 // fingerprints reads those of any number of types, with a fixed number of queries. It waits for no lock
 // on their tables.
 func (s *Store) fingerprints(ctx context.Context, q sqldb.Querier, tracks ...Track) ([]fingerprint, error) {
-	switch {
-	case len(tracks) == 0:
+	if len(tracks) == 0 {
 		return nil, nil
-	case s.db.Postgres:
-		return s.fingerprintsPostgres(ctx, q, tracks)
 	}
-	return s.fingerprintsSQLite(ctx, q, tracks)
+	return s.tracks().readFingerprints(ctx, q, tracks)
 }
 
 func (s *Store) fingerprint(ctx context.Context, q sqldb.Querier, t Track) (fingerprint, error) {
@@ -87,15 +84,7 @@ func (f fingerprint) has(name string) bool {
 // change is two fingerprints of one type. was is the zero value if none is stored.
 type change struct {
 	was, now fingerprint
-	postgres bool
-}
-
-// successor returns the name that a column has now, or "" if it has gone or cannot be told.
-func (c change) successor(name string) string {
-	if c.postgres {
-		return c.successorPostgres(name)
-	}
-	return c.successorSQLite(name)
+	dialect  fingerprinter
 }
 
 // gap returns what may have changed without an event, between a type as it is stored and as it is wanted.
@@ -113,12 +102,9 @@ func (c change) gap(stored, want *table.Table) gap {
 		}
 	}
 	for _, names := range kept {
-		if c.successor(names[0]) != names[1] {
+		if c.dialect.successor(c, names[0]) != names[1] {
 			return wholeGap("column %q has been replaced", names[1])
 		}
 	}
-	if c.postgres {
-		return c.gapPostgres(kept)
-	}
-	return c.gapSQLite(stored, want, kept)
+	return c.dialect.findGap(c, stored, want, kept)
 }

@@ -58,7 +58,7 @@ type typePrint struct {
 	Attributes string            `json:"attributes,omitempty"`
 }
 
-func (s *Store) fingerprintsPostgres(ctx context.Context, q sqldb.Querier, tracks []Track) ([]fingerprint, error) {
+func (s postgresTracks) readFingerprints(ctx context.Context, q sqldb.Querier, tracks []Track) ([]fingerprint, error) {
 	const query = `select coalesce(outfeed.fingerprint(a ->> 0, a ->> 1, a ->> 2, a ->> 3, a ->> 4, a ->> 5, a ->> 6, a ->> 7, a ->> 8)::text, '{}')
 		from json_array_elements($1::text::json) with ordinality t (a, n) order by n`
 	arguments := make([][]string, len(tracks))
@@ -97,7 +97,7 @@ func (f postgresPrint) partsByID() map[int64]part {
 	return parts
 }
 
-func (c change) successorPostgres(name string) string {
+func (postgresTracks) successor(c change, name string) string {
 	was, found := c.was.column(name)
 	i := slices.IndexFunc(c.now.Columns, func(now columnPrint) bool { return now.Number == was.Number })
 	if !found || i < 0 || c.was.ID != c.now.ID {
@@ -106,7 +106,7 @@ func (c change) successorPostgres(name string) string {
 	return c.now.Columns[i].Name
 }
 
-func (c change) gapPostgres(kept [][2]string) gap {
+func (postgresTracks) findGap(c change, _, _ *table.Table, kept [][2]string) gap {
 	if c.was.ID != c.now.ID {
 		return wholeGap("another table has taken the name")
 	}
@@ -183,12 +183,12 @@ func (c change) gapInParts() (g gap) {
 
 // knownFunction tells the row trigger which partitions the stored fingerprint has. Unlike the trigger,
 // it can be replaced without waiting for the table's writers.
-func (s *Store) knownFunction(entityType string) string {
+func (s postgresTracks) knownFunction(entityType string) string {
 	return sqldb.Quote(s.db.Schema) + "." + s.captureName(entityType) + "_knows"
 }
 
 // notePartition is the statement with which the row trigger of a partitioned table begins.
-func (s *Store) notePartition(t Track) string {
+func (s postgresTracks) notePartition(t Track) string {
 	if !t.Table.Partitioned {
 		return ""
 	}
@@ -198,12 +198,10 @@ func (s *Store) notePartition(t Track) string {
   end if;`, s.knownFunction(t.Type), sqldb.Quote(s.db.Schema), t.Table.Literal(t.Type))
 }
 
-// installPostgres runs a plan's DDL, and returns the fingerprint afterwards.
-//
-// The plan was made before the DDL had its locks. A change that the host committed in between would become
-// part of the new fingerprint unnoticed, so then the result is ErrBusy. Replacing a trigger hides even
-// that, except from a cursor: it still sees the older row, whose xmax tells who replaced it.
-func (s *Store) installPostgres(ctx context.Context, tx sqldb.Querier, p plan) (fingerprint, error) {
+// install has a plan that was made before the DDL had its locks. A change that the host committed in between
+// would become part of the new fingerprint unnoticed, so then the result is ErrBusy. Replacing a trigger
+// hides even that, except from a cursor: it still sees the older row, whose xmax tells who replaced it.
+func (s postgresTracks) install(ctx context.Context, tx sqldb.Querier, p plan) (fingerprint, error) {
 	row, truncate := s.triggerNames(p.want.Type)
 	ids := make([]int64, len(p.now.Parts))
 	for i, part := range p.now.Parts {
@@ -226,7 +224,7 @@ func (s *Store) installPostgres(ctx context.Context, tx sqldb.Querier, p plan) (
 	return after, err
 }
 
-func (s *Store) rememberPartitions(p plan, known []int64) []string {
+func (s postgresTracks) rememberPartitions(p plan, known []int64) []string {
 	t := p.want
 	switch {
 	case t.Table.Partitioned:
@@ -247,10 +245,7 @@ func (s *Store) rememberPartitions(p plan, known []int64) []string {
 	return append(statements, fmt.Sprintf(knows, s.knownFunction(t.Type), joinIDs(known)))
 }
 
-func (s *Store) forgetPartitions(t Track) []string {
-	if !s.db.Postgres {
-		return nil
-	}
+func (s postgresTracks) forgetPartitions(t Track) []string {
 	return []string{
 		"drop function if exists " + s.knownFunction(t.Type),
 		s.db.Q(`delete from outfeed.new_partitions where entity_type = `) + t.Table.Literal(t.Type),
@@ -271,37 +266,12 @@ func (f fingerprint) undisturbed(after fingerprint, replaced []triggerVersion) b
 		slices.EqualFunc(f.Parts, after.Parts, samePart)
 }
 
-// filledPartitions leaves out those that have no page, and so no row.
-func filledPartitions(ctx context.Context, tx sqldb.Querier, ids []int64) ([]int64, error) {
-	if len(ids) == 0 {
-		return nil, nil
+// narrowGap leaves out the partitions that have no page.
+func (postgresTracks) narrowGap(ctx context.Context, tx sqldb.Querier, g gap) (_ gap, err error) {
+	if len(g.partitions) == 0 {
+		return g, nil
 	}
-	return sqldb.Column[int64](ctx, tx, fmt.Sprintf(
-		`select id from unnest('{%s}'::bigint[]) id where pg_catalog.pg_relation_size(id::oid) is distinct from 0`, joinIDs(ids)))
-}
-
-// withinPartitions narrows a page to the partitions that the type's backfill is for. If this role may
-// read one of them only through its parent, the page stays whole.
-func (s *Store) withinPartitions(ctx context.Context, t Track, page table.Page) (table.Page, error) {
-	if page.Partial || t.Backfill.partitions == "" {
-		return page, nil
-	}
-	const query = `select format('%I.%I', n.nspname, c.relname),
-			coalesce(pg_catalog.has_table_privilege(c.oid, 'select') and pg_catalog.has_schema_privilege(n.oid, 'usage')
-				and not pg_catalog.row_security_active(c.oid), false)
-		from pg_catalog.pg_class c join pg_catalog.pg_namespace n on n.oid = c.relnamespace
-		where c.oid in (select id::oid from json_array_elements_text($1::text::json) id) and c.relispartition order by c.oid`
-	type partition struct {
-		name     string
-		readable bool
-	}
-	found, err := sqldb.All(ctx, s.db.Pool, func(p *partition) []any { return []any{&p.name, &p.readable} }, query, t.Backfill.partitions)
-	if err != nil || slices.ContainsFunc(found, func(p partition) bool { return !p.readable }) {
-		return page, err
-	}
-	page.Partial = true
-	for _, p := range found {
-		page.Partitions = append(page.Partitions, p.name)
-	}
-	return page, nil
+	const filled = `select id from unnest('{%s}'::bigint[]) id where pg_catalog.pg_relation_size(id::oid) is distinct from 0`
+	g.partitions, err = sqldb.Column[int64](ctx, tx, fmt.Sprintf(filled, joinIDs(g.partitions)))
+	return g, err
 }

@@ -36,7 +36,7 @@ type schemaObject struct {
 	kind, name, owner, sql string
 }
 
-func (s *Store) fingerprintsSQLite(ctx context.Context, q sqldb.Querier, tracks []Track) ([]fingerprint, error) {
+func (s sqliteTracks) readFingerprints(ctx context.Context, q sqldb.Querier, tracks []Track) ([]fingerprint, error) {
 	anchor := s.db.Q("outfeed.changes")
 	names := []string{anchor}
 	for _, t := range tracks {
@@ -74,7 +74,7 @@ func (s *Store) fingerprintsSQLite(ctx context.Context, q sqldb.Querier, tracks 
 		for _, name := range []string{t.Table.Asked().Name, t.Table.Name, f.Holder.Name} {
 			if root, found := tables[name]; found {
 				f.Anchor = anchorID
-				s.describeSQLite(f, t.Type, root, byOwner[root.owner])
+				s.describe(f, t.Type, root, byOwner[root.owner])
 				break
 			}
 		}
@@ -82,12 +82,14 @@ func (s *Store) fingerprintsSQLite(ctx context.Context, q sqldb.Querier, tracks 
 	return all, addSQLiteColumns(ctx, q, all)
 }
 
-func (s *Store) updateTrigger(entityType string) string { return s.captureName(entityType) + "_update" }
+func (s sqliteTracks) updateTrigger(entityType string) string {
+	return s.captureName(entityType) + "_update"
+}
 
 var newColumn = regexp.MustCompile(`new\."((?:[^"]|"")*)"`)
 
-// describeSQLite takes a table with all of its objects.
-func (s *Store) describeSQLite(f *fingerprint, entityType string, root schemaObject, objects []schemaObject) {
+// describe takes a table with all of its objects.
+func (s sqliteTracks) describe(f *fingerprint, entityType string, root schemaObject, objects []schemaObject) {
 	f.Table.Name = root.name
 	f.ID = root.id
 	f.Page = root.page
@@ -139,7 +141,7 @@ func digest(text string) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-func (c change) successorSQLite(name string) string {
+func (sqliteTracks) successor(c change, name string) string {
 	i, known := c.was.Places[name]
 	if !known || i >= len(c.now.mentions) || !c.now.has(c.now.mentions[i]) {
 		return ""
@@ -147,7 +149,7 @@ func (c change) successorSQLite(name string) string {
 	return c.now.mentions[i]
 }
 
-func (c change) gapSQLite(stored, want *table.Table, kept [][2]string) gap {
+func (sqliteTracks) findGap(c change, stored, want *table.Table, kept [][2]string) gap {
 	// After a rebuild and a VACUUM, all that is left is another statement on another page.
 	if c.now.ID != c.was.ID && c.now.ID > c.now.Anchor || c.now.Page != c.was.Page && c.now.Text != c.was.Text {
 		return wholeGap("the table may have been rebuilt")
@@ -203,10 +205,11 @@ func (c change) addedAgain(wasName, nowName string) bool {
 	return respelled || now.Type != was.Type || now.Number > was.Number || slices.ContainsFunc(c.now.Columns, overtaken)
 }
 
-// installSQLite runs a plan's DDL, and returns the fingerprint afterwards.
-func (s *Store) installSQLite(ctx context.Context, tx sqldb.Querier, p plan) (fingerprint, error) {
+func (s sqliteTracks) install(ctx context.Context, tx sqldb.Querier, p plan) (fingerprint, error) {
 	if err := execAll(ctx, tx, p.install); err != nil {
 		return fingerprint{}, err
 	}
 	return s.fingerprint(ctx, tx, p.want)
 }
+
+func (sqliteTracks) narrowGap(_ context.Context, _ sqldb.Querier, g gap) (gap, error) { return g, nil }

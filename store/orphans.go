@@ -71,11 +71,7 @@ func (s *Store) removeCaptures(ctx context.Context, find func(context.Context, s
 }
 
 func (s *Store) captures(ctx context.Context, q sqldb.Querier) ([]capture, error) {
-	query := s.db.Pick(`
-		select distinct p.proname::text, coalesce(g.tgrelid::regclass::text, ''), format('drop function if exists %s cascade', p.oid::regprocedure)
-		from pg_catalog.pg_proc p join pg_catalog.pg_namespace n on n.oid = p.pronamespace
-		left join pg_catalog.pg_trigger g on g.tgfoid = p.oid where n.nspname = $1 order by 2`,
-		`select name, tbl_name, 'drop trigger "' || name || '"' from sqlite_master where type = 'trigger' and instr(name, ?1) = 1 order by 2`)
+	query := s.tracks().capturesSQL()
 	all, err := sqldb.All(ctx, q, func(c *capture) []any { return []any{&c.name, &c.table, &c.drop} }, query, s.db.Schema)
 	ours := regexp.MustCompile(`^` + s.db.Schema + `_[0-9a-f]{16}(_[a-z_]+)?$`)
 	return slices.DeleteFunc(all, func(c capture) bool { return !ours.MatchString(c.name) }), err
@@ -87,8 +83,7 @@ func (s *Store) orphans(ctx context.Context, q sqldb.Querier) ([]capture, error)
 		return nil, err
 	}
 	var hasDefinitions bool
-	find := s.db.Pick(`select to_regclass('outfeed.tracks') is not null`, `select exists (select 1 from sqlite_master where name = 'outfeed.tracks')`)
-	if err := q.QueryRowContext(ctx, s.db.Q(find)).Scan(&hasDefinitions); err != nil || !hasDefinitions {
+	if err := q.QueryRowContext(ctx, s.tracks().hasTracksSQL()).Scan(&hasDefinitions); err != nil || !hasDefinitions {
 		return all, err
 	}
 	types, err := sqldb.Column[string](ctx, q, s.db.Q(`select entity_type from outfeed.tracks`))

@@ -5,9 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/state/table"
@@ -97,39 +94,25 @@ func (s *Store) Uninstall(ctx context.Context, entityType string) error {
 			return err
 		}
 		literal := t.Table.Literal(entityType)
-		return execAll(ctx, tx, append(slices.Concat(s.dropTriggers(entityType), s.forgetPartitions(t)),
+		return execAll(ctx, tx, append(s.tracks().uninstall(t),
 			s.db.Q(`delete from outfeed.tracks where entity_type = `)+literal,
 			s.db.Q(`delete from outfeed.gaps where entity_type = `)+literal,
 			s.db.Q(`update outfeed.feed set tracks = tracks + 1`)))
 	})
 }
 
-const briefLockWaits = `set local lock_timeout = '200ms'`
+// OwnerStatements returns what the owner of a tracked table must run before writes under
+// session_replication_role = replica are captured. It is empty if they are, and on SQLite.
+func (s *Store) OwnerStatements(ctx context.Context, entityType string) ([]string, error) {
+	return s.tracks().ownerStatements(ctx, entityType)
+}
 
-// changeTracks runs fn while no other process changes a definition. The host's statements queue behind
-// DDL that waits for a lock, and behind a process that froze while it held one, so both are cut short.
+// changeTracks runs fn while no other process changes a definition.
 func (s *Store) changeTracks(ctx context.Context, fn func(tx sqldb.Querier) error) error {
-	const lock = briefLockWaits + `; set local idle_in_transaction_session_timeout = '10s';
-		select pg_advisory_xact_lock(1869968486, 1)`
-	return explainRefusal(s.db.Write(ctx, func(tx sqldb.Querier) error {
-		if s.db.Postgres {
-			if _, err := tx.ExecContext(ctx, lock); err != nil {
-				return err
-			}
+	return s.tracks().explain(s.db.Write(ctx, func(tx sqldb.Querier) error {
+		if err := s.tracks().lockTracks(ctx, tx); err != nil {
+			return err
 		}
 		return fn(tx)
 	}))
-}
-
-// explainRefusal tells what may be tried again from what needs a person.
-func explainRefusal(err error) error {
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		switch refusal.Code {
-		case "55P03", "40P01": // lock_not_available, deadlock_detected
-			return ErrBusy
-		case "42501": // insufficient_privilege
-			return table.Problemf("%s: tracking needs SELECT and TRIGGER on the table, and to own the feed's schema", refusal.Message)
-		}
-	}
-	return err
 }

@@ -16,7 +16,7 @@ import (
 
 // changeOf pairs a type's stored fingerprint with a newer one.
 func (s *Store) changeOf(stored Track, now fingerprint) (change, error) {
-	c := change{now: now, postgres: s.db.Postgres}
+	c := change{now: now, dialect: s.tracks()}
 	if stored.fingerprint == "" {
 		return c, nil
 	}
@@ -66,7 +66,7 @@ func (c change) sources(stored *table.Table, def table.Definition) map[string]st
 	for _, column := range stored.Used() {
 		published, source := column.Published(), column.Name
 		if !c.now.has(source) {
-			source = c.successor(source)
+			source = c.dialect.successor(c, source)
 		}
 		adopted := slices.Contains(asked, source) && !slices.Contains(asked, published)
 		if source != "" && !c.now.has(published) && !adopted {

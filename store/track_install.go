@@ -124,7 +124,7 @@ func (s *Store) planFrom(ctx context.Context, q sqldb.Querier, stored Track, now
 		p.want.Table.Partitioned = stored.Table.Partitioned
 	}
 	differs := !p.want.Table.Equal(stored.Table) || stored.History != p.want.History
-	p.inspection, err = s.inspect(ctx, q, p.want, differs)
+	p.inspection, err = s.tracks().inspect(ctx, q, p.want, differs)
 	if err != nil {
 		return p, err
 	}
@@ -180,11 +180,7 @@ func (s *Store) reconcile(ctx context.Context, entityType string, want wanted, d
 }
 
 func (s *Store) apply(ctx context.Context, tx sqldb.Querier, p plan) (done Installation, err error) {
-	install := s.installSQLite
-	if s.db.Postgres {
-		install = s.installPostgres
-	}
-	after, err := install(ctx, tx, p)
+	after, err := s.tracks().install(ctx, tx, p)
 	if err != nil {
 		return done, err
 	}
@@ -197,7 +193,7 @@ func (s *Store) apply(ctx context.Context, tx sqldb.Querier, p plan) (done Insta
 	if err != nil {
 		return done, err
 	}
-	p.gap.partitions, err = filledPartitions(ctx, tx, p.gap.partitions)
+	p.gap, err = s.tracks().narrowGap(ctx, tx, p.gap)
 	if err != nil || !p.redefines() && !p.gap.exists() {
 		return done, err
 	}

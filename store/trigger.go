@@ -17,26 +17,6 @@ type inspection struct {
 	install []string
 }
 
-// inspect only reads the catalog. With force, install is filled even if the triggers are right.
-func (s *Store) inspect(ctx context.Context, q sqldb.Querier, t Track, force bool) (inspection, error) {
-	if s.db.Postgres {
-		return s.inspectPostgres(ctx, q, t, force)
-	}
-	return s.inspectSQLite(ctx, q, t, force)
-}
-
-// dropTriggers returns the DDL that removes a type's triggers, wherever they are now.
-func (s *Store) dropTriggers(entityType string) []string {
-	if s.db.Postgres {
-		return []string{"drop function if exists " + s.triggerFunction(entityType) + " cascade"}
-	}
-	var statements []string
-	for _, suffix := range sqliteTriggerSuffixes {
-		statements = append(statements, "drop trigger if exists "+sqldb.Quote(s.captureName(entityType)+suffix))
-	}
-	return statements
-}
-
 // captureName starts the names of a type's triggers.
 func (s *Store) captureName(entityType string) string {
 	return s.db.Schema + table.CaptureSuffix(entityType)

@@ -161,7 +161,7 @@ func triggerTemplate(history bool) string {
 	return r.Replace(r.Replace(r.Replace(triggerBody)))
 }
 
-func (s *Store) triggerSource(track Track) string {
+func (s postgresTracks) triggerSource(track Track) string {
 	t := track.Table
 	state := func(row string) string {
 		if !track.History {

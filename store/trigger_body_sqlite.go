@@ -10,7 +10,7 @@ import (
 )
 
 // sqliteTriggers returns the definitions in the order of sqliteTriggerSuffixes.
-func (s *Store) sqliteTriggers(track Track) []string {
+func (s sqliteTracks) sqliteTriggers(track Track) []string {
 	w := sqliteWriter{Table: track.Table, entityType: track.Table.Literal(track.Type), history: track.History}
 	trigger := func(when string, statements ...string) string {
 		return when + " on " + w.Quoted() + " begin\n  " + strings.Join(statements, ";\n  ") + ";\nend"

@@ -9,13 +9,18 @@ import (
 	"github.com/outfeed/outfeed/state/table"
 )
 
-func (s *Store) triggerFunction(entityType string) string {
+func (s postgresTracks) triggerFunction(entityType string) string {
 	return sqldb.Quote(s.db.Schema) + "." + s.captureName(entityType) + "()"
+}
+
+// dropFunction takes the triggers with it, wherever they are.
+func (s postgresTracks) dropFunction(entityType string) string {
+	return "drop function if exists " + s.triggerFunction(entityType) + " cascade"
 }
 
 // triggerNames start with "!" because triggers fire in the order of their names. If one of the host's
 // came first and changed the row again, the events would be in the wrong order.
-func (s *Store) triggerNames(entityType string) (row, truncate string) {
+func (s postgresTracks) triggerNames(entityType string) (row, truncate string) {
 	row = "!" + s.captureName(entityType)
 	return row, row + "_truncate"
 }
@@ -62,7 +67,7 @@ type member struct {
 	triggersOnAnother bool
 }
 
-func (s *Store) inspectPostgres(ctx context.Context, q sqldb.Querier, track Track, force bool) (inspection, error) {
+func (s postgresTracks) inspect(ctx context.Context, q sqldb.Querier, track Track, force bool) (inspection, error) {
 	t := track.Table
 	row, truncate := s.triggerNames(track.Type)
 	fields := func(m *member) []any {
@@ -100,7 +105,7 @@ func (s *Store) inspectPostgres(ctx context.Context, q sqldb.Querier, track Trac
 	if whole {
 		result.install = root.awaitMaintenance()
 		if root.triggersOnAnother {
-			result.install = append(result.install, s.dropTriggers(track.Type)...)
+			result.install = append(result.install, s.dropFunction(track.Type))
 		}
 		result.install = append(result.install,
 			fmt.Sprintf("create or replace function %s returns trigger language plpgsql security definer\nset search_path = pg_catalog, pg_temp %s as %s",
@@ -150,12 +155,7 @@ func enableAlways(trigger, on string) string {
 	return "alter table only " + on + " enable always trigger " + sqldb.Quote(trigger)
 }
 
-// OwnerStatements returns what the owner of a tracked table must run before writes under
-// session_replication_role = replica are captured. It is empty if they are, and on SQLite.
-func (s *Store) OwnerStatements(ctx context.Context, entityType string) ([]string, error) {
-	if !s.db.Postgres {
-		return nil, nil
-	}
+func (s postgresTracks) ownerStatements(ctx context.Context, entityType string) ([]string, error) {
 	const query = `select g.tgname, format('%I.%I', n.nspname, c.relname) from pg_catalog.pg_trigger g
 		join pg_catalog.pg_class c on c.oid = g.tgrelid join pg_catalog.pg_namespace n on n.oid = c.relnamespace
 		where g.tgfoid = pg_catalog.to_regprocedure($1) and g.tgenabled = 'O' order by 2, 1`

@@ -16,7 +16,7 @@ var (
 	sqliteTriggerName = regexp.MustCompile(`_[0-9a-f]{16}(` + strings.Join(sqliteTriggerSuffixes, "|") + `)$`)
 )
 
-func (s *Store) inspectSQLite(ctx context.Context, q sqldb.Querier, track Track, force bool) (inspection, error) {
+func (s sqliteTracks) inspect(ctx context.Context, q sqldb.Querier, track Track, force bool) (inspection, error) {
 	type trigger struct{ name, sql string }
 	found, err := sqldb.All(ctx, q, func(t *trigger) []any { return []any{&t.name, &t.sql} },
 		`select name, sql from sqlite_master where type = 'trigger' and tbl_name = ?1 collate nocase order by rowid`, track.Table.Name)
@@ -40,7 +40,7 @@ func (s *Store) inspectSQLite(ctx context.Context, q sqldb.Querier, track Track,
 	ours := slices.IndexFunc(found, func(t trigger) bool { return strings.HasPrefix(t.name, s.captureName(track.Type)) })
 	result.behind = slices.ContainsFunc(found[ours+1:], func(t trigger) bool { return !sqliteTriggerName.MatchString(t.name) })
 	if force || result.behind {
-		result.install = append(s.dropTriggers(track.Type), create...)
+		result.install = append(s.uninstall(track), create...)
 	}
 	return result, nil
 }

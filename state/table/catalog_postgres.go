@@ -72,7 +72,11 @@ var postgresKinds = map[string]Kind{
 	"pg_catalog.timestamptz": Time, `pg_catalog."timestamp"`: LocalTime,
 }
 
-func (c *catalog) loadPostgres(ctx context.Context, q sqldb.Querier) error {
+type postgres struct{}
+
+func (postgres) boolean(c Column) Column { return c }
+
+func (postgres) load(ctx context.Context, q sqldb.Querier, c *catalog) error {
 	var oid int64
 	var isTable, unlogged, inherited, rowSecurity, deferrable bool
 	err := q.QueryRowContext(ctx, findRelation, c.Schema, c.Name).

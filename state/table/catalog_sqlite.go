@@ -21,7 +21,14 @@ const (
 
 var sqliteText = regexp.MustCompile(`char|clob|text`)
 
-func (c *catalog) loadSQLite(ctx context.Context, q sqldb.Querier) error {
+type sqlite struct{}
+
+func (sqlite) boolean(c Column) Column {
+	c.Kind = Bool
+	return c
+}
+
+func (sqlite) load(ctx context.Context, q sqldb.Querier, c *catalog) error {
 	var isTable bool
 	var encoding string
 	const find = `select type = 'table' and rootpage > 0, (select * from pragma_encoding) from sqlite_master where name = ?1 and type <> 'trigger'`

@@ -15,13 +15,7 @@ const MaxChars = 65535
 // depend on the settings in [Table.OutputSettings].
 
 // Literal quotes text as a string constant.
-func (t *Table) Literal(text string) string {
-	text = strings.ReplaceAll(text, "'", "''")
-	if t.Dialect.Postgres && strings.Contains(text, `\`) {
-		return "E'" + strings.ReplaceAll(text, `\`, `\\`) + "'"
-	}
-	return "'" + text + "'"
-}
+func (t *Table) Literal(text string) string { return t.dialect().literal(text) }
 
 func (c Column) of(row string) string { return row + "." + sqldb.Quote(c.Name) }
 
@@ -39,54 +33,19 @@ func refs(row string, columns []Column) []string {
 
 // Live is true of a row that is an entity: it has a key and is not soft-deleted.
 func (t *Table) Live(row string) string {
-	conditions := []string{t.keyed(row)}
-	if t.SoftDelete.Unset != "" {
-		conditions = append(conditions, t.holdsUnset(row))
-	} else if t.SoftDelete.Name != "" {
-		unset := "in ('0', 'false')"
-		if !t.Dialect.Postgres {
-			unset = "in ('0', '0.0', '-0.0', 'false')"
-		} else if t.SoftDelete.Kind == Number {
-			unset = "~ '^(-?0([.]0+)?|false)$'"
-		}
-		conditions = append(conditions, "coalesce(cast("+t.SoftDelete.of(row)+" as text), '0') "+unset)
+	conditions := []string{t.dialect().keyed(t.Key, row)}
+	if t.SoftDelete.Name != "" {
+		conditions = append(conditions, t.dialect().unset(t.SoftDelete, row))
 	}
 	return strings.Join(conditions, " and ")
-}
-
-// holdsUnset is true if the soft-delete column holds its Unset. PostgreSQL takes that time in the zone of
-// whichever session wrote it, so there any zone will do.
-func (t *Table) holdsUnset(row string) string {
-	format := t.Dialect.Pick(
-		"coalesce(%s::timestamptz between %s::timestamptz - interval '16 hours' and %[2]s::timestamptz + interval '16 hours', false)",
-		"%s is %s")
-	return fmt.Sprintf(format, t.SoftDelete.of(row), t.Literal(t.SoftDelete.Unset))
-}
-
-// SameKey is true on PostgreSQL if two rows have equal keys. It needs the search path in Operators.
-func (t *Table) SameKey(a, b string) string {
-	return strings.Join(mapped(t.Key, func(c Column) string { return c.compared(a) + " = " + c.compared(b) }), " and ")
-}
-
-// keyed is needed because SQLite allows NULL in a primary key.
-func (t *Table) keyed(row string) string {
-	if t.Dialect.Postgres {
-		return "true"
-	}
-	return strings.Join(refs(row, t.Key), " is not null and ") + " is not null"
 }
 
 // ID is the row's entity id: its key as text, or a JSON array of a key's several columns.
 func (t *Table) ID(row string) string {
 	if len(t.Key) == 1 {
-		return t.text(t.Key[0], row)
+		return t.dialect().keyText(t.Key[0], t.Key[0].of(row))
 	}
-	parts := mapped(t.Key, func(c Column) string {
-		if t.Dialect.Postgres {
-			return postgresKeyJSON(c, c.of(row))
-		}
-		return sqliteKeyJSON(c, c.of(row))
-	})
+	parts := mapped(t.Key, func(c Column) string { return t.dialect().keyJSON(c, c.of(row)) })
 	return "('[' || " + strings.Join(parts, " || ',' || ") + " || ']')"
 }
 
@@ -100,58 +59,31 @@ func (t *Table) TenantID(row string) string {
 	if t.Tenant.Name == "" {
 		return "''"
 	}
-	return fmt.Sprintf("substr(coalesce(%s, ''), 1, %d)", t.text(t.Tenant, row), MaxChars)
-}
-
-func (t *Table) text(c Column, row string) string {
-	if t.Dialect.Postgres {
-		return postgresText(c, c.of(row))
-	}
-	return sqliteKeyText(c, c.of(row))
+	return fmt.Sprintf("substr(coalesce(%s, ''), 1, %d)", t.dialect().keyText(t.Tenant, t.Tenant.of(row)), MaxChars)
 }
 
 // State is the JSON object of the row's published columns.
 func (t *Table) State(row string) string {
-	value := sqliteJSON
-	if t.Dialect.Postgres {
-		value = postgresJSON
-	}
 	var parts []string
-	for i, c := range t.Columns {
-		var name strings.Builder
-		encoder := json.NewEncoder(&name)
-		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(c.Published()) // a string into memory cannot fail
-		opening := ","
-		if i == 0 {
-			opening = "{"
-		}
-		parts = append(parts, t.Literal(opening+strings.TrimSpace(name.String())+":"), value(c, c.of(row)))
+	opening := "{"
+	for _, c := range t.Columns {
+		parts = append(parts, t.Literal(opening+c.jsonName()+":"), t.dialect().json(c, c.of(row)))
+		opening = ","
 	}
-	parts = append(parts, "'}'")
-	if t.Dialect.Postgres {
-		return "array_to_string(array[" + strings.Join(parts, ", ") + "], '', 'null')"
-	}
-	return balanced(parts, " || ")
+	return t.dialect().concat(append(parts, "'}'"))
+}
+
+// jsonName is the published name as a JSON string.
+func (c Column) jsonName() string {
+	var name strings.Builder
+	encoder := json.NewEncoder(&name)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(c.Published()) // a string into memory cannot fail
+	return strings.TrimSpace(name.String())
 }
 
 // Changed is true if a published column differs between old and new in any byte.
 func (t *Table) Changed() string { return t.Differ(t.Columns) }
 
 // Differ is true if one of the columns differs between old and new in any byte.
-func (t *Table) Differ(columns []Column) string {
-	if t.Dialect.Postgres {
-		return fmt.Sprintf("(not record_image_eq(row(%s), row(%s)))",
-			strings.Join(refs("old", columns), ", "), strings.Join(refs("new", columns), ", "))
-	}
-	return balanced(mapped(columns, func(c Column) string { return c.of("old") + " is not " + c.of("new") + " collate binary" }), " or ")
-}
-
-// balanced joins parts as a tree, since SQLite limits an expression's depth.
-func balanced(parts []string, operator string) string {
-	if len(parts) <= 16 {
-		return "(" + strings.Join(parts, operator) + ")"
-	}
-	half := len(parts) / 2
-	return "(" + balanced(parts[:half], operator) + operator + balanced(parts[half:], operator) + ")"
-}
+func (t *Table) Differ(columns []Column) string { return t.dialect().differ(columns) }

@@ -1,10 +1,21 @@
 package table
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
-// postgresJSON is a value as JSON text, or null. Unlike to_jsonb, to_json passes a json column
-// through unparsed, so it accepts whatever the column holds.
-func postgresJSON(c Column, v string) string {
+func (postgres) literal(text string) string {
+	text = strings.ReplaceAll(text, "'", "''")
+	if strings.Contains(text, `\`) {
+		return "E'" + strings.ReplaceAll(text, `\`, `\\`) + "'"
+	}
+	return "'" + text + "'"
+}
+
+// json uses to_json, which unlike to_jsonb passes a json column through unparsed, and so accepts
+// whatever the column holds.
+func (postgres) json(c Column, v string) string {
 	brackets := ""
 	if c.Array {
 		brackets = "[]"
@@ -24,38 +35,49 @@ func postgresJSON(c Column, v string) string {
 	return "to_json(" + v + ")::text"
 }
 
-// postgresText is a key or a tenant as text that converts back to its type. Its collation compares bytes.
-func postgresText(c Column, v string) string {
+// keyText has a collation that compares bytes.
+func (d postgres) keyText(c Column, v string) string {
 	if (c.Kind == Time || c.Kind == LocalTime) && !c.Array {
-		return `btrim(` + postgresJSON(c, v) + `, '"')`
+		return `btrim(` + d.json(c, v) + `, '"')`
 	}
 	return "(" + v + `::text collate "C")`
 }
 
-// postgresKeyJSON is one element of a composite id.
-func postgresKeyJSON(c Column, v string) string {
-	if !c.Array && (c.Kind == Integer || c.Kind == Number || c.Kind == Bool) {
-		return postgresJSON(c, v)
+func (d postgres) keyJSON(c Column, v string) string {
+	if !d.quotes(c) {
+		return d.json(c, v)
 	}
-	return "to_json(" + postgresText(c, v) + ")::text"
+	return "to_json(" + d.keyText(c, v) + ")::text"
 }
 
-// postgresCast converts text that passed [fits] to the column's type, or to null.
-func (t *Table) postgresCast(c Column, text string) string {
-	if typ, ok := checkedTypes[c.Kind]; ok && !c.Array {
-		return text + "::" + typ
-	}
-	return t.Dialect.Q("outfeed.try_cast(") + text + ", null::" + c.Type + ")"
+func (postgres) quotes(c Column) bool {
+	return c.Array || c.Kind != Integer && c.Kind != Number && c.Kind != Bool
 }
 
-// checkedTypes are those whose values [fits] knows exactly, which spares the server an exception block for each.
-var checkedTypes = map[Kind]string{Integer: "int8", Text: "text", UUID: "uuid"}
+func (postgres) keyed([]Column, string) string { return "true" }
 
-var arrayEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-
-func (t *Table) postgresArray(values []string) string {
-	if len(values) == 0 {
-		return "'{}'::text[]"
+func (d postgres) unset(c Column, row string) string {
+	switch {
+	case c.Unset != "":
+		// The time was taken in the zone of whichever session wrote it, so any zone will do.
+		const near = "coalesce(%s::timestamptz between %s::timestamptz - interval '16 hours' and %[2]s::timestamptz + interval '16 hours', false)"
+		return fmt.Sprintf(near, c.of(row), d.literal(c.Unset))
+	case c.Kind == Number:
+		return "coalesce(cast(" + c.of(row) + " as text), '0') ~ '^(-?0([.]0+)?|false)$'"
 	}
-	return t.Literal(`{"`+strings.Join(mapped(values, arrayEscaper.Replace), `","`)+`"}`) + "::text[]"
+	return "coalesce(cast(" + c.of(row) + " as text), '0') in ('0', 'false')"
+}
+
+func (postgres) differ(columns []Column) string {
+	return fmt.Sprintf("(not record_image_eq(row(%s), row(%s)))",
+		strings.Join(refs("old", columns), ", "), strings.Join(refs("new", columns), ", "))
+}
+
+func (postgres) concat(parts []string) string {
+	return "array_to_string(array[" + strings.Join(parts, ", ") + "], '', 'null')"
+}
+
+// SameKey is true on PostgreSQL if two rows have equal keys. It needs the search path in Operators.
+func (t *Table) SameKey(a, b string) string {
+	return strings.Join(mapped(t.Key, func(c Column) string { return c.compared(a) + " = " + c.compared(b) }), " and ")
 }

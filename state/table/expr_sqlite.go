@@ -50,8 +50,9 @@ func fill(template, v string) string { return "(" + strings.ReplaceAll(template,
 
 func when(condition, result string) string { return " when " + condition + " then " + result }
 
-// sqliteJSON is a value as JSON text.
-func sqliteJSON(c Column, v string) string {
+func (sqlite) literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+func (sqlite) json(c Column, v string) string {
 	var cases string
 	switch {
 	case c.Type == affinityRowID:
@@ -74,8 +75,8 @@ func sqliteJSON(c Column, v string) string {
 	return fill("case"+cases+" else "+sqliteAny+" end", v)
 }
 
-// sqliteKeyText is a key or a tenant as valid UTF-8 without NUL, from which [sqliteCandidates] finds the value again.
-func sqliteKeyText(c Column, v string) string {
+// keyText is valid UTF-8 without NUL, from which sqliteCandidates finds the value again.
+func (sqlite) keyText(c Column, v string) string {
 	switch c.Type {
 	case affinityRowID:
 		return fill("cast(§ as text) || ''", v)
@@ -90,8 +91,7 @@ func sqliteKeyText(c Column, v string) string {
 	return fill("case"+cases+" else "+sqliteString+" end", v)
 }
 
-// sqliteKeyJSON is one element of a composite id.
-func sqliteKeyJSON(c Column, v string) string {
+func (sqlite) keyJSON(c Column, v string) string {
 	quoted := "json_quote(" + fill(sqliteString, v) + ")"
 	if c.Type == affinityText {
 		return quoted
@@ -102,4 +102,33 @@ func sqliteKeyJSON(c Column, v string) string {
 	}
 	cases += when("typeof(§) = 'integer'", "cast(§ as text)") + when("typeof(§) = 'real'", sqliteReal)
 	return "coalesce(" + fill("case"+cases+" end", v) + ", " + quoted + ")"
+}
+
+func (sqlite) quotes(c Column) bool { return c.Type == affinityText }
+
+// keyed is needed because SQLite allows NULL in a primary key.
+func (sqlite) keyed(key []Column, row string) string {
+	return strings.Join(refs(row, key), " is not null and ") + " is not null"
+}
+
+func (d sqlite) unset(c Column, row string) string {
+	if c.Unset != "" {
+		return c.of(row) + " is " + d.literal(c.Unset)
+	}
+	return "coalesce(cast(" + c.of(row) + " as text), '0') in ('0', '0.0', '-0.0', 'false')"
+}
+
+func (sqlite) differ(columns []Column) string {
+	return balanced(mapped(columns, func(c Column) string { return c.of("old") + " is not " + c.of("new") + " collate binary" }), " or ")
+}
+
+func (sqlite) concat(parts []string) string { return balanced(parts, " || ") }
+
+// balanced joins parts as a tree, since SQLite limits an expression's depth.
+func balanced(parts []string, operator string) string {
+	if len(parts) <= 16 {
+		return "(" + strings.Join(parts, operator) + ")"
+	}
+	half := len(parts) / 2
+	return "(" + balanced(parts[:half], operator) + operator + balanced(parts[half:], operator) + ")"
 }

@@ -17,22 +17,20 @@ func (t *Table) stateOf(maxState int, isolate bool) string {
 	switch {
 	case maxState == 0:
 		return "cast(null as text)"
-	case isolate && t.Dialect.Postgres:
-		return t.postgresIsolatedState()
+	case isolate:
+		return t.dialect().isolatedState(t)
 	}
 	return t.State("t")
 }
 
 func (t *Table) columns(id, state, position string) string {
-	if t.Dialect.Postgres {
-		state += ` collate "C"`
-	}
+	state = t.dialect().stateColumn(state)
 	return fmt.Sprintf("%s as id, cast(%s as text) as tenant, %s as state, %s as key", id, t.TenantID("t"), state, position)
 }
 
 // bounded wraps a query whose OFFSET keeps the planner from computing the state twice.
 func (t *Table) bounded(from string, maxState int) string {
-	size := t.Dialect.Pick("octet_length(r.state)", "length(cast(r.state as blob))")
+	size := t.dialect().size("r.state")
 	return fmt.Sprintf("select r.id, r.tenant, case when %s <= %d then r.state else cast(%[1]s as text) end as state, r.key from %[3]s r",
 		size, maxState, from)
 }
@@ -47,41 +45,7 @@ func (t *Table) lookupQuery(ids []string, maxState int, isolate bool) string {
 		}
 	}
 	columns := t.columns(t.ID("t"), t.stateOf(maxState, isolate), "cast(null as text)")
-	conditions := []string{t.Live("t")}
-	if t.Dialect.Postgres {
-		var arrays, names []string
-		for i, c := range t.Key {
-			arrays = append(arrays, t.postgresArray(mapped(keys, func(key []string) string { return key[i] })))
-			names = append(names, fmt.Sprintf("c%d", i))
-			conditions = append(conditions, c.compared("t")+" = "+t.postgresCast(c, "k."+names[i]))
-		}
-		return t.bounded(fmt.Sprintf("unnest(%s) k (%s) cross join lateral (select %s from %s t where %s offset 0)",
-			strings.Join(arrays, ", "), strings.Join(names, ", "), columns, t.Quoted(), strings.Join(conditions, " and ")), maxState)
-	}
-
-	// The row of nulls finds nothing, and makes the statement valid without any key.
-	rows := []string{strings.Repeat(", null", len(t.Key))[2:]}
-	for _, key := range keys {
-		rows = append(rows, t.sqliteRows(key)...)
-	}
-	for i, c := range t.Key {
-		conditions = append(conditions, fmt.Sprintf("%s = k.column%d", c.of("t"), i+1))
-	}
-	return t.bounded(fmt.Sprintf("(select %s from (values (%s)) k cross join %s t where %s limit -1 offset 0)",
-		columns, strings.Join(rows, "), ("), t.Quoted(), strings.Join(conditions, " and ")), maxState)
-}
-
-// sqliteRows returns every combination of the candidates for a key's columns.
-func (t *Table) sqliteRows(key []string) []string {
-	rows := t.sqliteCandidates(t.Key[0], key[0])
-	for i := 1; i < len(key); i++ {
-		var longer []string
-		for _, value := range t.sqliteCandidates(t.Key[i], key[i]) {
-			longer = append(longer, mapped(rows, func(row string) string { return row + ", " + value })...)
-		}
-		rows = longer
-	}
-	return rows
+	return t.bounded(t.dialect().byKeys(t, keys, columns, t.Live("t")), maxState)
 }
 
 // Page asks for the rows that follow a position, in key order.
@@ -100,7 +64,7 @@ type Page struct {
 	Partial    bool
 	Partitions []string
 	// Isolate keeps an error in one row's values from failing the page. It is slow, and meant for a
-	// second try after a [RowFailure].
+	// second try after a [Table.RowFailure].
 	Isolate bool
 }
 
@@ -110,11 +74,11 @@ func (t *Table) PageQuery(p Page) (string, error) {
 	conditions := []string{t.Live("t")}
 	state := t.stateOf(p.MaxState, p.Isolate)
 	if p.Dead {
-		conditions[0] = t.keyed("t")
+		conditions[0] = t.dialect().keyed(t.Key, "t")
 		state = "case when " + t.Live("t") + " then " + state + " end"
 	}
 	if p.After != "" {
-		after, err := t.keyAt(p.After)
+		after, err := t.dialect().keyAt(t, p.After)
 		if err != nil {
 			return "", err
 		}
@@ -130,7 +94,7 @@ func (t *Table) PageQuery(p Page) (string, error) {
 		conditions = append(conditions, "false")
 	}
 	return t.bounded(fmt.Sprintf("(select %s from %s t where %s order by %s limit %d offset 0)",
-		t.columns(t.LiveID("t"), state, t.position("t")), from, strings.Join(conditions, " and "), key, p.Rows), p.MaxState), nil
+		t.columns(t.LiveID("t"), state, t.dialect().position(t, "t")), from, strings.Join(conditions, " and "), key, p.Rows), p.MaxState), nil
 }
 
 // ofTenants returns the exact condition, and if possible one that an index on the tenant can serve.
@@ -141,14 +105,10 @@ func (t *Table) ofTenants(tenants []string) []string {
 	}
 	in := func(left string, values []string) string { return left + " in (" + strings.Join(values, ", ") + ")" }
 	conditions := []string{in(t.TenantID("t"), mapped(tenants, t.Literal))}
-	_, checked := checkedTypes[t.Tenant.Kind]
-	switch {
-	case t.Tenant.Name == "", slices.ContainsFunc(tenants, func(id string) bool { return id == "" || len(id) >= MaxChars }):
-	case !t.Dialect.Postgres:
-		values := mapped(tenants, func(id string) []string { return t.sqliteCandidates(t.Tenant, id) })
-		conditions = append(conditions, in(t.Tenant.of("t"), slices.Concat(values...)))
-	case checked && !t.Tenant.Array:
-		values := mapped(tenants, func(id string) string { return t.postgresCast(t.Tenant, t.Literal(id)) })
+	if t.Tenant.Name == "" || slices.ContainsFunc(tenants, func(id string) bool { return id == "" || len(id) >= MaxChars }) {
+		return conditions
+	}
+	if values := t.dialect().tenantValues(t, tenants); values != nil {
 		conditions = append(conditions, in(t.Tenant.of("t"), values))
 	}
 	return conditions

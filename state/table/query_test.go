@@ -25,12 +25,13 @@ func TestReadsGoThroughThePrimaryKey(t *testing.T) {
 		d, err := sqldb.New(db, "")
 		must(t, err)
 		must(t, migrations.Feed.Apply(ctx, db, ""))
-		if d.Postgres {
+		address, day := "text", "'2024-01-01'"
+		if d.Name() == "postgres" {
+			address, day = "extensions.citext", "date '2024-01-01'"
 			dbtest.Exec(t, db, `create schema extensions`, `create extension citext schema extensions`)
 		}
-		dbtest.Exec(t, db, `create table mails (day date, address `+d.Pick("extensions.citext", "text")+`, primary key (day, address))`,
-			`insert into mails with recursive n (i) as (select 1000 union all select i + 1 from n where i < 2999) select `+
-				d.Pick("date ", "")+`'2024-01-01', 'm' || i from n`)
+		dbtest.Exec(t, db, `create table mails (day date, address `+address+`, primary key (day, address))`,
+			`insert into mails with recursive n (i) as (select 1000 union all select i + 1 from n where i < 2999) select `+day+`, 'm' || i from n`)
 		mails, err := Describe(ctx, d.Pool, d.Dialect, Definition{Name: "mails", Columns: []string{"address"}})
 		must(t, err)
 		ids := []string{`["2024-01-01","m1007"]`, `["2024-01-01","m2998"]`}
@@ -38,7 +39,7 @@ func TestReadsGoThroughThePrimaryKey(t *testing.T) {
 		must(t, err)
 		page := Page{After: first[1499].Position, Rows: 2}
 
-		if !d.Postgres {
+		if d.Name() == "sqlite" {
 			pageQuery, err := mails.PageQuery(page)
 			must(t, err)
 			for _, query := range []string{mails.lookupQuery(ids, 100, false), pageQuery} {
@@ -82,10 +83,14 @@ func TestTriggersAndReadsShareTheirSettings(t *testing.T) {
 
 // A page token comes from a client, and its position is written into a query.
 func TestPositionsAreChecked(t *testing.T) {
-	sqlite := &Table{Key: []Column{{Name: "id", Type: affinityNone}}}
-	postgres := &Table{Dialect: sqldb.Dialect{Postgres: true}, Key: []Column{{Name: "id", Kind: Integer}}}
+	var tables []*Table
+	for name, key := range map[string]Column{"sqlite": {Name: "id", Type: affinityNone}, "postgres": {Name: "id", Kind: Integer}} {
+		d, err := sqldb.NewDialect(name, "")
+		must(t, err)
+		tables = append(tables, &Table{Dialect: d, Key: []Column{key}})
+	}
 	for _, position := range []string{"n", "n1 or 1", "t6", "t61'", "bzz", "n1,n2", ",", "x", "k", "k1'", "1"} {
-		for _, table := range []*Table{sqlite, postgres} {
+		for _, table := range tables {
 			if query, err := table.PageQuery(Page{After: position}); err == nil {
 				t.Errorf("position %q gave %s", position, query)
 			}

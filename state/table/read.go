@@ -1,14 +1,12 @@
 package table
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
-	"unicode/utf8"
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/sqldb"
@@ -93,6 +91,9 @@ func (t *Table) Count(ctx context.Context, q sqldb.Querier) (count int64, err er
 	return count, err
 }
 
+// RowFailure reports whether a read may have failed for the values of one row.
+func (t *Table) RowFailure(err error) bool { return t.dialect().rowFailure(err) }
+
 // builder writes a query for a table. isolate is as in [Page].
 type builder func(t *Table, isolate bool) (string, error)
 
@@ -114,7 +115,7 @@ func (t *Table) readCurrent(ctx context.Context, q sqldb.Querier, mostBytes int,
 	switch {
 	case err == nil, errors.Is(err, ErrPosition):
 		return rows, full, err
-	case lockRefused(err):
+	case t.dialect().lockRefused(err):
 		return nil, false, fmt.Errorf("reading table %q: %w", t, ErrLocked)
 	}
 	switch now, problem := t.Refresh(ctx, q); {
@@ -122,7 +123,7 @@ func (t *Table) readCurrent(ctx context.Context, q sqldb.Querier, mostBytes int,
 		err = problem
 	case problem == nil && !now.Equal(t):
 		return now.readCurrent(ctx, q, mostBytes, build)
-	case RowFailure(err):
+	case t.RowFailure(err):
 		err = try(err)
 	}
 	if err != nil {
@@ -133,14 +134,7 @@ func (t *Table) readCurrent(ctx context.Context, q sqldb.Querier, mostBytes int,
 
 // read gives failure to the rows whose state raised an error.
 func (t *Table) read(ctx context.Context, q sqldb.Querier, query string, mostBytes int, failure error) (all []Row, full bool, err error) {
-	var args []any
-	if t.Dialect.Postgres {
-		args = []any{query, t.Operators, mostBytes}
-		query = t.Dialect.Q(`select * from outfeed.read_rows_nowait($1, $2, nullif($3::bigint, 0))`)
-	} else {
-		// Drivers turn computed text that looks like a date into a time, and back into other text.
-		query = "select cast(id as blob), cast(tenant as blob), state, key from (" + query + ")"
-	}
+	query, args := t.dialect().statement(t, query, mostBytes)
 	rows, err := q.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, false, err
@@ -166,9 +160,7 @@ func (t *Table) read(ctx context.Context, q sqldb.Querier, query string, mostByt
 		}
 		size += len(r.ID) + len(r.Tenant) + stateBytes
 		full = mostBytes > 0 && size >= mostBytes
-		if !t.Dialect.Postgres && !utf8.Valid(r.State) {
-			r.State = bytes.ToValidUTF8(r.State, []byte("\uFFFD"))
-		}
+		r.State = t.dialect().validState(r.State)
 		all = append(all, r)
 	}
 	return all, full, errors.Join(rows.Err(), rows.Close())

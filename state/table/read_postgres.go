@@ -13,19 +13,28 @@ import (
 // rowFailures are the classes of SQLSTATE that the function try_state in the migrations catches.
 var rowFailures = []string{"0A", "22", "38", "54", "P0", "XX"}
 
-// RowFailure reports whether a read may have failed for the values of one row.
-func RowFailure(err error) bool {
+func (postgres) rowFailure(err error) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && slices.ContainsFunc(rowFailures, func(class string) bool { return strings.HasPrefix(refusal.Code, class) })
 }
 
-func lockRefused(err error) bool {
+func (postgres) lockRefused(err error) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && refusal.Code == "55P03" // lock_not_available
 }
 
-// postgresIsolatedState reads the state of the row t with a query of its own.
-func (t *Table) postgresIsolatedState() string {
+func (postgres) statement(t *Table, query string, mostBytes int) (string, []any) {
+	return t.Dialect.Q(`select * from outfeed.read_rows_nowait($1, $2, nullif($3::bigint, 0))`), []any{query, t.Operators, mostBytes}
+}
+
+func (postgres) stateColumn(state string) string { return state + ` collate "C"` }
+
+func (postgres) size(state string) string { return "octet_length(" + state + ")" }
+
+func (postgres) validState(state []byte) []byte { return state }
+
+// isolatedState reads the row again, with a query of its own.
+func (postgres) isolatedState(t *Table) string {
 	query := "select " + t.State("t") + " from " + t.Quoted() + " t where t.tableoid = $1 and t.ctid = $2"
 	return t.Dialect.Q("outfeed.try_state(") + t.Literal(query) + ", t.tableoid, t.ctid)"
 }

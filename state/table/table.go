@@ -2,6 +2,8 @@
 //
 // Triggers, the state resolver and the backfill all take an entity's id, tenant and state from the
 // expressions here, which is why they agree.
+//
+// Programs use package feed. What this package exports is for Outfeed's others, and may change in any release.
 package table
 
 import (
@@ -129,10 +131,7 @@ func load(ctx context.Context, q sqldb.Querier, d sqldb.Dialect, schema, name st
 	if strings.ContainsRune(name, 0) || strings.ToValidUTF8(name, "") != name {
 		return nil, Problemf("there is no table %q", name)
 	}
-	if d.Postgres {
-		return c, c.loadPostgres(ctx, q)
-	}
-	return c, c.loadSQLite(ctx, q)
+	return c, c.dialect().load(ctx, q, c)
 }
 
 // Describe finds a definition's table and columns, or returns the [Problem] with them.
@@ -198,8 +197,8 @@ func (c *catalog) choose(def Definition) (*Table, error) {
 		if name != published {
 			column.As = published
 		}
-		if !c.Dialect.Postgres && slices.Contains(def.Booleans, published) {
-			column.Kind = Bool
+		if slices.Contains(def.Booleans, published) {
+			column = c.dialect().boolean(column)
 		}
 		return column
 	}

@@ -4,54 +4,14 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"strconv"
 	"strings"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/state/table"
 )
 
-func (s *Store) snapshotPostgres(ctx context.Context, t Track, tip *Tip) error {
-	page, err := s.withinPartitions(ctx, t, nextRows(t))
-	if err != nil {
-		return err
-	}
-	step := func(isolate bool) error {
-		page.Isolate = isolate
-		query, err := t.Table.PageQuery(page)
-		if err != nil {
-			return err
-		}
-		return s.stepPostgres(ctx, t, tip, "null, null, "+t.Table.Literal(query))
-	}
-	err = step(false)
-	if table.RowFailure(err) {
-		return step(true)
-	}
-	return err
-}
-
-// stepPostgres calls the function backfill as a pass is called, in one message. work is its arguments
-// vanished, now_checked and query.
-func (s *Store) stepPostgres(ctx context.Context, t Track, tip *Tip, work string) error {
-	call := fmt.Sprintf(s.db.Q(`select * from outfeed.backfill(%s, %d, %d, %d, nullif('%s', '')::pg_snapshot, %s, %s, %d, %d)`),
-		t.Table.Literal(t.Type), t.Backfill.step, tip.Epoch, tip.Head, tip.snapshot, work, t.Table.Literal(t.Table.Operators), backfillRows, backfillBytes)
-	return s.withPostgres(ctx, func(conn *pgconn.PgConn) error {
-		results, err := conn.Exec(ctx, passSettings+call).ReadAll()
-		if err != nil {
-			return err
-		}
-		if rows := results[len(results)-1].Rows; len(rows) > 0 {
-			return tip.parse(rows[0])
-		}
-		return nil
-	})
-}
-
-// stepSQLite runs fn under the write lock, unless another process has taken the step.
-func (s *Store) stepSQLite(ctx context.Context, t Track, fn func(tx sqldb.Querier) error) error {
+// step runs fn under the write lock, unless another process has taken the step.
+func (s sqliteTracks) step(ctx context.Context, t Track, fn func(tx sqldb.Querier) error) error {
 	return s.db.Write(ctx, func(tx sqldb.Querier) error {
 		result, err := tx.ExecContext(ctx, s.db.Q(`update outfeed.tracks set step = $3 where entity_type = $1 and step = $2`), t.Type, t.Backfill.step, rand.Int64())
 		if err != nil {
@@ -64,13 +24,13 @@ func (s *Store) stepSQLite(ctx context.Context, t Track, fn func(tx sqldb.Querie
 	})
 }
 
-func (s *Store) burySQLite(ctx context.Context, t Track, vanished []int64, checked int64) error {
-	bury := s.db.Q(`insert into outfeed.pending (entity_type, entity_id, event_type, tenant_id)
+func (s sqliteTracks) writeTombstones(ctx context.Context, t Track, _ *Tip, vanished []int64, checked int64) error {
+	insert := s.db.Q(`insert into outfeed.pending (entity_type, entity_id, event_type, tenant_id)
 		select entity_type, entity_id, 'deleted', tenant_id from outfeed.events e
 		where id in (` + joinIDs(vanished) + `)
 		and not exists (` + s.laterEvents() + ` and n.event_type in ('` + strings.Join(capturedTypes, "', '") + `')) order by id`)
-	return s.stepSQLite(ctx, t, func(tx sqldb.Querier) error {
-		if _, err := tx.ExecContext(ctx, bury); err != nil {
+	return s.step(ctx, t, func(tx sqldb.Querier) error {
+		if _, err := tx.ExecContext(ctx, insert); err != nil {
 			return err
 		}
 		_, err := tx.ExecContext(ctx, s.db.Q(`update outfeed.tracks set checked = $2 where entity_type = $1`), t.Type, checked)
@@ -78,14 +38,14 @@ func (s *Store) burySQLite(ctx context.Context, t Track, vanished []int64, check
 	})
 }
 
-func (s *Store) snapshotSQLite(ctx context.Context, t Track) error {
+func (s sqliteTracks) writeSnapshots(ctx context.Context, t Track, _ *Tip) error {
 	const insert = `insert into outfeed.pending (entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata)
 		select $1, substr(id, 1, %d), 'snapshot', tenant, iif(kept, 'application/json', null), iif(kept, state, null),
 			iif($2 and not kept, '{"payload_omitted":"too_large"}', null)
 		from (select *, substr(state, 1, 1) is '{' as kept from (%s)) where id is not null`
 	const advance = `update outfeed.tracks set last_key = $2, rows_done = rows_done + $3,
 		backfill = iif($4, 'running', 'finished'), finished_at = iif($4, 0, ` + sqliteHead + `) where entity_type = $1`
-	return s.stepSQLite(ctx, t, func(tx sqldb.Querier) error {
+	return s.step(ctx, t, func(tx sqldb.Querier) error {
 		// The first read finds where the page ends; one statement then copies it.
 		page := nextRows(t)
 		rows, more, err := t.Table.Read(ctx, tx, page)
@@ -111,10 +71,6 @@ func (s *Store) snapshotSQLite(ctx context.Context, t Track) error {
 	})
 }
 
-func joinIDs(ids []int64) string {
-	texts := make([]string, len(ids))
-	for i, id := range ids {
-		texts[i] = strconv.FormatInt(id, 10)
-	}
-	return strings.Join(texts, ", ")
+func (sqliteTracks) followingSQL() string {
+	return `n.entity_id = e.entity_id and n.id > e.id limit -1 offset 0`
 }
