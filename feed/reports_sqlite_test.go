@@ -26,9 +26,9 @@ func TestReadersDoNotFailTheHostsDeferredTransactions(t *testing.T) {
 	// Any write to the file between this transaction's read and its write fails it.
 	pool, err := db.DB()
 	must(t, err)
-	host, err := pool.Conn(t.Context())
+	conn, err := pool.Conn(t.Context())
 	must(t, err)
-	_, err = host.ExecContext(t.Context(), `begin deferred; select count(*) from counter`)
+	_, err = conn.ExecContext(t.Context(), `begin deferred; select count(*) from counter`)
 	must(t, err)
 	for _, who := range []feed.Identity{{Name: "billing"}, {Name: "127.0.0.1:9", Connection: true}} {
 		reporter, err := f.NewReporter(t.Context(), who)
@@ -43,9 +43,9 @@ func TestReadersDoNotFailTheHostsDeferredTransactions(t *testing.T) {
 	})
 	stop()
 	must(t, elsewhere.ForgetConsumer(t.Context(), "", "nobody"))
-	_, err = host.ExecContext(t.Context(), `insert into counter values (1); commit`)
+	_, err = conn.ExecContext(t.Context(), `insert into counter values (1); commit`)
 	must(t, err)
-	must(t, host.Close())
+	must(t, conn.Close())
 
 	must(t, dburl.Close(db))
 	other, _ := host.Database(elsewhere)

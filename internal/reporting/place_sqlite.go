@@ -71,7 +71,7 @@ func findFile(ctx context.Context, host sqldb.DB) (reportsFile, error) {
 func (f reportsFile) open() sqldb.DB {
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(f.database+FileSuffix), "/"), RawQuery: "mode=rw"}
 	return sqldb.DB{
-		Dialect: sqldb.Dialect{Schema: fmt.Sprintf("%s_%d", f.host.Schema, f.feed)},
+		Dialect: f.host.In(fmt.Sprintf("%s_%d", f.host.Schema, f.feed)),
 		Pool:    sql.OpenDB(connector{f.host.Pool.Driver(), uri.String()}),
 	}
 }

@@ -17,7 +17,6 @@ var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,31}$`)
 // engine is what differs from one database to the next, for all of Outfeed's SQL. A package with SQL of
 // its own has an interface like this one, and chooses by Dialect.Name.
 type engine interface {
-	name() string
 	adapt(schema, query string) string
 	// qualify names one of Outfeed's tables in a schema, without quotes.
 	qualify(schema, table string) string
@@ -40,13 +39,13 @@ var engines = map[string]engine{"postgres": postgres{}, "sqlite": sqlite{}}
 
 // Dialect says how to name Outfeed's tables in one database. NewDialect makes one.
 type Dialect struct {
-	Postgres bool
 	Schema   string
+	database string
 }
 
 // NewDialect checks a GORM dialect name and a schema, which may be empty for the default.
 func NewDialect(name, schema string) (Dialect, error) {
-	d := Dialect{Postgres: name == "postgres", Schema: cmp.Or(schema, DefaultSchema)}
+	d := Dialect{database: name, Schema: cmp.Or(schema, DefaultSchema)}
 	if engines[name] == nil {
 		return d, fmt.Errorf("the database is %q; Outfeed needs postgres or sqlite", name)
 	}
@@ -62,18 +61,10 @@ func (d Dialect) In(schema string) Dialect {
 	return d
 }
 
-func (d Dialect) engine() engine { return engines[d.Pick("postgres", "sqlite")] }
+func (d Dialect) engine() engine { return engines[d.database] }
 
 // Name is "postgres" or "sqlite".
-func (d Dialect) Name() string { return d.engine().name() }
-
-// Pick returns the text for this dialect.
-func (d Dialect) Pick(postgres, sqlite string) string {
-	if d.Postgres {
-		return postgres
-	}
-	return sqlite
-}
+func (d Dialect) Name() string { return d.database }
 
 // Q adapts a statement that is written with "outfeed.table" and "$1". SQLite has no schemas, so there
 // the schema is a prefix. Q rewrites text blindly: add users' names and values after it, never before.

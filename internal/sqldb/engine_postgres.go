@@ -15,8 +15,6 @@ import (
 
 type postgres struct{}
 
-func (postgres) name() string { return "postgres" }
-
 func (postgres) adapt(schema, query string) string {
 	return strings.ReplaceAll(query, "outfeed.", Quote(schema)+".")
 }

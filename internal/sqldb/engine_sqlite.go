@@ -36,8 +36,6 @@ var placeholder = regexp.MustCompile(`\$(\d+)`)
 
 type sqlite struct{}
 
-func (sqlite) name() string { return "sqlite" }
-
 func (sqlite) adapt(schema, query string) string {
 	return placeholder.ReplaceAllString(strings.ReplaceAll(query, "outfeed.", schema+"_"), "?$1")
 }
