@@ -327,6 +327,14 @@ components:
         last_error: { type: string }
         last_error_at: { type: string, format: date-time }
         attempts: { type: integer, format: int64, description: "Present failures in a row." }
+        copy: { $ref: "#/components/schemas/Copy" }
+    Copy:
+      type: object
+      description: How far a mirror of tracked types has come.
+      required: [phase]
+      properties:
+        phase: { type: string, enum: [filling, catching up, consistent] }
+        as_of: { type: string, format: date-time, description: "The instant of the producer that its tables show." }
     Connector:
       type: object
       required: [id, kind, state]
@@ -339,6 +347,7 @@ components:
         last_error_at: { type: string, format: date-time }
         warning: { type: string, description: "Names the types that the sink reads and its producer does not know." }
         remote: { type: boolean, description: "The sink reads another feed." }
+        copy: { $ref: "#/components/schemas/Copy" }
         checkpoint: { type: integer, format: int64 }
         head: { type: integer, format: int64 }
         dead_letters: { type: integer, format: int64 }

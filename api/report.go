@@ -12,6 +12,7 @@ import (
 
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/status"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -90,7 +91,17 @@ func reportedProgress(req *outfeedv1.ReportConsumerRequest) feed.Progress {
 	if req.Checkpoint != nil {
 		p.Checkpoint = req.GetCheckpoint()
 	}
+	p.Copy.Phase = copyPhases[req.GetCopyPhase()]
+	if p.Copy.Phase != "" && req.GetCopyAsOf().IsValid() {
+		p.Copy.AsOf = req.GetCopyAsOf().AsTime()
+	}
 	return p
+}
+
+var copyPhases = map[outfeedv1.CopyPhase]status.Phase{
+	outfeedv1.CopyPhase_COPY_PHASE_FILLING:     status.Filling,
+	outfeedv1.CopyPhase_COPY_PHASE_CATCHING_UP: status.CatchingUp,
+	outfeedv1.CopyPhase_COPY_PHASE_CONSISTENT:  status.Consistent,
 }
 
 // subscribeListed is subscribe for a client that cannot report: it is listed as a connection, with what

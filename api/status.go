@@ -55,7 +55,7 @@ func newStatus(f feed.Status, consumers []feed.Consumer, connectors status.Conne
 			Name: c.Name, Owner: c.Owner, Connection: c.Connection, State: c.State,
 			Types: c.Filter.Types, EventTypes: c.Filter.EventTypes, Tenants: c.Filter.Tenants, Entities: c.Filter.Entities,
 			Checkpoint: c.Checkpoint, LastSent: c.LastSent, Lag: backlogOf(c.Lag), Copies: c.Copies, Seen: c.Seen,
-			LastError: c.LastError, LastErrorAt: c.LastErrorAt, Attempts: c.Attempts,
+			LastError: c.LastError, LastErrorAt: c.LastErrorAt, Attempts: c.Attempts, Copy: c.Copy,
 		})
 	}
 	s.Judge(limits)

@@ -197,6 +197,10 @@ func (p *progress) observe(s consumer.Status) {
 	}
 	p.connected, p.checkpoint = p.connected || s.Connected, s.Checkpoint
 	w.account.Warning = reporting.Clip(s.Warning)
+	shown := &w.account.Copy
+	if moved || s.Copy.Phase != shown.Phase || s.Copy.AsOf.Sub(shown.AsOf).Abs() >= status.AsOfStep {
+		*shown = status.Copy{Phase: s.Copy.Phase, AsOf: s.Copy.AsOf}
+	}
 	if s.Head > 0 {
 		w.account.Checkpoint, w.account.Head = s.Checkpoint, s.Head
 	}

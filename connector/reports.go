@@ -187,6 +187,7 @@ func (r *reports) read(ctx context.Context, own *workers) (map[reporting.Key]Con
 		a := account{Connector: row.Report.Connector, live: row.Present && !stale}
 		if !row.Present {
 			a.State, a.Since, a.Replay, a.Warning = Down, row.Seen, nil, ""
+			a.Copy = a.Copy.Stopped()
 		}
 		known := best[row.Key]
 		neverRan := known.Since.IsZero()

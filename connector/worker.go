@@ -139,6 +139,7 @@ func (w *worker) showLocked(signs status.Signs, err error) {
 	w.signs = signs
 	if signs.Standby || signs.Down {
 		w.account.Warning = ""
+		w.account.Copy = status.Copy{}
 	}
 	state := signs.State()
 	if state != w.account.State {

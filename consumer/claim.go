@@ -148,6 +148,9 @@ func (l *loop) defend(ctx context.Context) error {
 		if err := pace.Sleep(ctx, min(l.cfg.Heartbeat, time.Second)); err != nil {
 			return err
 		}
+		if _, ok := l.undisturbed(ctx); ok {
+			continue
+		}
 		own, _, err := store.claims(ctx, l.cfg.Name, "")
 		switch {
 		case err != nil: // The session's watch reports an outage.

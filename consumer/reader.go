@@ -41,6 +41,9 @@ type reader struct {
 	// where such a range ends, because compaction can move that.
 	firstHead int64
 
+	// rows, if set, is called in place of each subscription to events.
+	rows func(context.Context, grpc.ClientConnInterface, context.CancelCauseFunc) error
+
 	out chan *response
 	// err says why out was closed: nil at the end of the range. refused says that it is the producer's.
 	err     error
@@ -119,11 +122,13 @@ func (r *reader) subscribe(ctx context.Context, conn grpc.ClientConnInterface) e
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var err error
-	if r.cfg.Service == "" {
+	if r.rows != nil {
+		err = r.rows(ctx, conn, cancel)
+	} else if r.cfg.Service == "" {
 		err = r.readBatches(ctx, conn, cancel)
 	}
 	// The plain contract has no payloads or cursors, so a reader that has had them waits for them.
-	if r.cfg.Service != "" || rpcerr.Of(err) == rpcerr.Missing && !r.batched {
+	if r.cfg.Service != "" || rpcerr.Of(err) == rpcerr.Missing && !r.batched && r.rows == nil {
 		err = r.readPlain(ctx, conn, cancel)
 	}
 	switch {

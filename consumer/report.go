@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/internal/reporting"
@@ -85,6 +86,7 @@ func (r *reporter) sendReports(ctx context.Context, cfg *Config, finish <-chan s
 				message.Name = cfg.Name
 				message.Filter = cfg.filter()
 			}
+			message.CopyAsOf = r.asOf() // which is no change, since it moves with each heartbeat
 			if stream.Send(message) != nil {
 				return <-ended
 			}
@@ -110,6 +112,7 @@ func (r *reporter) report() *pb.ReportConsumerRequest {
 	r.unreported = nil
 	r.mu.Unlock()
 	report := &pb.ReportConsumerRequest{Subscribed: s.Connected, Attempts: int32(min(s.Attempts, 1<<30))}
+	report.CopyPhase = phaseMessages[s.Copy.Phase]
 	if loaded {
 		report.Checkpoint = &s.Checkpoint
 	}
@@ -117,4 +120,17 @@ func (r *reporter) report() *pb.ReportConsumerRequest {
 		report.Error = reporting.Clip(err.Error())
 	}
 	return report
+}
+
+var phaseMessages = map[Phase]pb.CopyPhase{
+	Filling: pb.CopyPhase_COPY_PHASE_FILLING, CatchingUp: pb.CopyPhase_COPY_PHASE_CATCHING_UP, Consistent: pb.CopyPhase_COPY_PHASE_CONSISTENT,
+}
+
+func (r *reporter) asOf() *timestamppb.Timestamp {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.status.Copy.AsOf.IsZero() {
+		return nil
+	}
+	return timestamppb.New(r.status.Copy.AsOf)
 }

@@ -47,6 +47,7 @@ func Run(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, sink Si
 	if err == nil {
 		letters.Store(l.cfg.DeadLetters)
 		defer l.watchTypes(ctx)()
+		defer l.joinLookout()()
 		err = l.follow(ctx)
 	}
 	if ctx.Err() != nil {
@@ -83,6 +84,7 @@ type loop struct {
 	sink    Sink
 	traits  Traits
 	purpose purpose
+	lookout *lookout // nil for most
 
 	telemetry *telemetry
 }
@@ -241,13 +243,17 @@ func (l *loop) unknownTypes(ctx context.Context) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, longestTypePause)
 	defer cancel()
-	described, err := pb.NewFeedServiceClient(conn).Describe(ctx, &pb.DescribeRequest{})
+	client, types := pb.NewFeedServiceClient(conn), l.purpose.selection().Types
+	described, err := client.Describe(ctx, &pb.DescribeRequest{EntityTypes: types})
+	if err == nil && len(described.GetTypes()) < len(types) { // One of the others may be what was meant.
+		described, err = client.Describe(ctx, &pb.DescribeRequest{})
+	}
 	if err != nil {
 		return "", err
 	}
 	known := described.GetTypes()
 	var unknown []string
-	for _, name := range l.purpose.selection().Types {
+	for _, name := range types {
 		if slices.ContainsFunc(known, func(t *pb.EntityType) bool { return t.GetName() == name }) {
 			continue
 		}

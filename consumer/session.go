@@ -34,14 +34,19 @@ func (s *session) run(ctx context.Context, r *reader) error {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	defer cancel(nil)
-	helpers.Go(func() { r.run(ctx) })
 	if !s.replay {
 		helpers.Go(func() { cancel(s.watch(ctx)) })
 	}
 	if !s.replay && s.purposes() != nil {
 		helpers.Go(func() { cancel(s.defend(ctx)) })
 	}
+	if !s.replay && s.traits.Copier != nil {
+		if err := s.copyRows(ctx, r); !errors.Is(err, errWantsEvents) {
+			return err
+		}
+	}
 
+	helpers.Go(func() { r.run(ctx) })
 	deliver := s.inOrder
 	if s.traits.Partitions > 0 {
 		deliver = s.inPartitions
@@ -152,6 +157,9 @@ func (s *session) watch(ctx context.Context) error {
 	for {
 		if err := pace.Sleep(ctx, min(s.cfg.Heartbeat, time.Second)); err != nil {
 			return err
+		}
+		if stored, ok := s.undisturbed(ctx); ok && stored == s.checkpoint() {
+			continue
 		}
 		err := s.retry(ctx, func() error {
 			s.mu.Lock()

@@ -65,7 +65,7 @@ func (s *session) retryLetters(ctx context.Context) error {
 
 func (s *session) retryLetter(ctx context.Context, letter *DeadLetter) error {
 	e := letter.Event
-	if s.cfg.State {
+	if s.cfg.State && s.traits.Copier == nil { // which reads it while it holds the checkpoint
 		var err error
 		if e.State, err = s.currentState(ctx, e); err != nil {
 			return Blame(e, err)

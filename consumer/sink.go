@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/outfeed/outfeed/internal/ids"
+	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
 // Sink is where events go and where a consumer's checkpoint is kept. The loop does the retrying: a
@@ -63,6 +64,9 @@ type Traits struct {
 	// event kept. It is also given every heartbeat, as a batch without events whose To may equal its From.
 	Resync bool
 
+	// Copier is set by a mirror, which [Run] sends the rows of tracked tables.
+	Copier Copier
+
 	// Store is the store that holds the sink's checkpoint, if one does. The sink passes every batch, with
 	// or without events, to [Store.Commit] or [Store.Save]. Dead letters then commit with the checkpoint.
 	Store *Store
@@ -99,6 +103,10 @@ type Batch struct {
 	Replay string
 	// Opening marks a subscription's first response. The producer may have been configured anew before it.
 	Opening bool
+	// Rows is for a [Copier], in place of Events.
+	Rows []*pb.SubscribeRowsResponse
+	// SetAside is set once Rows have been rejected often enough. It stores a dead letter for one of them.
+	SetAside func(ctx context.Context, tx Tx, blamed *EventError) error
 
 	// The dead letter to add or to remove in the checkpoint's transaction.
 	failed, retried *DeadLetter

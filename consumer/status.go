@@ -35,6 +35,8 @@ type Status struct {
 	Since    time.Time
 	// Warning names the entity types in the filter that the producer does not know, as after a misspelling.
 	Warning string
+	// Copy is set for a mirror of tracked types.
+	Copy CopyStatus
 
 	skips *ids.Skips // a pointer, so that statuses can be compared
 }

@@ -43,6 +43,8 @@ type Consumer struct {
 	LastError   string
 	LastErrorAt time.Time
 	Attempts    int
+	// Copy is set for a mirror of tracked types.
+	Copy Copy
 }
 
 // Consumers returns the named consumers of every replica by name, and then the connections. It writes
@@ -79,6 +81,9 @@ func (f *Feed) readers(ctx context.Context, lists ...*reporting.List[report]) ([
 				}
 			}
 			r := row.Report
+			if !row.Present {
+				r.Copy = r.Copy.Stopped()
+			}
 			at := place{filterJSON(r.filter()), r.Checkpoint}
 			if _, counted := lags[at]; !counted && r.Checkpoint < head {
 				lags[at], err = f.lag(ctx, r.filter(), r.Checkpoint)
@@ -89,7 +94,7 @@ func (f *Feed) readers(ctx context.Context, lists ...*reporting.List[report]) ([
 			all = append(all, Consumer{
 				Identity: Identity{Name: row.Name, Owner: row.Owner, Connection: list.Transient, Filter: r.filter()},
 				State:    judge(row, lags[at]), Checkpoint: r.Checkpoint, LastSent: r.LastSent, Lag: lags[at], Copies: copies, Seen: row.Seen,
-				LastError: r.Error, LastErrorAt: r.ErrorAt, Attempts: r.Attempts,
+				LastError: r.Error, LastErrorAt: r.ErrorAt, Attempts: r.Attempts, Copy: r.Copy,
 			})
 		}
 	}
@@ -99,6 +104,9 @@ func (f *Feed) readers(ctx context.Context, lists ...*reporting.List[report]) ([
 func judge(row reporting.Row[report], lag Backlog) ConsumerState {
 	r := row.Report
 	signs := status.Signs{Down: !row.Present, Disconnected: !r.Subscribed, Attempts: r.Attempts}
+	if r.Copy.Phase == status.Filling { // which does not move the checkpoint
+		r.Moved = time.Now()
+	}
 	return signs.ConsumerState(status.Backlog{Events: lag.Count, More: lag.More, Seconds: lag.Age.Seconds()}, time.Since(r.Moved))
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/reporting"
+	"github.com/outfeed/outfeed/internal/status"
 )
 
 // Limits on what the feed remembers of its consumers.
@@ -40,7 +41,12 @@ type Progress struct {
 	// Error is its present failure, if any. Attempts counts its sink's failures in a row.
 	Error    string
 	Attempts int
+	// Copy is set by a mirror of tracked types.
+	Copy Copy
 }
+
+// Copy is the phase of a mirror, "filling", "catching up" or "consistent", and the instant that its tables show.
+type Copy = status.Copy
 
 // report is the stored form of a reader.
 type report struct {
@@ -55,6 +61,7 @@ type report struct {
 	Attempts   int       `json:"attempts,omitempty"`
 	Error      string    `json:"error,omitempty"`
 	ErrorAt    time.Time `json:"error_at,omitzero"`
+	Copy       Copy      `json:"copy,omitzero"`
 }
 
 func (r *report) filter() Filter {
@@ -147,6 +154,7 @@ func (rep *Reporter) Report(p Progress) {
 		if p.Checkpoint >= 0 && p.Checkpoint != r.Checkpoint {
 			r.Checkpoint, r.Moved = p.Checkpoint, time.Now().UTC()
 		}
+		r.Copy = p.Copy
 		if text := reporting.Clip(p.Error); text != "" && (text != r.Error || p.Attempts != r.Attempts) {
 			r.Error, r.ErrorAt = text, time.Now().UTC()
 		}

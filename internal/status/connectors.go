@@ -51,6 +51,7 @@ type Connector struct {
 	// DeadLetters counts those in the sink's own database.
 	DeadLetters int64   `json:"dead_letters,omitempty"`
 	Replay      *Replay `json:"replay,omitempty"`
+	Copy        Copy    `json:"copy,omitzero"`
 }
 
 // ReplayState says whether a replay runs, or how it ended.

@@ -56,4 +56,5 @@ type Consumer struct {
 	LastError   string    `json:"last_error,omitempty"`
 	LastErrorAt time.Time `json:"last_error_at,omitzero"`
 	Attempts    int       `json:"attempts,omitempty"`
+	Copy        Copy      `json:"copy,omitzero"`
 }

@@ -1,7 +1,7 @@
 import { post } from "./api.js";
 import { h, show } from "./dom.js";
 import { plural, printable } from "./format.js";
-import { action, ago, ask, card, empty, field, heading, lastError, link, message, pill, table, timeField, toast } from "./parts.js";
+import { action, ago, ask, card, copyPhase, empty, field, heading, lastError, link, message, pill, table, timeField, toast } from "./parts.js";
 
 const idField = (label, name) => field(label, { name, type: "number", min: 0 });
 const start = () => [idField("After this id (0 is the oldest event kept)", "after"), timeField("Or since this time", "since")];
@@ -37,7 +37,7 @@ export const limited = () => empty("Not for this token", "Sources, sinks and dea
 
 export const connectors = (main) => (status) => {
   const name = (title) => [title, (c) => [h("b", null, printable(c.id)), h("small", null, c.kind + (c.remote ? " · reads another feed" : ""))]];
-  const state = ["State", (c) => [pill(c.state), c.since && h("small", null, "since ", ago(c.since, status))]];
+  const state = ["State", (c) => [pill(c.state), c.since && h("small", null, "since ", ago(c.since, status)), copyPhase(c, status)]];
   const error = ["Last error", (c) => lastError(c, status, !["running", "standby", "finished"].includes(c.state))];
   const sinks = table(status.sinks, (c) => c.id, name("Sink"), state,
     ["Checkpoint", (c) => [

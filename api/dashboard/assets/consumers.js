@@ -1,7 +1,7 @@
 import { post } from "./api.js";
 import { h, show } from "./dom.js";
 import { age, backlog, printable } from "./format.js";
-import { action, ago, ask, card, empty, heading, lastError, mono, none, pill, table } from "./parts.js";
+import { action, ago, ask, card, copyPhase, empty, heading, lastError, mono, none, pill, table } from "./parts.js";
 
 export const consumerKey = (c) => JSON.stringify([c.connection, c.owner, c.name]);
 
@@ -28,7 +28,7 @@ export function consumerTable(status, named, short) {
   const about = (c) => [reads(c), c.owner && `token ${printable(c.owner)}`, c.copies > 1 && `${c.copies} copies`].filter(Boolean).join(" · ");
   const columns = [
     ["Consumer", (c) => [h("b", null, printable(c.name)), !short && h("small", null, about(c))]],
-    state, ["Checkpoint", (c) => String(c.checkpoint), "number"], lag, delay,
+    ["State", (c) => [pill(c.state), copyPhase(c, status)]], ["Checkpoint", (c) => String(c.checkpoint), "number"], lag, delay,
     ["Seen", (c) => (c.copies ? "now" : ago(c.seen, status))],
   ];
   const more = [

@@ -49,6 +49,9 @@ export const message = (text, current = true) => h("span", { class: "message " +
 export const lastError = (of, status, current) =>
   of.last_error ? [message(of.last_error, current), h("small", null, ago(of.last_error_at, status))] : none();
 
+export const copyPhase = (of, status) =>
+  of.copy && h("small", null, of.copy.phase, of.copy.as_of && [", as of ", ago(of.copy.as_of, status)]);
+
 export const entityLink = (e, ...content) =>
   h("a", { href: link("entity", { type: e.entity_type, entity: e.entity_id, tenant: e.tenant_id, event: e.id }) }, content);
 

@@ -84,6 +84,16 @@ func printStatus(out io.Writer, s status.Status) error {
 		row(c.ID, c.Kind, state, ago(c.Since), checkpoint, failure(c.LastError, c.LastErrorAt))
 	}
 
+	mirrors := mirrorsOf(s)
+	header(len(mirrors), "MIRROR\tPHASE\tAS OF")
+	for _, m := range mirrors {
+		asOf := ""
+		if !m.AsOf.IsZero() {
+			asOf = m.AsOf.UTC().Format(time.RFC3339) + ", " + ago(m.AsOf)
+		}
+		row(m.name, m.Phase, asOf)
+	}
+
 	header(len(s.DeadLetters), "DEAD LETTERS OF\tCOUNT")
 	for _, l := range s.DeadLetters {
 		row(l.Consumer, l.Count)
@@ -94,6 +104,28 @@ func printStatus(out io.Writer, s status.Status) error {
 		row(alert.Severity, strings.Replace(alert.Kind, "dead_letters", "consumer", 1)+" "+alert.Name+" "+alert.Message)
 	}
 	return table.Flush()
+}
+
+type namedCopy struct {
+	name string
+	status.Copy
+}
+
+// mirrorsOf lists a sink of this feed once, though it is a consumer too.
+func mirrorsOf(s status.Status) (mirrors []namedCopy) {
+	local := map[string]bool{}
+	for _, c := range s.Sinks {
+		if c.Copy.Phase != "" {
+			local[c.ID] = !c.Remote
+			mirrors = append(mirrors, namedCopy{c.ID, c.Copy})
+		}
+	}
+	for _, c := range s.Consumers {
+		if c.Copy.Phase != "" && (c.Owner != "" || !local[c.Name]) {
+			mirrors = append(mirrors, namedCopy{c.Name, c.Copy})
+		}
+	}
+	return mirrors
 }
 
 func backlogText(b status.Backlog) string {
