@@ -9,14 +9,12 @@ import (
 	"syscall"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/cli"
-	"github.com/outfeed/outfeed/cmd/outfeed/internal/server"
 )
 
 // release is set by the linker in a release archive.
 var release string
 
 func main() {
-	server.SizeGRPCBuffers()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	program := cli.Program{Kinds: kinds, Release: release, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}

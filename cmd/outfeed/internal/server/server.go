@@ -52,13 +52,12 @@ type Server struct {
 	stopConnectors func()
 	stopFeed       func()
 	closers        []func()
-	ballast        []byte
 }
 
 // Start returns once the feed is served, for which it waits until the database answers. The server runs
 // until ctx ends or a part of it fails, and the caller calls [Server.Wait]. After an error nothing runs.
 func Start(ctx context.Context, file *config.File, kinds []connector.Kind, log *slog.Logger) (*Server, error) {
-	s := &Server{file: file, log: log, stopConnectors: func() {}, stopFeed: func() {}, ballast: ballast()}
+	s := &Server{file: file, log: log, stopConnectors: func() {}, stopFeed: func() {}}
 	s.life, s.fail = context.WithCancelCause(ctx)
 	if err := s.start(s.life, kinds); err != nil {
 		s.fail(err)
