@@ -123,6 +123,11 @@ check-proto: ## Lint proto/, and check that its generated code is current
 	cp -R proto "$$fresh"; find "$$fresh" -name '*.pb.go' -delete; buf generate --output "$$fresh"; \
 	diff -r proto "$$fresh/proto" || { echo "the generated code is stale: run make generate"; exit 1; }
 
+.PHONY: check-alerts
+check-alerts: ## Check the alert rules with promtool, and run their tests
+	@scripts/need promtool
+	cd docs && promtool check rules alerts.yml && promtool test rules alerts.test.yml
+
 .PHONY: check-compat baselines fixtures
 compat = $(release) go run ./tests/compat -binary bin/outfeed
 
@@ -140,4 +145,4 @@ fixtures: ## Dump a database of each kind for the upgrade test (RELEASE=v0.1.0 n
 	@scripts/need sqlite3
 	scripts/with-postgres go test -count=1 -run Upgrade ./tests/acceptance -fixture '$(or $(RELEASE),$(error set RELEASE, as in RELEASE=v0.1.0))'
 
-check: check-proto check-compat vet lint test test-install ## Run everything that CI runs, except test-services
+check: check-proto check-alerts check-compat vet lint test test-install ## Run everything that CI runs, except test-services

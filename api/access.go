@@ -20,6 +20,7 @@ import (
 type gate struct {
 	feed      *feed.Feed
 	authorize Authorizer
+	recheck   time.Duration
 	// connectors is nil for a feed without any.
 	connectors Connectors
 }
@@ -37,7 +38,7 @@ func (g gate) enter(ctx context.Context, authorization string) (access, error) {
 		return access{}, fault.ErrPermissionDenied.New("the caller may see no entity type or no tenant")
 	}
 	again := func(ctx context.Context) (access, error) { return g.enter(ctx, authorization) }
-	return access{feed: g.feed, connectors: g.connectors, scope: scope, again: again}, nil
+	return access{feed: g.feed, connectors: g.connectors, scope: scope, again: again, recheck: g.recheck}, nil
 }
 
 // access is the feed as one caller may see it.
@@ -45,8 +46,9 @@ type access struct {
 	feed       *feed.Feed
 	connectors Connectors
 	scope      Scope
-	// again asks the Authorizer once more. It is nil if there is none.
-	again func(context.Context) (access, error)
+	// again asks the Authorizer once more, which a stream does after recheck. It is nil if there is none.
+	again   func(context.Context) (access, error)
+	recheck time.Duration
 }
 
 // narrow returns the values asked for, or all that are allowed if none was.
@@ -151,7 +153,8 @@ func (a access) seesAll() bool { return a.scope.Types == nil && a.scope.Tenants 
 // covers says that the caller may see every event that f selects, and so counts and errors about them.
 func (a access) covers(f feed.Filter) bool {
 	within := func(asked, allowed []string) bool {
-		return allowed == nil || len(asked) > 0 && !slices.ContainsFunc(asked, func(v string) bool { return !slices.Contains(allowed, v) })
+		forbidden := func(v string) bool { return !slices.Contains(allowed, v) }
+		return allowed == nil || len(asked) > 0 && (slices.Equal(asked, allowed) || !slices.ContainsFunc(asked, forbidden))
 	}
 	return within(f.Types, a.scope.Types) && within(f.Tenants, a.scope.Tenants)
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -26,6 +27,7 @@ type options struct {
 	aliases    []string
 	authorize  Authorizer
 	connectors Connectors
+	recheck    time.Duration
 }
 
 // WithAliases also serves outfeed.v1.EventService under other full names, such as "EventService", for
@@ -37,8 +39,12 @@ func WithAliases(names ...string) Option {
 // WithAuthorizer makes every call ask a what the caller may see.
 func WithAuthorizer(a Authorizer) Option { return func(o *options) { o.authorize = a } }
 
+// WithRecheck sets how long an open stream goes on before the Authorizer is asked again: a minute by
+// default. With 0 it is asked before each message, so that a revoked caller gets no further event.
+func WithRecheck(after time.Duration) Option { return func(o *options) { o.recheck = after } }
+
 func collect(opts []Option) options {
-	var o options
+	o := options{recheck: time.Minute}
 	for _, opt := range opts {
 		opt(&o)
 	}
@@ -72,7 +78,7 @@ func Register(server grpc.ServiceRegistrar, f *feed.Feed, opts ...Option) error 
 			return fmt.Errorf("the gRPC service name %q is taken", name)
 		}
 	}
-	g := gate{feed: f, authorize: o.authorize}
+	g := gate{feed: f, authorize: o.authorize, recheck: o.recheck}
 	for _, name := range names {
 		desc := outfeedv1.EventService_ServiceDesc
 		desc.ServiceName = name

@@ -30,8 +30,8 @@ type Scope struct {
 	Admin bool
 }
 
-// Authorizer decides a caller's scope, for each call, and every minute for a stream of
-// events. token is the bearer token, or "".
+// Authorizer decides a caller's scope, for each call, and for an open stream again as [WithRecheck]
+// says. token is the bearer token, or "".
 // ctx is the request's, with whatever the host's interceptors or middleware have put there.
 type Authorizer func(ctx context.Context, token string) (Scope, error)
 
@@ -79,9 +79,6 @@ func refusal(err error) error {
 	return failed
 }
 
-// authorizeEvery is a variable for the tests' sake.
-var authorizeEvery = time.Minute
-
 // whileAllowed keeps a stream from outliving its caller's right to what filter selects. It ends as
 // unavailable, since a client whose token has merely expired can resume with a new one.
 func (a access) whileAllowed(ctx context.Context, filter feed.Filter, handle func(feed.Batch) error) func(feed.Batch) error {
@@ -90,7 +87,7 @@ func (a access) whileAllowed(ctx context.Context, filter feed.Filter, handle fun
 	}
 	asked := time.Now()
 	return func(b feed.Batch) error {
-		if time.Since(asked) < authorizeEvery {
+		if time.Since(asked) < a.recheck {
 			return handle(b)
 		}
 		now, err := a.again(ctx)

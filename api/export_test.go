@@ -36,10 +36,3 @@ func SetStallLimit(t *testing.T, limit time.Duration) {
 	stallLimit = limit
 	t.Cleanup(func() { stallLimit = old })
 }
-
-// SetAuthorizeEvery is for tests that do not run in parallel.
-func SetAuthorizeEvery(t *testing.T, period time.Duration) {
-	old := authorizeEvery
-	authorizeEvery = period
-	t.Cleanup(func() { authorizeEvery = old })
-}

@@ -19,7 +19,7 @@ import (
 // Event streams end when the feed's Run does, so end that before the server's Shutdown.
 func Handler(f *feed.Feed, opts ...Option) http.Handler {
 	o := collect(opts)
-	g := gate{feed: f, authorize: o.authorize, connectors: o.connectors}
+	g := gate{feed: f, authorize: o.authorize, recheck: o.recheck, connectors: o.connectors}
 	r := chi.NewRouter()
 	r.Use(headAsGet)
 	r.NotFound(problem.NoRoute)

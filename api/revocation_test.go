@@ -11,13 +11,12 @@ import (
 )
 
 func TestAStreamEndsWithItsCallersAccess(t *testing.T) {
-	api.SetAuthorizeEvery(t, 0)
 	for name, later := range map[string]*api.Scope{"revoked": nil, "narrowed": {Types: []string{"order"}}} {
 		t.Run(name, func(t *testing.T) {
 			f, db, _ := httpFeed(t, feedkit.Events("salary", 1)...)
 			var scope atomic.Pointer[api.Scope]
 			scope.Store(&api.Scope{Types: []string{"salary"}})
-			s := serveHTTP(t, api.Handler(f, api.WithAuthorizer(func(context.Context, string) (api.Scope, error) {
+			s := serveHTTP(t, api.Handler(f, api.WithRecheck(0), api.WithAuthorizer(func(context.Context, string) (api.Scope, error) {
 				now := scope.Load()
 				if now == nil {
 					return api.Scope{}, api.ErrUnauthenticated

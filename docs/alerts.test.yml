@@ -11,7 +11,14 @@ tests:
       - { series: 'outfeed_sink_state{sink="spare", state="standby"}', values: "1+0x20" }
       - { series: 'outfeed_sink_state{sink="spare", state="blocked"}', values: "0+0x20" }
       - { series: 'outfeed_waiting_age_seconds{feed="f"}', values: "0 900 0 0 0 0+60x10" }
+      - { series: 'outfeed_config_outdated{instance="a"}', values: "1+0x20" }
+      - { series: 'outfeed_config_outdated{instance="b"}', values: "1 1 0+0x18" }
     alert_rule_test:
+      - eval_time: 14m
+        alertname: OutfeedConfigOutdated
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: The configuration file of a is invalid or needs a restart. }
       - { eval_time: 6m, alertname: OutfeedConsumerBehind }
       - { eval_time: 6m, alertname: OutfeedSinkStuck }
       - { eval_time: 3m, alertname: OutfeedEventsWaiting }

@@ -52,3 +52,9 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.consumer }} has passed over events that it could not handle."
+      - alert: OutfeedConfigOutdated
+        expr: outfeed_config_outdated == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The configuration file of {{ $labels.instance }} is invalid or needs a restart."

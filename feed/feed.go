@@ -35,7 +35,8 @@ type Feed struct {
 	log    *slog.Logger
 	tail   *tail
 
-	standby standby
+	standby   standby
+	retention *policies
 
 	// The readers' shares of the pool. State has its own, so that a locked table of the host's stops no replay.
 	reads, stateReads     *semaphore.Weighted
@@ -78,6 +79,7 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 	d.CheckJournal(ctx, config.Logger)
 	f := &Feed{
 		config:     config,
+		retention:  newPolicies(config.Retention),
 		db:         db,
 		pool:       d.Pool,
 		store:      s,

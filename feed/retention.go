@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
-	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/store"
 )
 
@@ -16,6 +16,49 @@ type Retention = store.Retention
 
 // Pruned counts the events that retention removes from one entity type.
 type Pruned = store.Pruned
+
+// policies are the retention in force.
+type policies struct {
+	list atomic.Pointer[[]Retention]
+	// changed wakes the pruning.
+	changed chan struct{}
+}
+
+func newPolicies(list []Retention) *policies {
+	p := &policies{changed: make(chan struct{}, 1)}
+	p.list.Store(&list)
+	return p
+}
+
+func (p *policies) get() []Retention { return *p.list.Load() }
+
+// period is the pause between two prunings.
+func (p *policies) period() time.Duration {
+	every := time.Minute
+	for _, r := range p.get() {
+		for _, age := range []time.Duration{r.CompactAfter, r.DeleteAfter} {
+			if age > 0 {
+				every = min(every, max(age, time.Second))
+			}
+		}
+	}
+	return every
+}
+
+// SetRetention replaces Config.Retention in this process. A running feed applies it at once, after a
+// pruning that is under way. If a policy is invalid, nothing changes.
+func (f *Feed) SetRetention(list []Retention) error {
+	if err := checkRetention(list); err != nil {
+		return err
+	}
+	list = slices.Clone(list)
+	f.retention.list.Store(&list)
+	select {
+	case f.retention.changed <- struct{}{}:
+	default:
+	}
+	return nil
+}
 
 func checkRetention(policies []Retention) error {
 	for i, r := range policies {
@@ -54,7 +97,7 @@ func (f *Feed) eachPolicy(ctx context.Context, apply func(context.Context, Reten
 	}
 	var results []Pruned
 	var errs []error
-	for _, r := range f.config.Retention {
+	for _, r := range f.retention.get() {
 		// Another process may have tracked the type.
 		t, err := f.trackedTable(ctx, r.Type, 0)
 		if t != nil && dropsLiveEntities(r) {
@@ -70,29 +113,27 @@ func (f *Feed) eachPolicy(ctx context.Context, apply func(context.Context, Reten
 }
 
 func (f *Feed) keepPruning(ctx context.Context) {
-	if len(f.config.Retention) == 0 {
-		return
-	}
-	every := time.Minute
-	for _, r := range f.config.Retention {
-		for _, age := range []time.Duration{r.CompactAfter, r.DeleteAfter} {
-			if age > 0 {
-				every = min(every, max(age, time.Second))
-			}
-		}
-	}
 	for {
-		results, err := f.Prune(ctx)
-		if err != nil && ctx.Err() == nil {
-			f.log.ErrorContext(ctx, "retention failed; it will be tried again", "error", err)
+		if len(f.retention.get()) > 0 {
+			f.pruneAndLog(ctx)
 		}
-		for _, r := range results {
-			if r.Compacted+r.Expired > 0 {
-				f.log.DebugContext(ctx, "pruned events", "type", r.Type, "compacted", r.Compacted, "expired", r.Expired)
-			}
-		}
-		if pace.Sleep(ctx, every) != nil {
+		select {
+		case <-ctx.Done():
 			return
+		case <-f.retention.changed:
+		case <-time.After(f.retention.period()):
+		}
+	}
+}
+
+func (f *Feed) pruneAndLog(ctx context.Context) {
+	results, err := f.Prune(ctx)
+	if err != nil && ctx.Err() == nil {
+		f.log.ErrorContext(ctx, "retention failed; it will be tried again", "error", err)
+	}
+	for _, r := range results {
+		if r.Compacted+r.Expired > 0 {
+			f.log.DebugContext(ctx, "pruned events", "type", r.Type, "compacted", r.Compacted, "expired", r.Expired)
 		}
 	}
 }

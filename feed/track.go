@@ -111,7 +111,7 @@ func (f *Feed) definition(model any, t Table) (table.Definition, error) {
 	if err := validType(t.Type); err != nil {
 		return def, err
 	}
-	if slices.ContainsFunc(f.config.Retention, func(r Retention) bool { return r.Type == t.Type && dropsLiveEntities(r) }) {
+	if slices.ContainsFunc(f.retention.get(), func(r Retention) bool { return r.Type == t.Type && dropsLiveEntities(r) }) {
 		return def, errUncompacted
 	}
 	if len(t.Columns) == 0 {

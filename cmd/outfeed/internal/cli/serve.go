@@ -27,12 +27,16 @@ func serveCommand(a *app) *cobra.Command {
 			return noArgs(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, tables []string) error {
-			file, err := flags.load(cmd, tables)
+			changes := server.Watch(flags.database.config.value)
+			defer changes.Close()
+			load := func() (*config.File, error) { return flags.load(cmd, tables) }
+			file, err := load()
 			if err != nil {
 				return err
 			}
 			s, err := server.Start(cmd.Context(), file, a.Kinds, a.log)
 			if err == nil {
+				s.Follow(changes, load)
 				err = s.Wait()
 			}
 			if err == nil || errors.Is(err, server.ErrStopped) {

@@ -45,10 +45,10 @@ func grpcOptions(settings config.GRPC, log *slog.Logger) ([]grpc.ServerOption, e
 	return append(options, grpc.Creds(credentials.NewTLS(secured))), nil
 }
 
-func listenGRPC(settings config.GRPC, options []grpc.ServerOption, f *feed.Feed, a access) (*grpcListener, error) {
+func listenGRPC(settings config.GRPC, options []grpc.ServerOption, f *feed.Feed, a *liveAccess) (*grpcListener, error) {
 	// api sends encoded messages only to a rawgrpc.Server. The grpc.Server inside it would be slower.
 	raw := rawgrpc.NewServer(options...)
-	if err := api.Register(raw, f, api.WithAliases(settings.ServiceAliases...), api.WithAuthorizer(a.authorizer)); err != nil {
+	if err := api.Register(raw, f, append(a.options(), api.WithAliases(settings.ServiceAliases...))...); err != nil {
 		return nil, err
 	}
 	probe := health.NewServer()

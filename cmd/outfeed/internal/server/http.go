@@ -47,7 +47,7 @@ func listenHTTP(settings config.Listener, ready *readiness, log *slog.Logger) (_
 }
 
 // open gives handler every path but the probes'.
-func (l *httpListener) open(handler http.Handler, a access) {
+func (l *httpListener) open(handler http.Handler, a *liveAccess) {
 	routes := chi.NewRouter()
 	routes.Use(a.guardHost)
 	routes.Mount("/", handler)

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/outfeed/outfeed/api"
@@ -31,11 +32,16 @@ var ErrStopped = errors.New("stopped before serving")
 
 // Server is a running server.
 type Server struct {
+	// file is the one that the server started with.
 	file *config.File
 	log  *slog.Logger
 
+	following sync.WaitGroup
+	// outdated says that the last reload left some of the file unapplied.
+	outdated atomic.Bool
+
 	// Each of these takes one part of the file: tokens, track, retention, and sources and sinks.
-	access     access
+	access     liveAccess
 	tables     track.Installer
 	feed       *feed.Feed
 	connectors *connector.Runner
@@ -74,7 +80,10 @@ func Start(ctx context.Context, file *config.File, kinds []connector.Kind, log *
 }
 
 // Wait returns when the server has stopped, with nil if it was asked to and did so in time. Call it once.
-func (s *Server) Wait() error { return <-s.stopped }
+func (s *Server) Wait() error {
+	defer s.following.Wait()
+	return <-s.stopped
+}
 
 // GRPCAddr is the HOST:PORT of the gRPC listener.
 func (s *Server) GRPCAddr() string { return s.grpc.listener.Addr().String() }
@@ -83,10 +92,11 @@ func (s *Server) GRPCAddr() string { return s.grpc.listener.Addr().String() }
 func (s *Server) HTTPAddr() string { return s.http.listener.Addr().String() }
 
 func (s *Server) start(ctx context.Context, kinds []connector.Kind) (err error) {
-	s.access, err = newAccess(s.file)
+	first, err := newAccess(s.file)
 	if err != nil {
 		return err
 	}
+	s.access.Store(first)
 	// A certificate that cannot be read is reported before any wait for the database.
 	options, err := grpcOptions(s.file.GRPC, s.log)
 	if err != nil {
@@ -103,10 +113,13 @@ func (s *Server) start(ctx context.Context, kinds []connector.Kind) (err error) 
 		return err
 	}
 	s.onClose(telemetry.flush)
+	if err := s.reportOutdated(ctx, telemetry); err != nil {
+		return err
+	}
 	if err := s.openFeed(ctx, telemetry); err != nil {
 		return err
 	}
-	s.grpc, err = listenGRPC(s.file.GRPC, options, s.feed, s.access)
+	s.grpc, err = listenGRPC(s.file.GRPC, options, s.feed, &s.access)
 	if err != nil {
 		return err
 	}
@@ -117,8 +130,8 @@ func (s *Server) start(ctx context.Context, kinds []connector.Kind) (err error) 
 	if err := s.prepareConnectors(ctx, kinds, telemetry); err != nil {
 		return err
 	}
-	routes := api.Handler(s.feed, api.WithAuthorizer(s.access.authorizer), api.WithMetrics(telemetry.scrape), api.WithConnectors(s.connectors))
-	s.http.open(routes, s.access)
+	routes := api.Handler(s.feed, append(s.access.options(), api.WithMetrics(telemetry.scrape), api.WithConnectors(s.connectors))...)
+	s.http.open(routes, &s.access)
 	s.run(ctx)
 	s.log.Info("serving", "grpc", s.GRPCAddr(), "http", s.HTTPAddr(), "database", dburl.Redact(s.file.Database))
 	return nil
