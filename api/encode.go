@@ -67,6 +67,7 @@ func encodeEvents(batch feed.Batch) []byte {
 		if e.Erased {
 			b = appendInt(b, 11, 1)
 		}
+		b = appendInt(b, 12, e.TransactionID)
 		b = end(b, event)
 	}
 	return b

@@ -55,7 +55,7 @@ func TestBatchesDecodeWithTheStockClient(t *testing.T) {
 		for i, e := range stored {
 			want := &outfeedv1.Event{
 				Id: e.ID, EventType: "x", EntityType: "doc", EntityId: "é", TenantId: "acme", Time: timestamppb.New(e.Time),
-				ContentType: e.ContentType, Payload: e.Payload, Metadata: e.Metadata,
+				ContentType: e.ContentType, Payload: e.Payload, Metadata: e.Metadata, TransactionId: e.ID,
 				State: &outfeedv1.State{Status: outfeedv1.StateStatus_STATE_STATUS_FOUND, Json: string(e.Payload)},
 			}
 			switch sizes[i] {

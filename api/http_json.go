@@ -12,6 +12,7 @@ type eventJSON = eventjson.Event
 
 func newEventJSON(e feed.Event, withPayload bool) eventJSON {
 	j := eventJSON{ID: e.ID, Time: eventjson.Time(e.Time), EntityType: e.EntityType, EntityID: e.EntityID, EventType: e.Type, TenantID: e.TenantID}
+	j.TransactionID = e.TransactionID
 	if !withPayload {
 		return j
 	}

@@ -60,6 +60,7 @@ func listHistory(w http.ResponseWriter, r *http.Request, a access) error {
 		Filter: q.filter(),
 		Since:  q.instant("since"), Until: q.instant("until"),
 		Before: q.number("before", 0, 1, math.MaxInt64), Limit: int(q.number("limit", 50, 1, 1000)),
+		TransactionID: q.number("transaction", 0, 1, math.MaxInt64),
 	}
 	if !query.Until.IsZero() && query.Until.Before(query.Since) {
 		q.refuse("until", "is before since")

@@ -50,14 +50,17 @@ func (messageSender) sendBatch(stream grpc.ServerStream, b feed.Batch) error {
 
 // emptyResponse is a batch without its events.
 func emptyResponse(b feed.Batch) *outfeedv1.SubscribeResponse {
-	return &outfeedv1.SubscribeResponse{Cursor: b.Cursor, Position: b.Position, Head: b.Head, CaughtUp: b.CaughtUp, Skips: skipMessages(b.Skips)}
+	return &outfeedv1.SubscribeResponse{
+		Cursor: b.Cursor, Position: b.Position, Head: b.Head, CaughtUp: b.CaughtUp, Skips: skipMessages(b.Skips),
+		TransactionContinues: b.TransactionContinues,
+	}
 }
 
 // eventMessage copies the payload and the metadata, which all subscribers share.
 func eventMessage(e *feed.Event) *outfeedv1.Event {
 	return &outfeedv1.Event{
 		Id: e.ID, EventType: e.Type, EntityType: e.EntityType, EntityId: e.EntityID,
-		Time: timestamppb.New(e.Time), TenantId: e.TenantID,
+		Time: timestamppb.New(e.Time), TenantId: e.TenantID, TransactionId: e.TransactionID,
 		ContentType: e.ContentType, Payload: bytes.Clone(e.Payload), Metadata: maps.Clone(e.Metadata), Erased: e.Erased,
 	}
 }

@@ -78,6 +78,7 @@ paths:
         - { name: entity, in: query, description: "Entity ids.", schema: { type: array, items: { type: string } } }
         - { name: since, in: query, description: "Leave out older events.", schema: { type: string, format: date-time } }
         - { name: until, in: query, description: "End where the feed stood at this time.", schema: { type: string, format: date-time } }
+        - { name: transaction, in: query, description: "Keep only the events with this `transaction_id`.", schema: { type: integer, format: int64 } }
         - { name: before, in: query, description: "Leave out this id and those above it; a page's `next`.", schema: { type: integer, format: int64 } }
         - { name: limit, in: query, description: "The most events in a page.", schema: { type: integer, minimum: 1, maximum: 1000, default: 50 } }
       responses:
@@ -226,7 +227,7 @@ components:
         head: { type: integer, format: int64, description: The feed's highest id. }
     Event:
       type: object
-      required: [id, time, entity_type, entity_id, event_type, tenant_id]
+      required: [id, time, entity_type, entity_id, event_type, tenant_id, transaction_id]
       properties:
         id: { type: integer, format: int64 }
         time: { type: string, format: date-time }
@@ -238,6 +239,7 @@ components:
         payload: { description: A payload that is JSON. }
         payload_base64: { type: string, contentEncoding: base64, description: Any other payload. }
         metadata: { type: object, additionalProperties: { type: string } }
+        transaction_id: { type: integer, format: int64, description: "The id of the first event that its transaction wrote." }
         erased: { type: boolean, description: "Erasure has removed the content type, the payload and the metadata." }
         state: { description: The entity's current state. }
         state_status: { type: string, enum: [found, gone, none, too_large, unreadable] }

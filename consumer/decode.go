@@ -83,6 +83,8 @@ func decode(data []byte, r *response) error {
 			r.caughtUp = number != 0
 		case 6<<3 | sized:
 			r.skips = append(r.skips, d.skip(value))
+		case 7<<3 | varint:
+			r.continues = number != 0
 		}
 	}
 	if d.malformed {
@@ -139,7 +141,12 @@ func (d *decoder) event(data []byte, e, previous *Event) {
 			d.state(value, &e.State)
 		case 11<<3 | varint:
 			e.Erased = number != 0
+		case 12<<3 | varint:
+			e.TransactionID = int64(number)
 		}
+	}
+	if e.TransactionID == 0 {
+		e.TransactionID = e.ID
 	}
 	if timed {
 		e.Time = time.Unix(seconds, nanos).UTC()

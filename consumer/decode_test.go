@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -20,11 +21,13 @@ func stock(data []byte) (response, error) {
 	var m pb.SubscribeResponse
 	err := proto.Unmarshal(data, &m)
 	r := response{span: span{cursor: m.GetCursor(), position: m.GetPosition(), caughtUp: m.GetCaughtUp()}, head: m.GetHead(), bytes: len(data)}
+	r.continues = m.GetTransactionContinues()
 	for _, m := range m.GetEvents() {
 		e := Event{
 			ID: m.GetId(), Type: m.GetEventType(), EntityType: m.GetEntityType(), EntityID: m.GetEntityId(), TenantID: m.GetTenantId(),
 			ContentType: m.GetContentType(), Metadata: m.GetMetadata(), Erased: m.GetErased(), State: State{Status: StateStatus(m.GetState().GetStatus())},
 		}
+		e.TransactionID = cmp.Or(m.GetTransactionId(), e.ID)
 		e.Payload = append(e.Payload, m.GetPayload()...)
 		e.State.JSON = append(e.State.JSON, m.GetState().GetJson()...)
 		if m.GetTime() != nil {
@@ -55,7 +58,7 @@ func drawMessage(t *rapid.T) []byte {
 			Id: rapid.Int64().Draw(t, "id"), EventType: text.Draw(t, "type"), EntityType: text.Draw(t, "entity type"),
 			EntityId: text.Draw(t, "entity"), TenantId: text.Draw(t, "tenant"), ContentType: text.Draw(t, "content type"),
 			Payload: rapid.SliceOf(rapid.Byte()).Draw(t, "payload"), Metadata: rapid.MapOfN(text, text, 0, 3).Draw(t, "metadata"),
-			Erased: rapid.Bool().Draw(t, "erased"),
+			Erased: rapid.Bool().Draw(t, "erased"), TransactionId: rapid.Int64().Draw(t, "transaction"),
 		}
 		if rapid.Bool().Draw(t, "full") {
 			e.Time = withUnknown(t, &timestamppb.Timestamp{Seconds: rapid.Int64Range(-1e10, 1e10).Draw(t, "s"), Nanos: rapid.Int32().Draw(t, "ns")})
@@ -66,6 +69,7 @@ func drawMessage(t *rapid.T) []byte {
 	data, err := proto.MarshalOptions{Deterministic: true}.Marshal(withUnknown(t, &pb.SubscribeResponse{
 		Events: rapid.SliceOfN(event, 0, 6).Draw(t, "events"), Cursor: text.Draw(t, "cursor"),
 		Position: rapid.Int64().Draw(t, "position"), Head: rapid.Int64().Draw(t, "head"), CaughtUp: rapid.Bool().Draw(t, "caught up"),
+		TransactionContinues: rapid.Bool().Draw(t, "continues"),
 	}))
 	if err != nil {
 		t.Fatal(err)

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 type Event struct {
 	// ID is the event's position in the feed.
 	ID int64
+	// TransactionID is the ID of the first event that its transaction wrote, which a filter or retention may
+	// have left out. It is the event's own ID where the producer knows of no transaction.
+	TransactionID int64
 	// Type is what happened, such as "created".
 	Type       string
 	EntityType string
@@ -44,7 +48,7 @@ func AppendJSONLines(out []byte, events []Event) []byte {
 
 func (e *Event) appendJSON(out []byte, encoder *eventjson.Encoder) []byte {
 	var j eventjson.Event
-	j.ID, j.Time = e.ID, eventjson.Time(e.Time)
+	j.ID, j.TransactionID, j.Time = e.ID, cmp.Or(e.TransactionID, e.ID), eventjson.Time(e.Time)
 	j.EntityType, j.EntityID, j.EventType, j.TenantID = e.EntityType, e.EntityID, e.Type, e.TenantID
 	j.ContentType, j.Metadata, j.Erased = e.ContentType, e.Metadata, e.Erased
 	j.SetPayload(e.Payload)

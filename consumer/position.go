@@ -52,4 +52,6 @@ type response struct {
 	head   int64
 	skips  ids.Skips // in the first of a subscription
 	bytes  int
+	// continues says that the transaction of the last event so far may go on in the next response.
+	continues bool
 }

@@ -121,6 +121,7 @@ func (r *reader) wants(e Event) bool {
 
 func plainEvent(m *pb.EventResponse) Event {
 	e := Event{ID: m.GetId(), Type: m.GetEventType(), EntityType: m.GetEntityType(), EntityID: m.GetEntityId(), TenantID: m.GetTenantId()}
+	e.TransactionID = e.ID
 	if m.GetTime() != nil {
 		e.Time = m.GetTime().AsTime()
 	}

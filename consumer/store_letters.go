@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -30,15 +31,17 @@ type DeadLetter struct {
 const lettersTable = "outfeed.dead_letters"
 
 type letterRow struct {
-	Consumer    string     `gorm:"primaryKey"`
-	EventID     int64      `gorm:"primaryKey;autoIncrement:false"`
-	Time        sqldb.Time `gorm:"primaryKey"`
-	EntityType  string
-	EntityID    string
-	EventType   string
-	TenantID    string
-	ContentType string
-	Payload     []byte
+	Consumer string     `gorm:"primaryKey"`
+	EventID  int64      `gorm:"primaryKey;autoIncrement:false"`
+	Time     sqldb.Time `gorm:"primaryKey"`
+	// TransactionID is 0 for the event's own id.
+	TransactionID int64
+	EntityType    string
+	EntityID      string
+	EventType     string
+	TenantID      string
+	ContentType   string
+	Payload       []byte
 	// Metadata is JSON, or the mark of erasure.
 	Metadata string
 	Error    string
@@ -56,7 +59,7 @@ func newLetterRow(l *DeadLetter) *letterRow {
 	return &letterRow{
 		Consumer: l.Consumer, EventID: e.ID, Time: sqldb.Time(e.Time), EntityType: e.EntityType, EntityID: e.EntityID,
 		EventType: e.Type, TenantID: e.TenantID, ContentType: e.ContentType, Payload: e.Payload, Metadata: string(metadata),
-		Error: storable(l.Error), Attempts: l.Attempts, FailedAt: sqldb.Time(l.FailedAt),
+		TransactionID: e.TransactionID, Error: storable(l.Error), Attempts: l.Attempts, FailedAt: sqldb.Time(l.FailedAt),
 	}
 }
 
@@ -66,6 +69,7 @@ func (r *letterRow) letter() (DeadLetter, error) {
 		ID: r.EventID, Time: time.Time(r.Time), EntityType: r.EntityType, EntityID: r.EntityID, Type: r.EventType,
 		TenantID: r.TenantID, ContentType: r.ContentType, Payload: r.Payload, Erased: r.Metadata == erased.Metadata,
 	}
+	l.Event.TransactionID = cmp.Or(r.TransactionID, r.EventID)
 	if l.Event.Erased {
 		return l, nil
 	}

@@ -32,6 +32,14 @@ func (f *Feed) Append(tx *gorm.DB, events ...Event) error {
 	return f.append(tx.Statement.Context, tx.Statement.ConnPool, events)
 }
 
+// AppendJSON is Append for one event, whose payload is the JSON of a value such as a struct.
+func (f *Feed) AppendJSON(tx *gorm.DB, e Event, payload any) error {
+	if err := e.SetJSON(payload); err != nil {
+		return err
+	}
+	return f.Append(tx, e)
+}
+
 var errHookWithoutTransaction = errors.New("cannot append in a GORM hook that has no transaction, as the event would not " +
 	"commit with its change: wrap the call in db.Transaction, or turn SkipDefaultTransaction off")
 
@@ -47,10 +55,8 @@ func (f *Feed) AppendSQL(ctx context.Context, tx *sql.Tx, events ...Event) error
 
 // AppendPgx is Append for a pgx transaction.
 func (f *Feed) AppendPgx(ctx context.Context, tx pgx.Tx, events ...Event) error {
-	if conn := tx.Conn(); conn != nil { // a host's wrapper may have none to show
-		if err := sqldb.CheckConnEncoding(conn); err != nil {
-			return err
-		}
+	if err := checkPgxEncoding(tx); err != nil {
+		return err
 	}
 	return f.insert(ctx, events, func(ctx context.Context, query string, args ...any) error {
 		_, err := tx.Exec(ctx, query, args...)
@@ -71,4 +77,12 @@ func (f *Feed) append(ctx context.Context, tx gorm.ConnPool, events []Event) err
 		_, err := tx.ExecContext(ctx, query, args...)
 		return err
 	})
+}
+
+func checkPgxEncoding(tx pgx.Tx) error {
+	conn := tx.Conn()
+	if conn == nil { // a host's wrapper may have none to show
+		return nil
+	}
+	return sqldb.CheckConnEncoding(conn)
 }

@@ -22,7 +22,8 @@ type Config struct {
 	// Default: no metrics.
 	MeterProvider metric.MeterProvider
 	// TracerProvider gives each Append a span, whose context is stored in the events' metadata as
-	// "traceparent" and "tracestate". Default: no spans, and metadata stays as it is.
+	// "traceparent" and "tracestate". Annotate and Transaction store that of the caller's span.
+	// Default: no spans, and metadata stays as it is.
 	TracerProvider trace.TracerProvider
 
 	// MaxSubscribers bounds the open subscriptions in this process. Default: 10,000.

@@ -46,6 +46,7 @@ func (r *reader) deliver(ctx context.Context, events []Event, through, erasures 
 		if r.sub.State {
 			batch.States, states = states[:n:n], states[n:]
 		}
+		r.between = n < len(events) && events[n].TransactionID != events[n-1].TransactionID
 		r.at.position, events = events[n-1].ID, events[n:]
 		if len(events) == 0 {
 			r.at.position = through
@@ -130,7 +131,14 @@ func (r *reader) send(b Batch) error {
 	c = c.at(c.position, r.first)
 	r.at.vouched = c.vouched
 	b.Cursor, b.Position, b.CaughtUp = c.String(), c.position, c.position >= b.Head && r.owed == 0
+	r.between = r.between || c.position >= b.Head || r.endedAtHead()
+	b.TransactionContinues = !r.between
 	err := r.handle(b)
 	r.sent, r.caughtUp = time.Now(), b.CaughtUp
 	return err
+}
+
+// endedAtHead reports whether the reader has reached an end that was once the head. No head lies inside a transaction.
+func (r *reader) endedAtHead() bool {
+	return r.at.position >= r.until && (r.sub.Until == 0 || r.until < r.first.skips.Settle(r.sub.Until))
 }

@@ -1,6 +1,8 @@
 package feed
 
 import (
+	"encoding/json"
+	"fmt"
 	"time"
 	"unsafe"
 
@@ -11,6 +13,10 @@ import (
 type Event struct {
 	// ID is the event's place in the feed, given after its transaction commits. Append ignores it.
 	ID int64
+	// TransactionID is the ID of the first event that its transaction wrote, whose events have consecutive
+	// ids. A snapshot is a transaction of its own. So is an event on SQLite, outside [Feed.Transaction].
+	// Append ignores it.
+	TransactionID int64
 	// Time is when the event was appended, by the database's clock. Append ignores it.
 	Time time.Time
 
@@ -33,6 +39,16 @@ type Event struct {
 
 // Validate returns the error that Append would refuse the event with. It names the field.
 func (e *Event) Validate() error { return (*store.Event)(e).Validate() }
+
+// SetJSON makes the payload the JSON of a value, such as a struct. Its error wraps ErrInvalidEvent.
+func (e *Event) SetJSON(payload any) error {
+	text, err := json.Marshal(payload)
+	if err != nil {
+		return fmt.Errorf("%w: Payload: %w", ErrInvalidEvent, err)
+	}
+	e.Payload, e.ContentType = text, "application/json"
+	return nil
+}
 
 // Size estimates the bytes that the event takes in a message. It never falls short.
 func (e *Event) Size() int { return (*store.Event)(e).Size() }

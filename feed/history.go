@@ -3,6 +3,7 @@ package feed
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/outfeed/outfeed/internal/fault"
@@ -17,6 +18,8 @@ type HistoryQuery struct {
 	// Since leaves out older events. Until ends the history where the feed stood at that time, which
 	// also leaves out an earlier event whose transaction was still open.
 	Since, Until time.Time
+	// TransactionID, if above 0, keeps only the events of that transaction.
+	TransactionID int64
 	// Limit is 50 by default and 1000 at most.
 	Limit int
 }
@@ -56,8 +59,18 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (HistoryPage, error)
 				return page, err
 			}
 		}
+		if q.TransactionID > 0 {
+			after = max(after, q.TransactionID-1)
+			until, err = f.store.LastOfTransaction(ctx, q.TransactionID, until)
+			if err != nil {
+				return page, err
+			}
+		}
 		events, next, err := f.store.Browse(ctx, store.Filter(q.Filter), q.Since, after, until, q.Limit)
 		page.Events = fromStore(events)
+		if q.TransactionID > 0 { // an id inside a transaction names none
+			page.Events = slices.DeleteFunc(page.Events, func(e Event) bool { return e.TransactionID != q.TransactionID })
+		}
 		if next > after {
 			page.Next = next + 1
 		}

@@ -67,6 +67,8 @@ type reader struct {
 	stateChunk int
 	sent       time.Time
 	caughtUp   bool // as last told to the handler
+	// between says that the last event delivered is known to be the last of its transaction.
+	between bool
 }
 
 // start fixes the position against the database's own head, and announces it.
@@ -127,6 +129,7 @@ func (r *reader) start(ctx context.Context) error {
 		}
 	}
 	r.at.position = max(r.at.position, skipTo)
+	r.between = r.at.position == 0
 	// Not a later head: a client that started from now resumes from this one.
 	return r.send(Batch{Head: v.tip.Head, Skips: v.skips})
 }

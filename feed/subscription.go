@@ -81,6 +81,9 @@ type Batch struct {
 	Head int64
 	// CaughtUp means that Position has reached Head.
 	CaughtUp bool
+	// TransactionContinues means that the transaction of the last event delivered, in this batch or
+	// before it, may go on in the next one. It has ended once this is false, or an event has another TransactionID.
+	TransactionContinues bool
 	// Skips is set in the first batch, to the ranges of ids that are left out. They hold for the whole
 	// subscription. Do not change them.
 	Skips Skips

@@ -36,6 +36,17 @@ func (f *Feed) insert(ctx context.Context, events []Event, exec func(ctx context
 	return f.store.Append(func(query string, args ...any) error { return exec(ctx, query, args...) }, toStore(events))
 }
 
+// traced returns an annotation with the trace context of ctx, unless it has one of its own.
+func (f *Feed) traced(ctx context.Context, annotation map[string]string) map[string]string {
+	if f.tracer == nil || annotation[traceparent] != "" {
+		return annotation
+	}
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	maps.Copy(carrier, annotation)
+	return carrier
+}
+
 // withTraceContext returns copies. An event that has a context of its own, or no room, stays as it is.
 func withTraceContext(ctx context.Context, events []Event) []Event {
 	carrier := propagation.MapCarrier{}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/hex"
+	"fmt"
 	"strings"
 )
 
@@ -35,3 +36,18 @@ func (s *postgresLog) insertArrays(exec Exec, events []Event) error {
 }
 
 var elementEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+// enclose has nothing to do: each row of pending names its transaction.
+func (*postgresLog) enclose(_ Tx, _ bool, write func() error) error { return write() }
+
+func (s *postgresLog) annotate(tx Tx, metadata map[string]string) error {
+	if len(metadata) == 0 {
+		return nil
+	}
+	var refusal string
+	err := tx.Scan([]any{&refusal}, s.db.Q(`select coalesce(outfeed.add_annotation($1::text::jsonb), '')`), encodeMetadata(metadata))
+	if refusal != "" {
+		return fmt.Errorf("%w: %s", ErrInvalidEvent, refusal)
+	}
+	return err
+}

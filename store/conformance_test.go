@@ -75,7 +75,10 @@ func testEveryField(t *testing.T, o *outbox) {
 	got, err := o.Get(t.Context(), []int64{3, 99, 2, 1})
 	must(t, err)
 	for i := range want {
-		want[i].ID, want[i].Time = int64(i+1), read[i].Time
+		want[i].ID, want[i].Time, want[i].TransactionID = int64(i+1), read[i].Time, 1
+		if o.db.Name() == "sqlite" {
+			want[i].TransactionID = want[i].ID
+		}
 		if read[i].Time.Before(before) || read[i].Time.After(time.Now().Add(time.Second)) {
 			t.Errorf("event %d has the time %v", i+1, read[i].Time)
 		}

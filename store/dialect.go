@@ -31,6 +31,9 @@ type opener interface {
 type appender interface {
 	// insert writes the first of the events, at least one, in one statement. It returns their number.
 	insert(exec Exec, events []Event) (int, error)
+	// annotate and enclose are Store.Annotate, for valid metadata, and Store.Enclose.
+	annotate(tx Tx, metadata map[string]string) error
+	enclose(tx Tx, nested bool, write func() error) error
 }
 
 type numberer interface {

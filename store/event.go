@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/outfeed/outfeed/internal/erased"
+	"github.com/outfeed/outfeed/internal/eventjson"
 )
 
 // Limits on an appended event, in bytes.
@@ -24,8 +25,8 @@ var ErrInvalidEvent = errors.New("invalid event")
 
 // Event is feed.Event, where the fields are described.
 type Event struct {
-	ID   int64
-	Time time.Time
+	ID, TransactionID int64
+	Time              time.Time
 
 	EntityType, EntityID, Type, TenantID string
 
@@ -51,12 +52,16 @@ func (e *Event) Validate() error {
 	if err != nil || len(e.Metadata) == 0 {
 		return err
 	}
+	return checkMetadata("Metadata", "a Metadata key", "a Metadata value", e.Metadata)
+}
+
+func checkMetadata(field, aKey, aValue string, metadata map[string]string) error {
 	most := 2 // bytes of JSON, in which an escape takes up to six
-	for key, value := range e.Metadata {
-		if err := checkText("a Metadata key", key, MaxMetadataBytes, false); err != nil {
+	for key, value := range metadata {
+		if err := checkText(aKey, key, MaxMetadataBytes, false); err != nil {
 			return err
 		}
-		if err := checkText("a Metadata value", value, MaxMetadataBytes, false); err != nil {
+		if err := checkText(aValue, value, MaxMetadataBytes, false); err != nil {
 			return fmt.Errorf("%w (key %.64q)", err, key)
 		}
 		most += 6 * (1 + len(key) + len(value))
@@ -64,7 +69,7 @@ func (e *Event) Validate() error {
 	if most <= MaxMetadataBytes {
 		return nil
 	}
-	return checkSize("Metadata", len(encodeMetadata(e.Metadata)), MaxMetadataBytes)
+	return checkSize(field, len(encodeMetadata(metadata)), MaxMetadataBytes)
 }
 
 func checkText(field, text string, most int, required bool) error {
@@ -116,14 +121,19 @@ func (e *Event) setMetadata(text []byte) {
 }
 
 // decodeMetadata reads the stored form. Only a hand-written insert can store something else than an
-// object of strings; that text is passed on under one key, so that it neither stops the feed nor is lost.
+// object of strings. Its numbers and booleans become text. Anything else is passed on whole under one key,
+// so that it neither stops the feed nor is lost.
 func decodeMetadata(text []byte) map[string]string {
 	if len(text) == 0 {
 		return nil
 	}
 	var metadata map[string]string
-	if json.Unmarshal(text, &metadata) != nil {
-		return map[string]string{"outfeed.raw": strings.ToValidUTF8(string(text), "\uFFFD")}
+	if json.Unmarshal(text, &metadata) == nil {
+		return metadata
 	}
-	return metadata
+	var scalars eventjson.Metadata
+	if json.Unmarshal(text, &scalars) == nil {
+		return scalars
+	}
+	return map[string]string{"outfeed.raw": strings.ToValidUTF8(string(text), "\uFFFD")}
 }

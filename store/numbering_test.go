@@ -230,9 +230,9 @@ func TestSQLAppend(t *testing.T) {
 		`'t', '1', ''`:                    "event_type is empty",
 		`'t', '1', 'x', repeat('é', 128)`: "tenant_id has 256 bytes",
 		`'t', '1', 'x', '', to_jsonb(repeat('x', 2097152))`: "payload has 2097154 bytes",
-		`'t', '1', 'x', metadata => '{"n": 1}'`:             "object of strings",
-		`'t', '1', 'x', metadata => '{"n": ["a"]}'`:         "object of strings",
-		`'t', '1', 'x', metadata => '["a"]'`:                "object of strings",
+		`'t', '1', 'x', metadata => '{"n": null}'`:          `key "n" of metadata has a JSON null`,
+		`'t', '1', 'x', metadata => '{"n": ["a"]}'`:         `key "n" of metadata has a JSON array`,
+		`'t', '1', 'x', metadata => '["a"]'`:                "must be a JSON object",
 	} {
 		if err := o.db.Exec("select outfeed.append(" + arguments + ")").Error; err == nil || !strings.Contains(err.Error(), message) {
 			t.Errorf("append(%s): got %v, want %s", arguments, err, message)

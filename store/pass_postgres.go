@@ -41,7 +41,8 @@ func (s *postgresLog) ensureEpoch(ctx context.Context, last Tip) error {
 
 func (s *postgresLog) waiting(ctx context.Context) (b Backlog, err error) {
 	err = s.survey(ctx, func(tx sqldb.Querier) error {
-		b, err = s.count(ctx, tx, fmt.Sprintf("select time from outfeed.pending order by xid, seq limit %d", SurveyRows), "", nil)
+		rows := fmt.Sprintf("select time, entity_type from outfeed.pending order by xid, seq limit %d", SurveyRows)
+		b, err = s.count(ctx, tx, rows, " and entity_type <> '*'", nil) // annotations are no events
 		return err
 	})
 	return b, err
@@ -77,12 +78,13 @@ func parsePeeked(rows [][][]byte) ([]Event, error) {
 		id, idErr := strconv.ParseInt(string(row[0]), 10, 64)
 		micros, timeErr := strconv.ParseInt(string(row[1]), 10, 64)
 		payload, payloadErr := hex.AppendDecode(nil, row[7])
-		if err := errors.Join(idErr, timeErr, payloadErr); err != nil {
+		transaction, transactionErr := strconv.ParseInt(string(row[9]), 10, 64)
+		if err := errors.Join(idErr, timeErr, payloadErr, transactionErr); err != nil {
 			return nil, err
 		}
 		events[i] = Event{
 			ID: id, Time: time.UnixMicro(micros).UTC(), EntityType: string(row[2]), EntityID: string(row[3]), Type: string(row[4]),
-			TenantID: string(row[5]), ContentType: string(row[6]), Payload: payload,
+			TenantID: string(row[5]), ContentType: string(row[6]), Payload: payload, TransactionID: transaction,
 		}
 		events[i].setMetadata(row[8])
 	}

@@ -137,7 +137,7 @@ func (s *sqliteLog) skipAhead(ctx context.Context, tx sqldb.Querier, seen sighti
 	if err != nil {
 		return err
 	}
-	const move = `update outfeed.events set id = id + %[2]d where id >= %[1]d;
+	const move = `update outfeed.events set id = id + %[2]d, transaction_id = iif(transaction_id >= %[1]d, transaction_id + %[2]d, null) where id >= %[1]d;
 		update outfeed.tracks set finished_at = finished_at + %[2]d where finished_at >= %[1]d;
 		update outfeed.tracks set check_until = check_until + %[2]d where check_until >= %[1]d;
 		delete from sqlite_sequence where name = 'outfeed.events';

@@ -61,7 +61,11 @@ func (s *Store) Read(ctx context.Context, q Query) (Page, error) {
 	return page, nil
 }
 
-const thinColumns = "id, time, entity_type, entity_id, event_type, tenant_id"
+const (
+	transactionColumn = "coalesce(transaction_id, id)"
+	// thinColumns can also be selected from a query that has selected them.
+	thinColumns = "id, time, entity_type, entity_id, event_type, tenant_id, " + transactionColumn + " as transaction_id"
+)
 
 // eventsSQL selects the columns of the query's events.
 func (s *Store) eventsSQL(q Query, columns string) (string, sqldb.Args) {
@@ -130,7 +134,7 @@ func scanEvents(ctx context.Context, q sqldb.Querier, maxBodyBytes int, query st
 		var e Event
 		var contentType sql.NullString
 		var metadata []byte
-		if err := rows.Scan(&e.ID, timeColumn{&e.Time}, &e.EntityType, &e.EntityID, &e.Type, &e.TenantID, &contentType, &e.Payload, &metadata); err != nil {
+		if err := rows.Scan(&e.ID, timeColumn{&e.Time}, &e.EntityType, &e.EntityID, &e.Type, &e.TenantID, &e.TransactionID, &contentType, &e.Payload, &metadata); err != nil {
 			return nil, false, err
 		}
 		if total += len(e.Payload) + len(metadata); total > maxBodyBytes && len(events) > 0 {

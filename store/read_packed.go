@@ -21,7 +21,7 @@ func packedText(column string) string {
 }
 
 var packedColumns = `string_agg(int8send(id), null), string_agg(timestamptz_send(time), null), string_agg(entity_type, chr(31)), ` +
-	packedText("entity_id") + `, string_agg(event_type, chr(31)), ` + packedText("tenant_id")
+	packedText("entity_id") + `, string_agg(event_type, chr(31)), ` + packedText("tenant_id") + `, string_agg(int8send(transaction_id), null)`
 
 // unpackable reports whether an event without a body keeps its page from being packed.
 func unpackable(e Event) bool {
@@ -40,7 +40,7 @@ func (s *postgresLog) readPacked(ctx context.Context, q Query, tip string) (page
 	query, args := s.eventsSQL(q, columns)
 	var events []Event
 	page, err = s.queryPage(ctx, q, tip, pageStep{"select " + packedColumns + ", " + bodies + " from (" + query + ") e", args, binaryResults, func(row [][]byte) error {
-		if row[6][0] == 0 {
+		if row[7][0] == 0 {
 			events, ok = unpack(row, q.Into)
 		}
 		return nil
@@ -76,6 +76,7 @@ func unpack(row [][]byte, into []Event) ([]Event, bool) {
 		e := &events[i]
 		*e = Event{}
 		e.ID, e.Time = int8Of(ids[8*i:]), timeOf(times[8*i:])
+		e.TransactionID = int8Of(row[6][8*i:])
 		e.EntityType, e.EntityID, e.Type, e.TenantID = next(0), next(1), next(2), next(3)
 		// An aggregate takes its subquery's order in practice, but SQL does not promise it.
 		if i > 0 && e.ID <= events[i-1].ID {

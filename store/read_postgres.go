@@ -23,7 +23,7 @@ const readSettings = `select set_config('enable_seqscan', 'off', true), set_conf
 // Result formats, 1 for binary. Text is the same bytes in either, and the server sends it faster as text.
 var (
 	binaryResults = []int16{1}
-	eventFormats  = []int16{1, 1, 0, 0, 0, 0, 0, 1, 1, 0}
+	eventFormats  = []int16{1, 1, 0, 0, 0, 0, 1, 0, 1, 1, 0}
 )
 
 func (s *postgresLog) prepareSurvey(ctx context.Context, tx sqldb.Querier) error {
@@ -59,7 +59,7 @@ func (s *postgresLog) readWire(ctx context.Context, q Query, tip string) (Page, 
 }
 
 func (s *postgresLog) readRows(ctx context.Context, q Query, tip string) (Page, error) {
-	columns, formats := thinColumns, eventFormats[:6]
+	columns, formats := thinColumns, eventFormats[:7]
 	if q.MaxBodyBytes > 0 {
 		// A running total costs the server more than the rest of the query. Instead each event has an
 		// equal share of the bytes, and the page ends before the first one that needs more.
@@ -145,10 +145,10 @@ type rowDecoder struct {
 }
 
 func (d *rowDecoder) add(row [][]byte) error {
-	hasBody := len(row) > 6 && row[7] != nil
+	hasBody := len(row) > 7 && row[8] != nil
 	if hasBody {
-		d.largest = max(d.largest, int(binary.BigEndian.Uint32(row[7])))
-		d.cut = d.cut || row[8] == nil && row[9] == nil
+		d.largest = max(d.largest, int(binary.BigEndian.Uint32(row[8])))
+		d.cut = d.cut || row[9] == nil && row[10] == nil
 	}
 	if d.cut {
 		return nil
@@ -156,17 +156,18 @@ func (d *rowDecoder) add(row [][]byte) error {
 	d.events = append(d.events, Event{})
 	e, previous := &d.events[len(d.events)-1], &d.events[max(0, len(d.events)-2)]
 	e.ID = int8Of(row[0])
+	e.TransactionID = int8Of(row[6])
 	e.Time = timeOf(row[1])
 	e.EntityType = d.string(row[2], previous.EntityType)
 	e.EntityID = d.string(row[3], "")
 	e.Type = d.string(row[4], previous.Type)
 	e.TenantID = d.string(row[5], previous.TenantID)
-	if len(row) > 6 {
-		e.ContentType = d.string(row[6], previous.ContentType)
+	if len(row) > 7 {
+		e.ContentType = d.string(row[7], previous.ContentType)
 	}
 	if hasBody {
-		e.Payload = bytes.Clone(row[8])
-		e.setMetadata(row[9])
+		e.Payload = bytes.Clone(row[9])
+		e.setMetadata(row[10])
 	}
 	return nil
 }

@@ -34,6 +34,14 @@ func (s *Store) Stamp(ctx context.Context, id int64) (int64, error) {
 // Before returns the highest position, up to head, at or below which every event is older than t.
 // Times follow ids only roughly, so later events can be older than t too.
 func (s *Store) Before(ctx context.Context, t time.Time, head int64) (int64, error) {
+	return s.bisect(ctx, head, func(id int64) (bool, error) {
+		stamp, err := s.Stamp(ctx, id)
+		return time.UnixMicro(stamp).Before(t), err
+	})
+}
+
+// bisect returns the highest position up to head for which holds is true, or 0. It must be true for all below that.
+func (s *Store) bisect(ctx context.Context, head int64, holds func(id int64) (bool, error)) (int64, error) {
 	skips, err := s.Skips(ctx)
 	if err != nil {
 		return 0, err
@@ -41,11 +49,11 @@ func (s *Store) Before(ctx context.Context, t time.Time, head int64) (int64, err
 	low, high := int64(0), skips.Rank(head)
 	for low < high {
 		middle := low + (high-low+1)/2
-		stamp, err := s.Stamp(ctx, skips.At(middle))
+		held, err := holds(skips.At(middle))
 		if err != nil {
 			return 0, err
 		}
-		if time.UnixMicro(stamp).Before(t) {
+		if held {
 			low = middle
 		} else {
 			high = middle - 1

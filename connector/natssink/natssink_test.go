@@ -89,8 +89,8 @@ func TestNATS(t *testing.T) {
 		feedkit.Must(t, publish(t, "shape", "sink", plain, odd))
 		const head = `{"id":1,"time":"2001-09-09T01:46:40.000000Z","entity_type":`
 		want := []string{
-			`shape.room.created ` + head + `"room","entity_id":"7","event_type":"created","tenant_id":"","payload":{"n":9007199254740993},"state_status":"found","state":{"a":"<b>"}}`,
-			`shape.a%20b%0D%0A%2A%3E.V1%2EZo%C3%AB%25 ` + head + `"a b\r\n*>","entity_id":"7","event_type":"V1.Zoë%","tenant_id":"","payload_base64":"/w==","metadata":{"Nats-Rollup":"all"}}`,
+			`shape.room.created ` + head + `"room","entity_id":"7","event_type":"created","tenant_id":"","transaction_id":1,"payload":{"n":9007199254740993},"state_status":"found","state":{"a":"<b>"}}`,
+			`shape.a%20b%0D%0A%2A%3E.V1%2EZo%C3%AB%25 ` + head + `"a b\r\n*>","entity_id":"7","event_type":"V1.Zoë%","tenant_id":"","transaction_id":1,"payload_base64":"/w==","metadata":{"Nats-Rollup":"all"}}`,
 		}
 		var got []string
 		for _, message := range messages(t, stream) {

@@ -16,13 +16,14 @@ import (
 
 // Event has a field for each key. encoding/json writes it inside a larger document, and Encoder by itself.
 type Event struct {
-	ID          int64  `json:"id"`
-	Time        Time   `json:"time"`
-	EntityType  string `json:"entity_type"`
-	EntityID    string `json:"entity_id"`
-	EventType   string `json:"event_type"`
-	TenantID    string `json:"tenant_id"`
-	ContentType string `json:"content_type,omitempty"`
+	ID            int64  `json:"id"`
+	Time          Time   `json:"time"`
+	EntityType    string `json:"entity_type"`
+	EntityID      string `json:"entity_id"`
+	EventType     string `json:"event_type"`
+	TenantID      string `json:"tenant_id"`
+	TransactionID int64  `json:"transaction_id"`
+	ContentType   string `json:"content_type,omitempty"`
 	// SetPayload fills one of these two.
 	Payload       json.RawMessage   `json:"payload,omitempty"`
 	PayloadBase64 []byte            `json:"payload_base64,omitempty"`
@@ -69,6 +70,7 @@ func (enc *Encoder) Append(out []byte, e *Event) []byte {
 	out = appendString(append(out, `,"entity_id":`...), e.EntityID)
 	out = appendString(append(out, `,"event_type":`...), e.EventType)
 	out = appendString(append(out, `,"tenant_id":`...), e.TenantID)
+	out = strconv.AppendInt(append(out, `,"transaction_id":`...), e.TransactionID, 10)
 	if e.ContentType != "" {
 		out = appendString(append(out, `,"content_type":`...), e.ContentType)
 	}

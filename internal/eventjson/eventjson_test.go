@@ -61,7 +61,7 @@ func decode(t *rapid.T, text []byte) (object map[string]any) {
 }
 
 func TestOnlyJSONInUTF8StaysAsItIs(t *testing.T) {
-	const start = `{"id":0,"time":"2026-03-01T08:30:00.000000Z","entity_type":"","entity_id":"","event_type":"","tenant_id":""`
+	const start = `{"id":0,"time":"2026-03-01T08:30:00.000000Z","entity_type":"","entity_id":"","event_type":"","tenant_id":"","transaction_id":0`
 	for payload, want := range map[string]string{
 		``:                `}`,
 		`{"\" \\": 1.10}`: `,"payload":{"\" \\":1.10}}`,

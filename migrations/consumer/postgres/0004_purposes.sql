@@ -14,3 +14,6 @@ create table outfeed.mirror_scopes (
   consumer text primary key,
   scope    text not null -- JSON
 );
+
+-- 0 stands for the event's own id.
+alter table outfeed.dead_letters add column transaction_id bigint not null default 0;

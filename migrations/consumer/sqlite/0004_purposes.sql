@@ -14,3 +14,6 @@ create table outfeed_mirror_scopes (
   consumer text primary key,
   scope    text not null -- JSON
 );
+
+-- 0 stands for the event's own id.
+alter table outfeed_dead_letters add column transaction_id integer not null default 0;

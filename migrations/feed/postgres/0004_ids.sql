@@ -12,6 +12,9 @@ end $$;
 -- Gives ids to the pending rows that have committed, and holds the numbering lock until the caller
 -- commits. The caller must be READ COMMITTED and must commit synchronously.
 --
+-- Transactions go in the order of their last rows, so one that had committed before another's row was
+-- written comes first. Rows with the entity type "*" are annotations, and get no id.
+--
 -- The delete is what makes this correct. The snapshot of the caller's last pass only narrows the
 -- search to transactions that have ended since, so that dead rows are not read again. Transaction ids
 -- mean nothing across epochs: with another epoch, or no snapshot, all of pending is searched.
@@ -94,13 +97,28 @@ begin
       delete from outfeed.pending p
       where (p.xid >= low and p.xid < high or p.xid = any (ended))
         and (sweep or pg_visible_in_snapshot(p.xid, snapshot))
-      returning p.*
+      -- A row that a restore copied in can have the xid of a later transaction here.
+      returning p.*, age(p.xmin) > age(p.xid::xid) as copied
+    ), grouped as (
+      select m.*, max(m.seq) over t as last_seq, (count(*) filter (where m.entity_type <> '*') over t)::integer as size
+      from moved m
+      window t as (partition by m.xid, m.copied)
+    ), numbered as (
+      select g.*,
+             next_id - 1 + count(*) filter (where g.entity_type <> '*') over w as id,
+             next_id + coalesce(sum(g.size) filter (where g.seq = g.last_seq) over w, 0)
+                     - case when g.seq = g.last_seq then g.size else 0 end as transaction_id,
+             max(g.time) filter (where g.entity_type <> '*') over w as high_time,
+             -- The latest annotation, after its transaction's place and its own.
+             max(lpad(g.last_seq::text, 20) || lpad(g.seq::text, 20) || g.metadata collate "C") filter (where g.entity_type = '*') over w as annotation
+      from grouped g
+      window w as (order by g.last_seq, g.seq rows unbounded preceding)
     )
-    insert into outfeed.events (id, time, high_time, entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata)
-    select next_id - 1 + row_number() over w, m.time, greatest(high_time_before, max(m.time) over w),
-           m.entity_type, m.entity_id, m.event_type, m.tenant_id, m.content_type, m.payload, m.metadata
-    from moved m
-    window w as (order by m.seq rows unbounded preceding);
+    insert into outfeed.events (id, transaction_id, time, high_time, entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata)
+    select n.id, n.transaction_id, n.time, greatest(high_time_before, n.high_time),
+           n.entity_type, n.entity_id, n.event_type, n.tenant_id, n.content_type, n.payload,
+           case when left(n.annotation, 20)::bigint = n.last_seq then outfeed.annotated(n.metadata, substr(n.annotation, 41)) else n.metadata end
+    from numbered n where n.entity_type <> '*';
     get diagnostics added = row_count;
     if added > 0 then
       select e.id, extract(epoch from e.high_time) * 1000000 into head, stamp
