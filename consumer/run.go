@@ -124,6 +124,8 @@ func (l *loop) open(ctx context.Context) error {
 		return fmt.Errorf("the sink has %d partitions; the limit is %d", t.Partitions, maxPartitions)
 	case t.MaxBatch < 0:
 		return fmt.Errorf("the sink's MaxBatch is %d; it cannot be negative", t.MaxBatch)
+	case t.MaxTransaction < 0 || t.MaxTransaction > 0 && t.Partitions > 0:
+		return fmt.Errorf("the sink's MaxTransaction is %d; it cannot be negative, and does not go with partitions", t.MaxTransaction)
 	case t.Resync && t.Partitions > 0:
 		return errors.New("a sink with partitions cannot resync")
 	case cfg.DeadLetterAfter > 0 && cfg.DeadLetters == nil:

@@ -21,6 +21,9 @@ type session struct {
 	// lanes are held around each Apply with events: one for each partition, or one in all.
 	lanes []sync.Mutex
 
+	// transactions is used only by a sink without partitions.
+	transactions transactions
+
 	// mu is held around each Load and each Apply but a partition's, and guards what follows.
 	mu       sync.Mutex
 	stored   Checkpoint
@@ -57,8 +60,10 @@ func (s *session) run(ctx context.Context, r *reader) error {
 		return context.Cause(ctx)
 	case err != nil:
 		return err
+	case r.err != nil:
+		return r.err
 	}
-	return r.err
+	return s.deliverHeld(ctx)
 }
 
 // inOrder gives the sink each response with its checkpoint.
@@ -68,6 +73,7 @@ func (s *session) inOrder(ctx context.Context, in <-chan *response) error {
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case !s.gather(ctx, resp):
 		case len(resp.events) > 0:
 			err = s.deliver(ctx, 0, resp.events, &resp.span, nil)
 		case s.worthStoring(resp.end()):
@@ -186,6 +192,14 @@ func (s *session) deliver(ctx context.Context, lane int, events []Event, within 
 	// suspect is the event that was last blamed, and strikes how often.
 	var suspect int64
 	var strikes int
+	// strike counts a failure, and reports whether the event is due to become a dead letter.
+	strike := func(id int64) bool {
+		if id != suspect {
+			suspect, strikes = id, 0
+		}
+		strikes++
+		return s.cfg.DeadLetterAfter > 0 && strikes >= s.cfg.DeadLetterAfter
+	}
 	advance := func(n int) {
 		if events = events[n:]; done != nil {
 			done(n)
@@ -194,11 +208,12 @@ func (s *session) deliver(ctx context.Context, lane int, events []Event, within 
 	}
 
 	for len(events) > 0 {
-		b := Batch{Events: slices.Clip(events[:min(size, len(events))])}
-		if i := indexOf(b.Events, suspect); i >= 0 {
-			// Those before the suspect go without it, and then it goes alone.
-			b.Events = slices.Clip(b.Events[:max(i, 1)])
+		n := min(size, len(events))
+		if i := indexOf(events[:n], suspect); i >= 0 {
+			// Those before the suspect go without it, and then it goes alone, or with its transaction.
+			n = max(i, 1)
 		}
+		b := Batch{Events: slices.Clip(events[:s.cut(ctx, events, n)])}
 		if within != nil {
 			b.To = within.at(b.Events[len(b.Events)-1].ID)
 			b.Opening = within.opening
@@ -218,26 +233,33 @@ func (s *session) deliver(ctx context.Context, lane int, events []Event, within 
 		}
 
 		blamed, i := culprit(b.Events, err)
-		if blamed == nil {
+		switch {
+		case blamed == nil:
 			size = 1
-			err = fmt.Errorf("%s: %w", nameEvents(b.Events), err)
-		} else {
-			err = blamed
-			if blamed.Event.ID != suspect {
-				suspect, strikes = blamed.Event.ID, 0
+			if errors.Is(err, ErrRefused) && s.oneTransaction(b.Events) && strike(events[0].ID) {
+				s.transactions.split = events[0].TransactionID
 			}
-			strikes++
-			if i > 0 && within != nil {
-				s.cfg.Logger.WarnContext(ctx, "an event failed; applying those before it again", describe(err)...)
-				continue
-			} else if i > 0 {
+			err = fmt.Errorf("%s: %w", nameEvents(b.Events), err)
+		case s.oneTransaction(b.Events[:i+1]):
+			err = blamed
+			if strike(blamed.Event.ID) { // Only a dead letter is worth a part of a transaction.
+				s.transactions.split = blamed.Event.TransactionID
+			}
+		case i > 0 && within != nil:
+			strike(blamed.Event.ID)
+			s.cfg.Logger.WarnContext(ctx, "an event failed; applying those before it again", describe(blamed)...)
+			continue
+		default:
+			err = blamed
+			if i > 0 {
 				advance(i)
 			}
-			if s.cfg.DeadLetterAfter > 0 && strikes >= s.cfg.DeadLetterAfter {
-				if err = s.storeLetter(ctx, blamed, strikes, within, len(events) == 1); err == nil {
-					advance(1)
-					continue
-				}
+			if strike(blamed.Event.ID) {
+				err = s.storeLetter(ctx, blamed, strikes, within, len(events) == 1)
+			}
+			if err == nil {
+				advance(1)
+				continue
 			}
 		}
 		if err := attempts.failed(ctx, err); err != nil {

@@ -46,6 +46,11 @@ type Traits struct {
 	// MaxBatch is the most events in one Apply. 0 means as many as arrived together, up to 4096.
 	MaxBatch int
 
+	// MaxTransaction, if above 0, keeps each of the producer's transactions in one Apply, even beyond
+	// MaxBatch. One that has more matching events than this, or over 64 MiB of them, comes in parts, and so
+	// does one with a dead letter. It does not go with Partitions.
+	MaxTransaction int
+
 	// Partitions is 0 for a sink that takes events and checkpoint together. Its calls never overlap, and
 	// the events of a failed Apply are all sent again.
 	//

@@ -53,7 +53,11 @@ func (s *Sink) Open(ctx context.Context, _ string) (consumer.Traits, error) {
 	}
 	store, err := s.target.Open(ctx)
 	// To the loop there are no partitions: one checkpoint commits with all of a batch's operations.
-	return consumer.Traits{State: true, MaxBatch: s.cfg.MaxBatch, Store: store, Configure: eventuous.Configure}, err
+	traits := consumer.Traits{State: true, MaxBatch: s.cfg.MaxBatch, Store: store, Configure: eventuous.Configure}
+	if target, ok := s.target.(Transactional); ok {
+		traits.MaxTransaction = target.MaxTransaction()
+	}
+	return traits, err
 }
 
 // Load returns the target's checkpoint.

@@ -26,6 +26,16 @@ type Target interface {
 	Apply(ctx context.Context, b consumer.Batch, operations []Operation) error
 }
 
+// Transactional is a [Target] whose Apply commits all or nothing. It gets the operations for each of the
+// producer's transactions together.
+type Transactional interface {
+	// MaxTransaction is [consumer.Traits.MaxTransaction].
+	MaxTransaction() int
+}
+
+// MaxTransaction is the most events of one transaction that the SQL targets are sure to commit together.
+const MaxTransaction = 10_000
+
 // Operation is what the sidecar answered to an event. A target never sees an Ignore.
 type Operation struct {
 	Event consumer.Event

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -19,15 +20,19 @@ import (
 type Sink struct {
 	// Schema holds the tables of checkpoints and dead letters: "outfeed" by default.
 	Schema string
-	// MaxBatch is the most events in one transaction: 256 by default.
+	// MaxBatch is the most events in one transaction, unless one of the producer's has more: 256 by default.
 	MaxBatch int
+	// MaxTransaction is the most events of one of the producer's transactions that are sure to commit
+	// together: 10,000 by default. A larger one, or one of over 64 MiB, commits in parts.
+	MaxTransaction int
 
 	db     *gorm.DB
 	handle func(tx *gorm.DB, e consumer.Event) error
 	store  atomic.Pointer[consumer.Store]
 }
 
-// New returns a sink that calls handle for each event, in id order.
+// New returns a sink that calls handle for each event, in id order. The events of one of the producer's
+// transactions commit together.
 //
 // What handle writes through tx commits once, however many copies of the consumer run. handle itself
 // can be called again for an event whose transaction rolled back, so it should have no other effects.
@@ -46,7 +51,7 @@ func (s *Sink) Open(ctx context.Context, _ string) (consumer.Traits, error) {
 		return consumer.Traits{}, err
 	}
 	s.store.Store(store)
-	return consumer.Traits{MaxBatch: cmp.Or(s.MaxBatch, 256), Store: store}, nil
+	return consumer.Traits{MaxBatch: cmp.Or(s.MaxBatch, 256), MaxTransaction: cmp.Or(s.MaxTransaction, 10_000), Store: store}, nil
 }
 
 // Load returns the stored checkpoint.
@@ -83,10 +88,13 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 		return err
 	})
 	// A deferred constraint, or a failed statement whose error the handler dropped, shows only at the end.
-	if handled && len(b.Events) == 1 && s.refused(err) {
+	switch {
+	case !handled || !s.refused(err):
+		return cmp.Or(handlerErr, err)
+	case len(b.Events) == 1:
 		return consumer.Blame(b.Events[0], err)
 	}
-	return cmp.Or(handlerErr, err)
+	return fmt.Errorf("%w: %w", consumer.ErrRefused, err)
 }
 
 // refused tells a transaction that the database turned down from one that met an outage.

@@ -47,6 +47,9 @@ func (t *Target) Open(ctx context.Context) (*consumer.Store, error) {
 	return nil, nil
 }
 
+// MaxTransaction implements [projector.Transactional].
+func (*Target) MaxTransaction() int { return projector.MaxTransaction }
+
 // Load returns the stored checkpoint.
 func (t *Target) Load(ctx context.Context, name string) (consumer.Checkpoint, error) {
 	found, err := sqldb.All(ctx, t.db, func(c *consumer.Checkpoint) []any { return []any{&c.ID, &c.Cursor} },

@@ -5,6 +5,7 @@ package sqltarget
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"gorm.io/gorm"
@@ -41,6 +42,9 @@ func (t *Target) Open(ctx context.Context) (*consumer.Store, error) {
 	return store, err
 }
 
+// MaxTransaction implements [projector.Transactional].
+func (*Target) MaxTransaction() int { return projector.MaxTransaction }
+
 // Load returns the stored checkpoint.
 func (t *Target) Load(ctx context.Context, name string) (consumer.Checkpoint, error) {
 	return t.store.Load().Load(ctx, name)
@@ -63,7 +67,7 @@ func (t *Target) Apply(ctx context.Context, b consumer.Batch, operations []proje
 	if err != nil {
 		return err
 	}
-	culprit := -1
+	culprit, committing := -1, false
 	err = db.Write(ctx, func(tx sqldb.Querier) (err error) {
 		if culprit, err = dialects[t.db.Name()].run(ctx, tx, statements); err != nil {
 			return err
@@ -72,6 +76,7 @@ func (t *Target) Apply(ctx context.Context, b consumer.Batch, operations []proje
 		if err := store.Commit(ctx, tx, b); err != nil {
 			return err
 		}
+		committing = true
 		if len(operations) == 1 {
 			culprit = 0 // A deferred constraint fails at the commit.
 		}
@@ -79,6 +84,9 @@ func (t *Target) Apply(ctx context.Context, b consumer.Batch, operations []proje
 	})
 	if err != nil && culprit >= 0 && (errors.Is(err, errEndsTransaction) || db.Refused(err)) {
 		return consumer.Blame(operations[culprit].Event, err)
+	}
+	if committing && db.Refused(err) {
+		return fmt.Errorf("%w: %w", consumer.ErrRefused, err)
 	}
 	return err
 }
