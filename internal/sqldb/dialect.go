@@ -17,6 +17,8 @@ var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,31}$`)
 // engine is what differs from one database to the next, for all of Outfeed's SQL. A package with SQL of
 // its own has an interface like this one, and chooses by Dialect.Name.
 type engine interface {
+	// drivenBy reports whether a driver, known by its package's path, is one for this database.
+	drivenBy(driver string) bool
 	adapt(schema, query string) string
 	// qualify names one of Outfeed's tables in a schema, without quotes.
 	qualify(schema, table string) string

@@ -15,6 +15,8 @@ import (
 
 type postgres struct{}
 
+func (postgres) drivenBy(driver string) bool { return strings.HasSuffix(driver, "/pgx/v5/stdlib") }
+
 func (postgres) adapt(schema, query string) string {
 	return strings.ReplaceAll(query, "outfeed.", Quote(schema)+".")
 }

@@ -36,6 +36,8 @@ var placeholder = regexp.MustCompile(`\$(\d+)`)
 
 type sqlite struct{}
 
+func (sqlite) drivenBy(driver string) bool { return strings.Contains(driver, "sqlite") }
+
 func (sqlite) adapt(schema, query string) string {
 	return placeholder.ReplaceAllString(strings.ReplaceAll(query, "outfeed.", schema+"_"), "?$1")
 }

@@ -31,7 +31,7 @@ func (d DB) WithPgx(ctx context.Context, fn func(*pgx.Conn) error) error {
 		}
 		result = fn(pg)
 		if pg.IsClosed() || pg.PgConn().TxStatus() != 'I' || ReadOnly(result) {
-			return driver.ErrBadConn // makes the pool discard it
+			return spoil(driverConn)
 		}
 		return nil
 	})

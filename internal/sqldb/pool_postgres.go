@@ -30,7 +30,18 @@ func ReadOnly(err error) bool {
 	return answer.SQLState() == readOnlyTransaction || answer.SQLState() == featureNotSupported
 }
 
-func discard(conn *sql.Conn) { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) }
+func discard(conn *sql.Conn) { _ = conn.Raw(spoil) }
+
+// spoil returns the error that makes database/sql drop a connection. It closes one of pgx first, since a
+// pgx pool underneath would lend it again.
+func spoil(driverConn any) error {
+	if c, ok := driverConn.(interface{ Conn() *pgx.Conn }); ok {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = c.Conn().Close(ctx)
+	}
+	return driver.ErrBadConn
+}
 
 // Weed tries all idle connections of a PostgreSQL pool at once, and discards those that are dead or lead
 // to a standby. It returns nil if at least one is good.
