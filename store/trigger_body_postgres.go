@@ -104,7 +104,8 @@ const (
     end if;`
 
 	// A live entity must not end in a tombstone, which retention would drop. A note is a hash of a
-	// created entity and the client's statement.
+	// created entity and the client's statement. A write from a trigger or a function has a line for
+	// that in its call stack.
 	followCreated = `
     if {removed} then
       notes := current_setting({created}, true);
@@ -114,8 +115,11 @@ const (
         end if;
       end if;
     end if;
-    if pg_trigger_depth() > 1 and new_id is not null then
-      notes := set_config({created}, left(concat(current_setting({created}, true), {new note}), 1000), true);
+    if new_id is not null then
+      get diagnostics notes = pg_context;
+      if strpos(notes, chr(10)) > 0 then
+        notes := set_config({created}, left(concat(current_setting({created}, true), {new note}), 1000), true);
+      end if;
     end if;`
 
 	// readAgain finds only what this transaction wrote: an old snapshot may see another row with the key.
