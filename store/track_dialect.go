@@ -34,6 +34,8 @@ type installer interface {
 	install(ctx context.Context, tx sqldb.Querier, p plan) (fingerprint, error)
 	// uninstall returns the DDL that removes what install made, wherever it is now.
 	uninstall(t Track) []string
+	// restoring reports whether a restore may yet create triggers, and would fail on finding them there.
+	restoring(ctx context.Context, q sqldb.Querier) (bool, error)
 	ownerStatements(ctx context.Context, entityType string) ([]string, error)
 }
 

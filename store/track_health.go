@@ -65,6 +65,9 @@ func (s *Store) check(ctx context.Context, q sqldb.Querier, stored Track, now fi
 		h.Problem = p.lostProblem()
 		h.Lost = !p.now.disabled() && !p.now.limited()
 		h.Swapped = h.Lost && now.Holder.Name != "" && now.Holder != now.Table
+		if err := s.awaitRestore(ctx, q, &h); err != nil {
+			return h, err
+		}
 	default:
 		h.Problem = standingProblem(p.want, stored.gap || p.gap.exists())
 		h.Stale = p.gap.exists() && !stored.NoBackfill
@@ -74,6 +77,19 @@ func (s *Store) check(ctx context.Context, q sqldb.Querier, stored Track, now fi
 	h.Broken = true
 	h.upkeep = !stored.gap
 	return h, nil
+}
+
+// awaitRestore leaves a type's lost triggers to a restore that is running.
+func (s *Store) awaitRestore(ctx context.Context, q sqldb.Querier, h *Health) error {
+	if !h.Lost || h.Swapped {
+		return nil
+	}
+	restoring, err := s.tracks().restoring(ctx, q)
+	if restoring {
+		h.Lost = false
+		h.Problem = "a trigger is missing, and a restore has not finished: wait for it, or track the table again"
+	}
+	return err
 }
 
 // standingProblem is that of a type whose changes are captured.

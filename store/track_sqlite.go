@@ -14,6 +14,8 @@ func (sqliteTracks) lockTracks(context.Context, sqldb.Querier) error { return ni
 
 func (sqliteTracks) explain(err error) error { return err }
 
+func (sqliteTracks) restoring(context.Context, sqldb.Querier) (bool, error) { return false, nil }
+
 func (sqliteTracks) ownerStatements(context.Context, string) ([]string, error) { return nil, nil }
 
 func (s sqliteTracks) uninstall(t Track) []string {
