@@ -61,6 +61,11 @@ var errTurnedOff = errors.New("the backfill was stopped by a new definition that
 
 // backfillStep returns the progress before the step.
 func (f *Feed) backfillStep(ctx context.Context, entityType string, tip *store.Tip) (Backfill, error) {
+	// A step runs a pass, with a lock on the host's table and for only as long as its caller stays.
+	// So the feed's own pass takes any backlog first.
+	if _, err := f.tail.sync(ctx); err != nil {
+		return Backfill{}, err
+	}
 	began := time.Now()
 	t, err := f.store.BackfillStep(ctx, entityType, tip)
 	if err == nil {

@@ -24,6 +24,10 @@ func (f *Feed) Erase(ctx context.Context, filter Filter) (int64, error) {
 	if len(filter.Entities) == 0 && len(filter.Tenants) == 0 || len(filter.Entities) > 0 && len(filter.Types) == 0 {
 		return 0, fault.ErrInvalid.New("to erase, name a tenant, or an entity with its type")
 	}
+	// The feed's own pass takes any backlog, since the caller's leaving would cancel that of the store.
+	if _, err := f.tail.sync(ctx); err != nil {
+		return 0, err
+	}
 	done, err := f.store.Erase(ctx, store.Filter(filter), feedOfCheckpoint)
 	f.logErasure(ctx, done)
 	if err == nil {

@@ -3,6 +3,8 @@ package feed
 import (
 	"context"
 	"time"
+
+	"github.com/outfeed/outfeed/internal/pace"
 )
 
 // ticket numbers the steps, and the guard's looks during a long one, in the order in which they begin.
@@ -69,6 +71,27 @@ func (t *tail) settle(n ticket, most need, err error) {
 func (t *tail) sync(ctx context.Context) (*view, error) {
 	v, _, err := t.await(ctx, t.next(), needPass)
 	return v, err
+}
+
+// limit bounds work that runs passes of its own, which have no deadline. After d it waits for a pass of the
+// tail's, which queues behind one of the work's, and then for d again.
+func (t *tail) limit(parent context.Context, d time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(parent)
+	ended := make(chan struct{})
+	timer := time.AfterFunc(d, func() {
+		defer close(ended)
+		_, err := t.sync(ctx)
+		if err == nil {
+			_ = pace.Sleep(ctx, d)
+		}
+		cancel(context.DeadlineExceeded)
+	})
+	return ctx, func() {
+		cancel(nil)
+		if !timer.Stop() {
+			<-ended
+		}
+	}
 }
 
 // recent is sync for callers that need only a view of about now. It does not wait for a long pass.

@@ -14,7 +14,7 @@ const (
 	// checkTracksEvery is how often Run compares the tracked tables with their definitions.
 	checkTracksEvery = 5 * time.Second
 	// trackWorkTimeout only gets the background work off a dead connection.
-	trackWorkTimeout = 2 * time.Minute
+	trackWorkTimeout = time.Minute
 )
 
 // watcher is Run's work on tracked tables: it checks them, and carries out their backfills.
@@ -49,7 +49,7 @@ func (f *Feed) watchTracks(ctx context.Context) {
 // step checks the tables if that is due, and takes one step of each backfill. A backfill that fails is
 // taken up again by the next check.
 func (w *watcher) step(life context.Context, now time.Time) {
-	ctx, cancel := context.WithTimeout(life, trackWorkTimeout)
+	ctx, cancel := w.f.tail.limit(life, trackWorkTimeout)
 	defer cancel()
 	report := func(what string, err error, attributes ...any) {
 		if err != nil && life.Err() == nil && !errors.Is(err, store.ErrBusy) && !errors.Is(err, ErrNotTracked) {
