@@ -90,7 +90,32 @@ func (a access) subscribe(ctx context.Context, s feed.Subscription, handle func(
 	if s.Filter, err = a.filter(s.Filter); err != nil {
 		return err
 	}
-	return a.feed.Subscribe(ctx, s, a.whileAllowed(ctx, s.Filter, handle))
+	return a.feed.Subscribe(ctx, s, whileAllowed(ctx, a, s.Filter, handle))
+}
+
+func (a access) subscribeRows(ctx context.Context, s feed.RowSubscription, handle func(feed.RowBatch) error) error {
+	f, err := a.filter(feed.Filter{Types: s.Scope.Types, Tenants: s.Scope.Tenants})
+	if err != nil {
+		return err
+	}
+	s.Scope.Types = f.Types
+	s.Scope.Tenants = f.Tenants
+	return a.feed.SubscribeRows(ctx, s, whileAllowed(ctx, a, f, handle))
+}
+
+func (a access) readRows(ctx context.Context, q feed.RowQuery) (feed.RowPage, error) {
+	f, err := a.filter(feed.Filter{Types: []string{q.Type}, Tenants: q.Tenants})
+	if err != nil {
+		return feed.RowPage{}, err
+	}
+	q.Tenants = f.Tenants
+	return a.feed.ReadRows(ctx, q)
+}
+
+// shapes leaves out the types that the caller may not see. Each column is in the database's own text.
+func (a access) shapes(ctx context.Context, types []string) ([]feed.Shape, error) {
+	shapes, err := a.feed.Shapes(ctx, types, a.scope.Tenants)
+	return slices.DeleteFunc(shapes, func(s feed.Shape) bool { return !a.seesType(s.Type) }), err
 }
 
 // eventState is an event with the state of its entity.

@@ -81,12 +81,12 @@ func refusal(err error) error {
 
 // whileAllowed keeps a stream from outliving its caller's right to what filter selects. It ends as
 // unavailable, since a client whose token has merely expired can resume with a new one.
-func (a access) whileAllowed(ctx context.Context, filter feed.Filter, handle func(feed.Batch) error) func(feed.Batch) error {
+func whileAllowed[B any](ctx context.Context, a access, filter feed.Filter, handle func(B) error) func(B) error {
 	if a.again == nil {
 		return handle
 	}
 	asked := time.Now()
-	return func(b feed.Batch) error {
+	return func(b B) error {
 		if time.Since(asked) < a.recheck {
 			return handle(b)
 		}

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 
 	"github.com/outfeed/outfeed/feed"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
@@ -24,9 +25,10 @@ func (s feedService) ListEntities(ctx context.Context, req *outfeedv1.ListEntiti
 }
 
 // trackingMessage returns nil if the type is not tracked.
-func trackingMessage(d feed.Description, entityType string) *outfeedv1.Tracking {
+func trackingMessage(d feed.Description, shapes []feed.Shape, entityType string) *outfeedv1.Tracking {
 	t, tracked := d.Tracked[entityType]
-	if !tracked {
+	i := slices.IndexFunc(shapes, func(s feed.Shape) bool { return s.Type == entityType })
+	if !tracked || i < 0 {
 		return nil
 	}
 	backfill := &outfeedv1.Backfill{RowsDone: t.Backfill.Rows, FinishedAtId: t.Backfill.FinishedAt}
@@ -38,5 +40,5 @@ func trackingMessage(d feed.Description, entityType string) *outfeedv1.Tracking 
 	case feed.BackfillFinished:
 		backfill.Status = outfeedv1.BackfillStatus_BACKFILL_STATUS_FINISHED
 	}
-	return &outfeedv1.Tracking{Columns: t.Columns, KeyColumns: t.Key, TextKeyColumns: t.TextKey, Backfill: backfill}
+	return &outfeedv1.Tracking{Columns: t.Columns, KeyColumns: t.Key, TextKeyColumns: t.TextKey, Backfill: backfill, Table: tableMessage(shapes[i])}
 }

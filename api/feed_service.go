@@ -92,12 +92,16 @@ func (s feedService) Describe(ctx context.Context, req *outfeedv1.DescribeReques
 		if err != nil {
 			return nil, err
 		}
+		shapes, err := a.shapes(ctx, req.GetEntityTypes())
+		if err != nil {
+			return nil, err
+		}
 		response := &outfeedv1.DescribeResponse{Name: d.Name, Head: d.Head, Skips: skipMessages(d.Skips), FeedId: d.ID, TenantIds: a.scope.Tenants}
 		for _, t := range d.Types {
 			if len(req.GetEntityTypes()) > 0 && !slices.Contains(req.GetEntityTypes(), t.Name) {
 				continue
 			}
-			response.Types = append(response.Types, &outfeedv1.EntityType{Name: t.Name, Floor: t.Floor, Tracking: trackingMessage(d, t.Name)})
+			response.Types = append(response.Types, &outfeedv1.EntityType{Name: t.Name, Floor: t.Floor, Tracking: trackingMessage(d, shapes, t.Name)})
 		}
 		return response, nil
 	})

@@ -48,6 +48,10 @@ type Feed struct {
 	metrics *metrics
 	tracer  trace.Tracer // nil without a provider
 
+	// lastCheck is Run's latest check of the tracked tables, and checkDue asks for another.
+	lastCheck atomic.Pointer[trackCheck]
+	checkDue  atomic.Bool
+
 	running atomic.Bool
 	life    context.Context // ends when Run does
 	stop    context.CancelCauseFunc

@@ -184,7 +184,7 @@ func (r *reader) step(ctx context.Context, heartbeat *time.Timer) error {
 // observe takes note of a tip, and fails if it may be of another history.
 func (r *reader) observe(tip store.Tip) error {
 	if tip.Epoch != r.first.tip.Epoch {
-		return fault.ErrUnavailable.New("the database restarted or was replaced; resume to go on")
+		return errReplaced
 	}
 	if tip.Head > r.tip.Head {
 		r.tip = tip

@@ -164,7 +164,7 @@ func (t *tail) publish(ctx context.Context, tip store.Tip, peeked []Event, wante
 	if newEpoch || !next.recent.fill(ctx, t.store, next.tip, next.skips, peeked, wanted) {
 		next.recent = buffer{after: next.tip.Head}
 	}
-	if outdated || next.tip.Head != old.tip.Head {
+	if outdated || next.tip.Head != old.tip.Head || next.tip.Tracks != old.tip.Tracks {
 		next.changed = make(chan struct{})
 		defer close(old.changed)
 	}

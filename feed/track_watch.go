@@ -57,7 +57,8 @@ func (w *watcher) step(life context.Context, now time.Time) {
 		}
 	}
 	count := w.f.tail.view.Load().tip.Tracks
-	if count != w.count && now.After(w.rested) || now.Sub(w.checked) >= checkTracksEvery {
+	if (count != w.count || w.f.checkDue.Load()) && now.After(w.rested) || now.Sub(w.checked) >= checkTracksEvery {
+		w.f.checkDue.Store(false)
 		w.count = count
 		w.checked = now
 		report("cannot check the tracked tables; retrying", w.check(ctx))
@@ -82,6 +83,7 @@ func (w *watcher) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	w.f.lastCheck.Store(&trackCheck{began: began, health: all, next: w.f.tail.next()})
 	var others map[string][]store.Request
 	if slices.ContainsFunc(all, w.unmet) {
 		others, err = w.f.requests.others(ctx)

@@ -63,9 +63,10 @@ func (s *Store) announce(ctx context.Context, tx sqldb.Querier) error {
 }
 
 // raiseGeneration follows announce. The count of all changes keeps rising when a type is untracked and
-// tracked again, which a count of its own would not.
+// tracked again, which a count of its own would not. A restore sets that count back, so the low bits are random.
 func (s *Store) raiseGeneration(ctx context.Context, tx sqldb.Querier, entityType string) error {
-	_, err := tx.ExecContext(ctx, s.db.Q(`update outfeed.tracks set generation = (select f.tracks from outfeed.feed f) where entity_type = $1`), entityType)
+	const raise = `update outfeed.tracks set generation = (select f.tracks << 31 from outfeed.feed f) + $2 where entity_type = $1`
+	_, err := tx.ExecContext(ctx, s.db.Q(raise), entityType, int64(rand.Int32()))
 	return err
 }
 

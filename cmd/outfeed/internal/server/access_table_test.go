@@ -38,6 +38,10 @@ var accessRules = []accessRule{
 	{endpoint: "/outfeed.v1.FeedService/GetStates", request: `{"eventIds": [1, 2, 3]}`, shows: "hidden"},
 	{endpoint: "/outfeed.v1.FeedService/ListEntities", request: `{"entityType": "salary"}`, otherType: 403, shows: "hidden"},
 	{endpoint: "/outfeed.v1.FeedService/ListEntities", request: `{"entityType": "salary", "tenantIds": ["acme"]}`, otherType: 403, otherTenant: 403, shows: "hidden"},
+	{endpoint: "/outfeed.v1.FeedService/SubscribeRows", request: `{}`, shows: "hidden-pay"},
+	{endpoint: "/outfeed.v1.FeedService/SubscribeRows", request: `{"entityTypes": ["salary"], "tenantIds": ["acme"]}`, otherType: 403, otherTenant: 403, shows: "hidden-pay"},
+	{endpoint: "/outfeed.v1.FeedService/ReadRows", request: `{"entityType": "salary"}`, otherType: 403, shows: "hidden-pay"},
+	{endpoint: "/outfeed.v1.FeedService/ReadRows", request: `{"entityType": "salary", "tenantIds": ["acme"], "entityIds": ["hidden-1"]}`, otherType: 403, otherTenant: 403, shows: "hidden-pay"},
 	{endpoint: "/outfeed.v1.FeedService/ReportConsumer", request: `{"name": "payroll", "filter": {"entityTypes": ["salary"], "tenantIds": ["acme"]}}`, otherType: 403, otherTenant: 403},
 	{endpoint: "/outfeed.v1.FeedService/Describe", request: `{}`, shows: secretCount},
 

@@ -170,7 +170,7 @@ func callRoute(ctx context.Context, t *testing.T, s *Server, rule accessRule, to
 	return response.StatusCode, fmt.Sprintln(string(body), response.Header)
 }
 
-// callRPC reads a stream to its end or to the last event; an open one, only to its first message.
+// callRPC reads a stream to its end, to the last event or to a cut; an open one, only to its first message.
 func callRPC(ctx context.Context, t *testing.T, conn *grpc.ClientConn, rule accessRule, token string) (int, string) {
 	name := strings.ReplaceAll(strings.Replace(rule.endpoint, "/EventService", "/outfeed.v1.EventService", 1)[1:], "/", ".")
 	found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(name))
@@ -197,7 +197,7 @@ func callRPC(ctx context.Context, t *testing.T, conn *grpc.ClientConn, rule acce
 		}
 		// Unlike JSON, the text format shows bytes as they are.
 		text := response.String()
-		if answer.WriteString(text); rule.open || strings.Contains(text, `"last"`) {
+		if answer.WriteString(text); rule.open || strings.Contains(text, `"last"`) || strings.Contains(text, "cut:") {
 			return 200, answer.String()
 		}
 	}
