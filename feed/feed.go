@@ -37,6 +37,7 @@ type Feed struct {
 
 	standby   standby
 	retention *policies
+	pruners   *pruners
 
 	// The readers' shares of the pool. State has its own, so that a locked table of the host's stops no replay.
 	reads, stateReads     *semaphore.Weighted
@@ -109,6 +110,8 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 	f.consumers = &reporting.List[report]{DB: d, Role: "consumer", Logger: f.log}
 	f.connections = &reporting.List[report]{DB: d, Role: "connection", Transient: true, Logger: f.log}
 	f.requests = newRequests(d, f.log)
+	f.pruners = newPruners(d, f.log)
+	f.pruners.share(config.Retention)
 	f.life, f.stop = context.WithCancelCause(context.Background())
 	f.tail, err = newTail(ctx, f.life, s, d, f.log, f.metrics)
 	if err != nil {
@@ -134,6 +137,7 @@ func (f *Feed) Run(ctx context.Context) error {
 	defer background.Wait()
 	defer f.stop(fault.ErrUnavailable.New("the server is shutting down"))
 	background.Go(func() { f.keepPruning(ctx) })
+	background.Go(func() { f.pruners.list.Run(ctx) })
 	background.Go(func() { f.watchTracks(ctx) })
 	background.Go(func() { f.requests.list.Run(ctx) })
 	background.Go(func() { f.consumers.Run(ctx) })

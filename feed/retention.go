@@ -53,6 +53,7 @@ func (f *Feed) SetRetention(list []Retention) error {
 	}
 	list = slices.Clone(list)
 	f.retention.list.Store(&list)
+	f.pruners.share(list)
 	select {
 	case f.retention.changed <- struct{}{}:
 	default:
@@ -81,23 +82,27 @@ func checkRetention(policies []Retention) error {
 // Prune applies Config.Retention now, in small batches. It is safe beside any number of running feeds.
 // A type that fails does not stop the others.
 func (f *Feed) Prune(ctx context.Context) ([]Pruned, error) {
-	results, err := f.eachPolicy(ctx, f.store.Prune)
+	return f.prune(ctx, f.retention.get())
+}
+
+func (f *Feed) prune(ctx context.Context, list []Retention) ([]Pruned, error) {
+	results, err := f.eachPolicy(ctx, list, f.store.Prune)
 	f.metrics.prunedAll(ctx, results, err)
 	return results, err
 }
 
 // Prunable counts what Prune would remove, and removes nothing.
 func (f *Feed) Prunable(ctx context.Context) ([]Pruned, error) {
-	return f.eachPolicy(ctx, f.store.Prunable)
+	return f.eachPolicy(ctx, f.retention.get(), f.store.Prunable)
 }
 
-func (f *Feed) eachPolicy(ctx context.Context, apply func(context.Context, Retention) (Pruned, error)) ([]Pruned, error) {
+func (f *Feed) eachPolicy(ctx context.Context, list []Retention, apply func(context.Context, Retention) (Pruned, error)) ([]Pruned, error) {
 	if _, err := f.tail.sync(ctx); err != nil {
 		return nil, err
 	}
 	var results []Pruned
 	var errs []error
-	for _, r := range f.retention.get() {
+	for _, r := range list {
 		// Another process may have tracked the type.
 		t, err := f.trackedTable(ctx, r.Type, 0)
 		if t != nil && dropsLiveEntities(r) {
@@ -127,7 +132,11 @@ func (f *Feed) keepPruning(ctx context.Context) {
 }
 
 func (f *Feed) pruneAndLog(ctx context.Context) {
-	results, err := f.Prune(ctx)
+	var results []Pruned
+	agreed, err := f.pruners.agree(ctx, f.retention.get())
+	if err == nil {
+		results, err = f.prune(ctx, agreed)
+	}
 	if err != nil && ctx.Err() == nil {
 		f.log.ErrorContext(ctx, "retention failed; it will be tried again", "error", err)
 	}
