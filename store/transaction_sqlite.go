@@ -29,10 +29,14 @@ func (s *sqliteLog) enclose(tx Tx, nested bool, write func() error) error {
 	if err := write(); err != nil {
 		return err
 	}
-	// Each annotation reaches up to the next. Metadata that a hand-written insert has left invalid stays as it is.
-	const annotate = `update outfeed.events set metadata = json_patch(a.metadata, coalesce(outfeed.events.metadata, '{}'))
+	// Each annotation reaches up to the next. The texts are joined, so that the event's own keys come last
+	// and win, and stay as they were written.
+	const annotate = `update outfeed.events as e set metadata = case
+			when trim(coalesce(e.metadata, ''), '{ }') = '' then a.metadata
+			when ltrim(e.metadata) like '{%' then substr(a.metadata, 1, length(a.metadata) - 1) || ',' || substr(ltrim(e.metadata), 2)
+			else e.metadata end
 		from (select metadata, after_id, lead(after_id, 1, 9223372036854775807) over (order by n) as until from outfeed.annotations) a
-		where a.metadata <> '' and id > a.after_id and id <= a.until and id > $1 and json_valid(coalesce(outfeed.events.metadata, '{}'))`
+		where a.metadata <> '' and e.id > a.after_id and e.id <= a.until and e.id > $1`
 	if err := tx.Exec(s.db.Q(annotate), after); err != nil {
 		return err
 	}

@@ -66,6 +66,7 @@ func upgrade(t *testing.T, fixture, database string) {
 	before, after := jsonLines[map[string]json.RawMessage](t, string(served)), jsonLines[map[string]json.RawMessage](t, now)
 	equal(t, "the numbers of events, before and after", []int{len(before), len(after)}, []int{4, 8})
 	for n, fields := range before {
+		equal(t, "the transaction of an event that was stored before", string(after[n]["transaction_id"]), string(fields["id"]))
 		for name, value := range fields {
 			equal(t, fmt.Sprintf("%s of event %s", name, fields["id"]), string(after[n][name]), string(value))
 		}

@@ -32,14 +32,17 @@ type era struct {
 	numbered []event         // in the order in which they were inserted, pruned ones too
 	runs     []int64         // for each of those, when the server that numbered it had started
 	ledger   map[string]bool // the tokens that the writers' own rows hold
+	// transactions holds the transaction id of each numbered event.
+	transactions []int64
 }
 
 // session is what one reader saw of one entity type between its start from 0 and its end, over all its reconnections.
 type session struct {
 	reader, entityType string
 	seen               []event
-	rewound            bool // it ended with that error
-	finished           bool // it was read until the final head
+	commits            []int64 // for the transactional consumer, which of its own transactions applied each event
+	rewound            bool    // it ended with that error
+	finished           bool    // it was read until the final head
 }
 
 // probe is something that had to happen while something else was stuck.
@@ -65,7 +68,7 @@ type history struct {
 
 // checkers return the first breach of their guarantee.
 var checkers = map[string]func(*history) error{
-	"Atomic": (*history).atomic, "Complete": (*history).complete, "Ordered": (*history).ordered,
+	"Atomic": (*history).atomic, "Complete": (*history).complete, "Ordered": (*history).ordered, "Grouped": (*history).grouped,
 	"Live":      func(h *history) error { return firstFailed(h.live) },
 	"Harmless":  func(h *history) error { return firstFailed(h.harmless) },
 	"Resumable": (*history).resumable, "Once": (*history).appliedOnce, "Convergent": (*history).convergent,

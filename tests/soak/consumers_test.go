@@ -19,7 +19,7 @@ import (
 
 // The consumers' tables are in a database that suffers no fault.
 func consumerTables() []string {
-	scripts := []string{"create table applied (n bigserial primary key, session int, id bigint, entity_type text, entity_id text)"}
+	scripts := []string{"create table applied (n bigserial primary key, session int, id bigint, entity_type text, entity_id text, xid bigint default txid_current())"}
 	for _, table := range mirrored() {
 		scripts = append(scripts, "create table "+table+" "+accountColumns)
 	}
@@ -67,9 +67,11 @@ func consume(role, database string, addrs []string) error {
 	}
 	for config.Types = []string{paid}; ; n++ {
 		config.Name = fmt.Sprint("once-", n)
-		err := consumer.Run(ctx, conn, config, gormsink.New(db, func(tx *gorm.DB, e consumer.Event) error {
+		sink := gormsink.New(db, func(tx *gorm.DB, e consumer.Event) error {
 			return tx.Exec("insert into applied (session, id, entity_type, entity_id) values (?, ?, ?, ?)", n, e.ID, e.EntityType, e.EntityID).Error
-		}))
+		})
+		sink.MaxBatch = 1 // less than a transaction
+		err := consumer.Run(ctx, conn, config, sink)
 		if !errors.Is(err, consumer.ErrRewound) {
 			return err
 		}

@@ -10,8 +10,8 @@ func goodHistory() *history {
 	a, b, c, d := event{1, plain, "a"}, event{2, plain, "b"}, event{3, plain, "c"}, event{90, plain, "d"}
 	sessions := func() []session {
 		return []session{
-			{reader: "r", entityType: plain, seen: []event{a, b, c}, rewound: true},
-			{reader: "r", entityType: plain, seen: []event{a, b, d}, finished: true},
+			{reader: "r", entityType: plain, seen: []event{a, b, c}, commits: []int64{1, 1, 2}, rewound: true},
+			{reader: "r", entityType: plain, seen: []event{a, b, d}, commits: []int64{3, 3, 3}, finished: true},
 		}
 	}
 	return &history{
@@ -21,8 +21,8 @@ func goodHistory() *history {
 			"undone": {tx: 4, place: 1, appended: 4, rolledBack: true},
 		},
 		eras: []era{
-			{[]event{a, b, c}, []int64{1, 1, 1}, map[string]bool{"a": true, "b": true, "c": true}},
-			{[]event{a, b, d}, []int64{1, 1, 2}, map[string]bool{"a": true, "b": true, "d": true}},
+			{[]event{a, b, c}, []int64{1, 1, 1}, map[string]bool{"a": true, "b": true, "c": true}, []int64{1, 1, 3}},
+			{[]event{a, b, d}, []int64{1, 1, 2}, map[string]bool{"a": true, "b": true, "d": true}, []int64{1, 1, 90}},
 		},
 		losses: 1, sessions: sessions(), once: sessions(),
 		live: []probe{{"an event", true}}, harmless: []probe{{"a commit", true}},
@@ -76,6 +76,13 @@ func TestEachCheckerRejectsBadHistories(t *testing.T) {
 			"a falling stream":        func(h *history) { slices.Reverse(h.sessions[0].seen) },
 			"within a transaction":    func(h *history) { h.writes["a"].place = 3 },
 			"after an earlier commit": func(h *history) { h.writes["b"].appended = 8 },
+		},
+		"Grouped": {
+			"an event between those of a transaction": func(h *history) { h.writes["b"].tx, h.writes["c"].tx = 2, 1 },
+			"two ids for one transaction":             func(h *history) { h.eras[0].transactions[1] = 2 },
+			"one id for two transactions":             func(h *history) { h.eras[0].transactions[2] = 1 },
+			"an id that is not the first event's":     func(h *history) { h.eras[0].transactions[2] = 2 },
+			"a consumer that commits a part":          func(h *history) { h.once[0].commits[1] = 2 },
 		},
 		"Live":     {"a delayed event": func(h *history) { h.live[0].passed = false }},
 		"Harmless": {"a waiting writer": func(h *history) { h.harmless[0].passed = false }},

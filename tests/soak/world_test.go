@@ -36,10 +36,11 @@ func within(done func() bool) bool {
 // The witness records each event as it gets its id, and which run of a server gave it, so the record
 // outlasts pruning. It is restored with the rest of the database.
 var witness = []string{
-	"create table numbered (n bigserial primary key, id bigint, entity_type text, entity_id text, run bigint)",
+	"create table numbered (n bigserial primary key, id bigint, entity_type text, entity_id text, run bigint, transaction_id bigint)",
 	`create function witness() returns trigger language plpgsql as $$ begin
-		insert into public.numbered (id, entity_type, entity_id, run)
-		select id, entity_type, entity_id, extract(epoch from pg_postmaster_start_time()) * 1000000 from added order by id; return null; end $$`,
+		insert into public.numbered (id, entity_type, entity_id, run, transaction_id)
+		select id, entity_type, entity_id, extract(epoch from pg_postmaster_start_time()) * 1000000, coalesce(transaction_id, id)
+		from added order by id; return null; end $$`,
 	"create trigger witness after insert on outfeed.events referencing new table as added execute function witness()",
 }
 
@@ -149,6 +150,7 @@ func (w *world) closeEra() {
 	dbtest.Exec(w.t, db, "select outfeed.pass(0, 0, null, false)")
 	r := readEra(w.t, db, "numbered order by n")
 	must(w.t, db.Raw("select run from numbered order by n").Scan(&r.runs).Error)
+	must(w.t, db.Raw("select transaction_id from numbered order by n").Scan(&r.transactions).Error)
 	w.eras = append(w.eras, r)
 }
 
@@ -193,6 +195,7 @@ func (w *world) finish() *history {
 	for n := range last + 1 {
 		s := session{reader: "the transactional consumer", entityType: paid, rewound: n < last, finished: n == last}
 		must(w.t, w.local.Raw("select id, entity_type, entity_id from applied where session = ? order by n", n).Scan(&s.seen).Error)
+		must(w.t, w.local.Raw("select xid from applied where session = ? order by n", n).Scan(&s.commits).Error)
 		w.once = append(w.once, s)
 	}
 	return &w.history
