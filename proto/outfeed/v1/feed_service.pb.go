@@ -276,6 +276,63 @@ func (x *Filter) GetChanged() []string {
 	return nil
 }
 
+// Shard is one of count parts of all entities. An entity is in the shard whose
+// index is HASH modulo count. HASH is the unsigned CRC-32 (IEEE, as in zlib) of
+// its type in UTF-8, a zero byte, and its id in UTF-8.
+type Shard struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 0 to count - 1.
+	Index int32 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	// From 1 to 256.
+	Count         int32 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shard) Reset() {
+	*x = Shard{}
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shard) ProtoMessage() {}
+
+func (x *Shard) ProtoReflect() protoreflect.Message {
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shard.ProtoReflect.Descriptor instead.
+func (*Shard) Descriptor() ([]byte, []int) {
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Shard) GetIndex() int32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Shard) GetCount() int32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 type SubscribeRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Filter *Filter                `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
@@ -313,13 +370,16 @@ type SubscribeRequest struct {
 	// found, if the filter and the caller's scope include that tenant. Gone then
 	// means that this subscription sees no such entity, as a copy needs to know.
 	StateAcrossTenants bool `protobuf:"varint,13,opt,name=state_across_tenants,json=stateAcrossTenants,proto3" json:"state_across_tenants,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Send only the events of this shard's entities. A server of release 0.1
+	// ignores it, so a client drops the events of other shards too.
+	Shard         *Shard `protobuf:"bytes,20,opt,name=shard,proto3" json:"shard,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubscribeRequest) Reset() {
 	*x = SubscribeRequest{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[1]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -331,7 +391,7 @@ func (x *SubscribeRequest) String() string {
 func (*SubscribeRequest) ProtoMessage() {}
 
 func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[1]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -344,7 +404,7 @@ func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeRequest.ProtoReflect.Descriptor instead.
 func (*SubscribeRequest) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{1}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SubscribeRequest) GetFilter() *Filter {
@@ -458,6 +518,13 @@ func (x *SubscribeRequest) GetStateAcrossTenants() bool {
 	return false
 }
 
+func (x *SubscribeRequest) GetShard() *Shard {
+	if x != nil {
+		return x.Shard
+	}
+	return nil
+}
+
 type isSubscribeRequest_Start interface {
 	isSubscribeRequest_Start()
 }
@@ -511,7 +578,7 @@ type SubscribeResponse struct {
 
 func (x *SubscribeResponse) Reset() {
 	*x = SubscribeResponse{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[2]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -523,7 +590,7 @@ func (x *SubscribeResponse) String() string {
 func (*SubscribeResponse) ProtoMessage() {}
 
 func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[2]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -536,7 +603,7 @@ func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeResponse.ProtoReflect.Descriptor instead.
 func (*SubscribeResponse) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{2}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SubscribeResponse) GetEvents() []*Event {
@@ -603,7 +670,9 @@ type Event struct {
 	// Set if the request asked for it.
 	State *State `protobuf:"bytes,10,opt,name=state,proto3" json:"state,omitempty"`
 	// Erasure has removed the content type, the payload and the metadata. It is
-	// not set if the request left those out.
+	// not set if the request left those out. With the event type "erased", this is
+	// the notice that erasure appends for each entity: drop what you hold of the
+	// entity's earlier events with this tenant, such as their dead letters.
 	Erased bool `protobuf:"varint,11,opt,name=erased,proto3" json:"erased,omitempty"`
 	// The id of the first event that its transaction wrote, which a filter or
 	// retention may have left out. A transaction's events have consecutive ids.
@@ -622,7 +691,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[3]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +703,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[3]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +716,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{3}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Event) GetId() int64 {
@@ -760,7 +829,7 @@ type State struct {
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[4]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +841,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[4]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,7 +854,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{4}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *State) GetStatus() StateStatus {
@@ -812,7 +881,7 @@ type GetStatesRequest struct {
 
 func (x *GetStatesRequest) Reset() {
 	*x = GetStatesRequest{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[5]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +893,7 @@ func (x *GetStatesRequest) String() string {
 func (*GetStatesRequest) ProtoMessage() {}
 
 func (x *GetStatesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[5]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +906,7 @@ func (x *GetStatesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatesRequest.ProtoReflect.Descriptor instead.
 func (*GetStatesRequest) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{5}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetStatesRequest) GetEventIds() []int64 {
@@ -858,7 +927,7 @@ type GetStatesResponse struct {
 
 func (x *GetStatesResponse) Reset() {
 	*x = GetStatesResponse{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[6]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +939,7 @@ func (x *GetStatesResponse) String() string {
 func (*GetStatesResponse) ProtoMessage() {}
 
 func (x *GetStatesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[6]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +952,7 @@ func (x *GetStatesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatesResponse.ProtoReflect.Descriptor instead.
 func (*GetStatesResponse) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{6}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetStatesResponse) GetStates() []*EventState {
@@ -904,7 +973,7 @@ type EventState struct {
 
 func (x *EventState) Reset() {
 	*x = EventState{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[7]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +985,7 @@ func (x *EventState) String() string {
 func (*EventState) ProtoMessage() {}
 
 func (x *EventState) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[7]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +998,7 @@ func (x *EventState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventState.ProtoReflect.Descriptor instead.
 func (*EventState) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{7}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *EventState) GetEventId() int64 {
@@ -967,7 +1036,7 @@ type ListEntitiesRequest struct {
 
 func (x *ListEntitiesRequest) Reset() {
 	*x = ListEntitiesRequest{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[8]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +1048,7 @@ func (x *ListEntitiesRequest) String() string {
 func (*ListEntitiesRequest) ProtoMessage() {}
 
 func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[8]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1061,7 @@ func (x *ListEntitiesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesRequest.ProtoReflect.Descriptor instead.
 func (*ListEntitiesRequest) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{8}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListEntitiesRequest) GetEntityType() string {
@@ -1034,7 +1103,7 @@ type ListEntitiesResponse struct {
 
 func (x *ListEntitiesResponse) Reset() {
 	*x = ListEntitiesResponse{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[9]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1046,7 +1115,7 @@ func (x *ListEntitiesResponse) String() string {
 func (*ListEntitiesResponse) ProtoMessage() {}
 
 func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[9]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1059,7 +1128,7 @@ func (x *ListEntitiesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEntitiesResponse.ProtoReflect.Descriptor instead.
 func (*ListEntitiesResponse) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{9}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListEntitiesResponse) GetEntities() []*Entity {
@@ -1087,7 +1156,7 @@ type Entity struct {
 
 func (x *Entity) Reset() {
 	*x = Entity{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[10]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +1168,7 @@ func (x *Entity) String() string {
 func (*Entity) ProtoMessage() {}
 
 func (x *Entity) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[10]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +1181,7 @@ func (x *Entity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entity.ProtoReflect.Descriptor instead.
 func (*Entity) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{10}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Entity) GetEntityId() string {
@@ -1159,7 +1228,7 @@ type SubscribeRowsRequest struct {
 
 func (x *SubscribeRowsRequest) Reset() {
 	*x = SubscribeRowsRequest{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[11]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1240,7 @@ func (x *SubscribeRowsRequest) String() string {
 func (*SubscribeRowsRequest) ProtoMessage() {}
 
 func (x *SubscribeRowsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[11]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1253,7 @@ func (x *SubscribeRowsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeRowsRequest.ProtoReflect.Descriptor instead.
 func (*SubscribeRowsRequest) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{11}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SubscribeRowsRequest) GetEntityTypes() []string {
@@ -1242,7 +1311,7 @@ type HeldTable struct {
 
 func (x *HeldTable) Reset() {
 	*x = HeldTable{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[12]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1323,7 @@ func (x *HeldTable) String() string {
 func (*HeldTable) ProtoMessage() {}
 
 func (x *HeldTable) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[12]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1267,7 +1336,7 @@ func (x *HeldTable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldTable.ProtoReflect.Descriptor instead.
 func (*HeldTable) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{12}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *HeldTable) GetEntityType() string {
@@ -1305,7 +1374,7 @@ type RowFormat struct {
 
 func (x *RowFormat) Reset() {
 	*x = RowFormat{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[13]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1317,7 +1386,7 @@ func (x *RowFormat) String() string {
 func (*RowFormat) ProtoMessage() {}
 
 func (x *RowFormat) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[13]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1330,7 +1399,7 @@ func (x *RowFormat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RowFormat.ProtoReflect.Descriptor instead.
 func (*RowFormat) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{13}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RowFormat) GetDatabase() string {
@@ -1406,7 +1475,7 @@ type SubscribeRowsResponse struct {
 
 func (x *SubscribeRowsResponse) Reset() {
 	*x = SubscribeRowsResponse{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[14]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1418,7 +1487,7 @@ func (x *SubscribeRowsResponse) String() string {
 func (*SubscribeRowsResponse) ProtoMessage() {}
 
 func (x *SubscribeRowsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[14]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1431,7 +1500,7 @@ func (x *SubscribeRowsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeRowsResponse.ProtoReflect.Descriptor instead.
 func (*SubscribeRowsResponse) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{14}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SubscribeRowsResponse) GetTables() []*Table {
@@ -1515,7 +1584,7 @@ type Table struct {
 
 func (x *Table) Reset() {
 	*x = Table{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[15]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1527,7 +1596,7 @@ func (x *Table) String() string {
 func (*Table) ProtoMessage() {}
 
 func (x *Table) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[15]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1540,7 +1609,7 @@ func (x *Table) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Table.ProtoReflect.Descriptor instead.
 func (*Table) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{15}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Table) GetEntityType() string {
@@ -1612,7 +1681,7 @@ type Column struct {
 
 func (x *Column) Reset() {
 	*x = Column{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1624,7 +1693,7 @@ func (x *Column) String() string {
 func (*Column) ProtoMessage() {}
 
 func (x *Column) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[16]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1637,7 +1706,7 @@ func (x *Column) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Column.ProtoReflect.Descriptor instead.
 func (*Column) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{16}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Column) GetName() string {
@@ -1677,7 +1746,7 @@ type ColumnType struct {
 
 func (x *ColumnType) Reset() {
 	*x = ColumnType{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +1758,7 @@ func (x *ColumnType) String() string {
 func (*ColumnType) ProtoMessage() {}
 
 func (x *ColumnType) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[17]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +1771,7 @@ func (x *ColumnType) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ColumnType.ProtoReflect.Descriptor instead.
 func (*ColumnType) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{17}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ColumnType) GetSchema() string {
@@ -1757,7 +1826,7 @@ type Rows struct {
 
 func (x *Rows) Reset() {
 	*x = Rows{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[18]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1769,7 +1838,7 @@ func (x *Rows) String() string {
 func (*Rows) ProtoMessage() {}
 
 func (x *Rows) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[18]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1782,7 +1851,7 @@ func (x *Rows) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rows.ProtoReflect.Descriptor instead.
 func (*Rows) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{18}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Rows) GetEntityType() string {
@@ -1831,7 +1900,7 @@ type UnreadableRow struct {
 
 func (x *UnreadableRow) Reset() {
 	*x = UnreadableRow{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[19]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1843,7 +1912,7 @@ func (x *UnreadableRow) String() string {
 func (*UnreadableRow) ProtoMessage() {}
 
 func (x *UnreadableRow) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[19]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1856,7 +1925,7 @@ func (x *UnreadableRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnreadableRow.ProtoReflect.Descriptor instead.
 func (*UnreadableRow) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{19}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *UnreadableRow) GetEntityId() string {
@@ -1885,7 +1954,7 @@ type FillProgress struct {
 
 func (x *FillProgress) Reset() {
 	*x = FillProgress{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[20]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1897,7 +1966,7 @@ func (x *FillProgress) String() string {
 func (*FillProgress) ProtoMessage() {}
 
 func (x *FillProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[20]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1910,7 +1979,7 @@ func (x *FillProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FillProgress.ProtoReflect.Descriptor instead.
 func (*FillProgress) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{20}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FillProgress) GetToken() string {
@@ -1944,7 +2013,7 @@ type ReadRowsRequest struct {
 
 func (x *ReadRowsRequest) Reset() {
 	*x = ReadRowsRequest{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[21]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1956,7 +2025,7 @@ func (x *ReadRowsRequest) String() string {
 func (*ReadRowsRequest) ProtoMessage() {}
 
 func (x *ReadRowsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[21]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1969,7 +2038,7 @@ func (x *ReadRowsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRowsRequest.ProtoReflect.Descriptor instead.
 func (*ReadRowsRequest) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{21}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReadRowsRequest) GetEntityType() string {
@@ -2021,7 +2090,7 @@ type ReadRowsResponse struct {
 
 func (x *ReadRowsResponse) Reset() {
 	*x = ReadRowsResponse{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[22]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2033,7 +2102,7 @@ func (x *ReadRowsResponse) String() string {
 func (*ReadRowsResponse) ProtoMessage() {}
 
 func (x *ReadRowsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[22]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2046,7 +2115,7 @@ func (x *ReadRowsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRowsResponse.ProtoReflect.Descriptor instead.
 func (*ReadRowsResponse) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{22}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReadRowsResponse) GetTable() *Table {
@@ -2080,7 +2149,7 @@ type DescribeRequest struct {
 
 func (x *DescribeRequest) Reset() {
 	*x = DescribeRequest{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[23]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2092,7 +2161,7 @@ func (x *DescribeRequest) String() string {
 func (*DescribeRequest) ProtoMessage() {}
 
 func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[23]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2105,7 +2174,7 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{23}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DescribeRequest) GetEntityTypes() []string {
@@ -2132,7 +2201,7 @@ type DescribeResponse struct {
 
 func (x *DescribeResponse) Reset() {
 	*x = DescribeResponse{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[24]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2144,7 +2213,7 @@ func (x *DescribeResponse) String() string {
 func (*DescribeResponse) ProtoMessage() {}
 
 func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[24]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2157,7 +2226,7 @@ func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeResponse.ProtoReflect.Descriptor instead.
 func (*DescribeResponse) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{24}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DescribeResponse) GetName() string {
@@ -2216,7 +2285,7 @@ type Skip struct {
 
 func (x *Skip) Reset() {
 	*x = Skip{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[25]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2297,7 @@ func (x *Skip) String() string {
 func (*Skip) ProtoMessage() {}
 
 func (x *Skip) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[25]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2310,7 @@ func (x *Skip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Skip.ProtoReflect.Descriptor instead.
 func (*Skip) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{25}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Skip) GetAfterId() int64 {
@@ -2271,7 +2340,7 @@ type EntityType struct {
 
 func (x *EntityType) Reset() {
 	*x = EntityType{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[26]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2283,7 +2352,7 @@ func (x *EntityType) String() string {
 func (*EntityType) ProtoMessage() {}
 
 func (x *EntityType) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[26]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2296,7 +2365,7 @@ func (x *EntityType) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EntityType.ProtoReflect.Descriptor instead.
 func (*EntityType) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{26}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *EntityType) GetName() string {
@@ -2339,7 +2408,7 @@ type Tracking struct {
 
 func (x *Tracking) Reset() {
 	*x = Tracking{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[27]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2351,7 +2420,7 @@ func (x *Tracking) String() string {
 func (*Tracking) ProtoMessage() {}
 
 func (x *Tracking) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[27]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2364,7 +2433,7 @@ func (x *Tracking) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tracking.ProtoReflect.Descriptor instead.
 func (*Tracking) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{27}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Tracking) GetColumns() []string {
@@ -2415,7 +2484,7 @@ type Backfill struct {
 
 func (x *Backfill) Reset() {
 	*x = Backfill{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[28]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2427,7 +2496,7 @@ func (x *Backfill) String() string {
 func (*Backfill) ProtoMessage() {}
 
 func (x *Backfill) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[28]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2440,7 +2509,7 @@ func (x *Backfill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backfill.ProtoReflect.Descriptor instead.
 func (*Backfill) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{28}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Backfill) GetStatus() BackfillStatus {
@@ -2478,6 +2547,11 @@ type ReportConsumerRequest struct {
 	Error string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
 	// How often in a row it has failed to handle what follows the checkpoint.
 	Attempts int32 `protobuf:"varint,6,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// This copy waits for a lease, and another delivers.
+	Standby bool `protobuf:"varint,7,opt,name=standby,proto3" json:"standby,omitempty"`
+	// Set by each copy of a group, to the shard whose stored checkpoint is lowest.
+	// That is then the checkpoint that it reports, whichever shards it holds.
+	SlowestShard *Shard `protobuf:"bytes,8,opt,name=slowest_shard,json=slowestShard,proto3" json:"slowest_shard,omitempty"`
 	// Set by a client of SubscribeRows.
 	CopyPhase CopyPhase `protobuf:"varint,10,opt,name=copy_phase,json=copyPhase,proto3,enum=outfeed.v1.CopyPhase" json:"copy_phase,omitempty"`
 	// The time of the last cut that it has applied, if any.
@@ -2488,7 +2562,7 @@ type ReportConsumerRequest struct {
 
 func (x *ReportConsumerRequest) Reset() {
 	*x = ReportConsumerRequest{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[29]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2500,7 +2574,7 @@ func (x *ReportConsumerRequest) String() string {
 func (*ReportConsumerRequest) ProtoMessage() {}
 
 func (x *ReportConsumerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[29]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2513,7 +2587,7 @@ func (x *ReportConsumerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportConsumerRequest.ProtoReflect.Descriptor instead.
 func (*ReportConsumerRequest) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{29}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ReportConsumerRequest) GetName() string {
@@ -2558,6 +2632,20 @@ func (x *ReportConsumerRequest) GetAttempts() int32 {
 	return 0
 }
 
+func (x *ReportConsumerRequest) GetStandby() bool {
+	if x != nil {
+		return x.Standby
+	}
+	return false
+}
+
+func (x *ReportConsumerRequest) GetSlowestShard() *Shard {
+	if x != nil {
+		return x.SlowestShard
+	}
+	return nil
+}
+
 func (x *ReportConsumerRequest) GetCopyPhase() CopyPhase {
 	if x != nil {
 		return x.CopyPhase
@@ -2580,7 +2668,7 @@ type ReportConsumerResponse struct {
 
 func (x *ReportConsumerResponse) Reset() {
 	*x = ReportConsumerResponse{}
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[30]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2592,7 +2680,7 @@ func (x *ReportConsumerResponse) String() string {
 func (*ReportConsumerResponse) ProtoMessage() {}
 
 func (x *ReportConsumerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_outfeed_v1_feed_service_proto_msgTypes[30]
+	mi := &file_outfeed_v1_feed_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2605,7 +2693,7 @@ func (x *ReportConsumerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportConsumerResponse.ProtoReflect.Descriptor instead.
 func (*ReportConsumerResponse) Descriptor() ([]byte, []int) {
-	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{30}
+	return file_outfeed_v1_feed_service_proto_rawDescGZIP(), []int{31}
 }
 
 var File_outfeed_v1_feed_service_proto protoreflect.FileDescriptor
@@ -2622,7 +2710,10 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"tenant_ids\x18\x03 \x03(\tR\ttenantIds\x12\x1d\n" +
 	"\n" +
 	"entity_ids\x18\x04 \x03(\tR\tentityIds\x12\x18\n" +
-	"\achanged\x18\x05 \x03(\tR\achanged\"\x9f\x04\n" +
+	"\achanged\x18\x05 \x03(\tR\achanged\"3\n" +
+	"\x05Shard\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x05R\x05index\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x05R\x05count\"\xc8\x04\n" +
 	"\x10SubscribeRequest\x12*\n" +
 	"\x06filter\x18\x01 \x01(\v2\x12.outfeed.v1.FilterR\x06filter\x12\x18\n" +
 	"\x06cursor\x18\x02 \x01(\tH\x00R\x06cursor\x12\x1b\n" +
@@ -2640,7 +2731,8 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\x10heartbeat_millis\x18\f \x01(\x05R\x0fheartbeatMillis\x12\x1d\n" +
 	"\n" +
 	"first_head\x18\x0e \x01(\x03R\tfirstHead\x120\n" +
-	"\x14state_across_tenants\x18\r \x01(\bR\x12stateAcrossTenantsB\a\n" +
+	"\x14state_across_tenants\x18\r \x01(\bR\x12stateAcrossTenants\x12'\n" +
+	"\x05shard\x18\x14 \x01(\v2\x11.outfeed.v1.ShardR\x05shardB\a\n" +
 	"\x05start\"\x80\x02\n" +
 	"\x11SubscribeResponse\x12)\n" +
 	"\x06events\x18\x01 \x03(\v2\x11.outfeed.v1.EventR\x06events\x12\x16\n" +
@@ -2804,7 +2896,7 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"\bBackfill\x122\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x1a.outfeed.v1.BackfillStatusR\x06status\x12\x1b\n" +
 	"\trows_done\x18\x02 \x01(\x03R\browsDone\x12$\n" +
-	"\x0efinished_at_id\x18\x03 \x01(\x03R\ffinishedAtId\"\xcd\x02\n" +
+	"\x0efinished_at_id\x18\x03 \x01(\x03R\ffinishedAtId\"\x9f\x03\n" +
 	"\x15ReportConsumerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x06filter\x18\x02 \x01(\v2\x12.outfeed.v1.FilterR\x06filter\x12#\n" +
@@ -2815,7 +2907,9 @@ const file_outfeed_v1_feed_service_proto_rawDesc = "" +
 	"subscribed\x18\x04 \x01(\bR\n" +
 	"subscribed\x12\x14\n" +
 	"\x05error\x18\x05 \x01(\tR\x05error\x12\x1a\n" +
-	"\battempts\x18\x06 \x01(\x05R\battempts\x124\n" +
+	"\battempts\x18\x06 \x01(\x05R\battempts\x12\x18\n" +
+	"\astandby\x18\a \x01(\bR\astandby\x126\n" +
+	"\rslowest_shard\x18\b \x01(\v2\x11.outfeed.v1.ShardR\fslowestShard\x124\n" +
 	"\n" +
 	"copy_phase\x18\n" +
 	" \x01(\x0e2\x15.outfeed.v1.CopyPhaseR\tcopyPhase\x128\n" +
@@ -2864,100 +2958,103 @@ func file_outfeed_v1_feed_service_proto_rawDescGZIP() []byte {
 }
 
 var file_outfeed_v1_feed_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_outfeed_v1_feed_service_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_outfeed_v1_feed_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_outfeed_v1_feed_service_proto_goTypes = []any{
 	(StateStatus)(0),               // 0: outfeed.v1.StateStatus
 	(BackfillStatus)(0),            // 1: outfeed.v1.BackfillStatus
 	(CopyPhase)(0),                 // 2: outfeed.v1.CopyPhase
 	(*Filter)(nil),                 // 3: outfeed.v1.Filter
-	(*SubscribeRequest)(nil),       // 4: outfeed.v1.SubscribeRequest
-	(*SubscribeResponse)(nil),      // 5: outfeed.v1.SubscribeResponse
-	(*Event)(nil),                  // 6: outfeed.v1.Event
-	(*State)(nil),                  // 7: outfeed.v1.State
-	(*GetStatesRequest)(nil),       // 8: outfeed.v1.GetStatesRequest
-	(*GetStatesResponse)(nil),      // 9: outfeed.v1.GetStatesResponse
-	(*EventState)(nil),             // 10: outfeed.v1.EventState
-	(*ListEntitiesRequest)(nil),    // 11: outfeed.v1.ListEntitiesRequest
-	(*ListEntitiesResponse)(nil),   // 12: outfeed.v1.ListEntitiesResponse
-	(*Entity)(nil),                 // 13: outfeed.v1.Entity
-	(*SubscribeRowsRequest)(nil),   // 14: outfeed.v1.SubscribeRowsRequest
-	(*HeldTable)(nil),              // 15: outfeed.v1.HeldTable
-	(*RowFormat)(nil),              // 16: outfeed.v1.RowFormat
-	(*SubscribeRowsResponse)(nil),  // 17: outfeed.v1.SubscribeRowsResponse
-	(*Table)(nil),                  // 18: outfeed.v1.Table
-	(*Column)(nil),                 // 19: outfeed.v1.Column
-	(*ColumnType)(nil),             // 20: outfeed.v1.ColumnType
-	(*Rows)(nil),                   // 21: outfeed.v1.Rows
-	(*UnreadableRow)(nil),          // 22: outfeed.v1.UnreadableRow
-	(*FillProgress)(nil),           // 23: outfeed.v1.FillProgress
-	(*ReadRowsRequest)(nil),        // 24: outfeed.v1.ReadRowsRequest
-	(*ReadRowsResponse)(nil),       // 25: outfeed.v1.ReadRowsResponse
-	(*DescribeRequest)(nil),        // 26: outfeed.v1.DescribeRequest
-	(*DescribeResponse)(nil),       // 27: outfeed.v1.DescribeResponse
-	(*Skip)(nil),                   // 28: outfeed.v1.Skip
-	(*EntityType)(nil),             // 29: outfeed.v1.EntityType
-	(*Tracking)(nil),               // 30: outfeed.v1.Tracking
-	(*Backfill)(nil),               // 31: outfeed.v1.Backfill
-	(*ReportConsumerRequest)(nil),  // 32: outfeed.v1.ReportConsumerRequest
-	(*ReportConsumerResponse)(nil), // 33: outfeed.v1.ReportConsumerResponse
-	nil,                            // 34: outfeed.v1.Event.MetadataEntry
-	(*timestamppb.Timestamp)(nil),  // 35: google.protobuf.Timestamp
+	(*Shard)(nil),                  // 4: outfeed.v1.Shard
+	(*SubscribeRequest)(nil),       // 5: outfeed.v1.SubscribeRequest
+	(*SubscribeResponse)(nil),      // 6: outfeed.v1.SubscribeResponse
+	(*Event)(nil),                  // 7: outfeed.v1.Event
+	(*State)(nil),                  // 8: outfeed.v1.State
+	(*GetStatesRequest)(nil),       // 9: outfeed.v1.GetStatesRequest
+	(*GetStatesResponse)(nil),      // 10: outfeed.v1.GetStatesResponse
+	(*EventState)(nil),             // 11: outfeed.v1.EventState
+	(*ListEntitiesRequest)(nil),    // 12: outfeed.v1.ListEntitiesRequest
+	(*ListEntitiesResponse)(nil),   // 13: outfeed.v1.ListEntitiesResponse
+	(*Entity)(nil),                 // 14: outfeed.v1.Entity
+	(*SubscribeRowsRequest)(nil),   // 15: outfeed.v1.SubscribeRowsRequest
+	(*HeldTable)(nil),              // 16: outfeed.v1.HeldTable
+	(*RowFormat)(nil),              // 17: outfeed.v1.RowFormat
+	(*SubscribeRowsResponse)(nil),  // 18: outfeed.v1.SubscribeRowsResponse
+	(*Table)(nil),                  // 19: outfeed.v1.Table
+	(*Column)(nil),                 // 20: outfeed.v1.Column
+	(*ColumnType)(nil),             // 21: outfeed.v1.ColumnType
+	(*Rows)(nil),                   // 22: outfeed.v1.Rows
+	(*UnreadableRow)(nil),          // 23: outfeed.v1.UnreadableRow
+	(*FillProgress)(nil),           // 24: outfeed.v1.FillProgress
+	(*ReadRowsRequest)(nil),        // 25: outfeed.v1.ReadRowsRequest
+	(*ReadRowsResponse)(nil),       // 26: outfeed.v1.ReadRowsResponse
+	(*DescribeRequest)(nil),        // 27: outfeed.v1.DescribeRequest
+	(*DescribeResponse)(nil),       // 28: outfeed.v1.DescribeResponse
+	(*Skip)(nil),                   // 29: outfeed.v1.Skip
+	(*EntityType)(nil),             // 30: outfeed.v1.EntityType
+	(*Tracking)(nil),               // 31: outfeed.v1.Tracking
+	(*Backfill)(nil),               // 32: outfeed.v1.Backfill
+	(*ReportConsumerRequest)(nil),  // 33: outfeed.v1.ReportConsumerRequest
+	(*ReportConsumerResponse)(nil), // 34: outfeed.v1.ReportConsumerResponse
+	nil,                            // 35: outfeed.v1.Event.MetadataEntry
+	(*timestamppb.Timestamp)(nil),  // 36: google.protobuf.Timestamp
 }
 var file_outfeed_v1_feed_service_proto_depIdxs = []int32{
 	3,  // 0: outfeed.v1.SubscribeRequest.filter:type_name -> outfeed.v1.Filter
-	35, // 1: outfeed.v1.SubscribeRequest.since:type_name -> google.protobuf.Timestamp
-	6,  // 2: outfeed.v1.SubscribeResponse.events:type_name -> outfeed.v1.Event
-	28, // 3: outfeed.v1.SubscribeResponse.skips:type_name -> outfeed.v1.Skip
-	35, // 4: outfeed.v1.Event.time:type_name -> google.protobuf.Timestamp
-	34, // 5: outfeed.v1.Event.metadata:type_name -> outfeed.v1.Event.MetadataEntry
-	7,  // 6: outfeed.v1.Event.state:type_name -> outfeed.v1.State
-	0,  // 7: outfeed.v1.State.status:type_name -> outfeed.v1.StateStatus
-	10, // 8: outfeed.v1.GetStatesResponse.states:type_name -> outfeed.v1.EventState
-	7,  // 9: outfeed.v1.EventState.state:type_name -> outfeed.v1.State
-	13, // 10: outfeed.v1.ListEntitiesResponse.entities:type_name -> outfeed.v1.Entity
-	7,  // 11: outfeed.v1.Entity.state:type_name -> outfeed.v1.State
-	15, // 12: outfeed.v1.SubscribeRowsRequest.held:type_name -> outfeed.v1.HeldTable
-	16, // 13: outfeed.v1.SubscribeRowsRequest.format:type_name -> outfeed.v1.RowFormat
-	23, // 14: outfeed.v1.HeldTable.fill:type_name -> outfeed.v1.FillProgress
-	18, // 15: outfeed.v1.SubscribeRowsResponse.tables:type_name -> outfeed.v1.Table
-	21, // 16: outfeed.v1.SubscribeRowsResponse.rows:type_name -> outfeed.v1.Rows
-	35, // 17: outfeed.v1.SubscribeRowsResponse.cut:type_name -> google.protobuf.Timestamp
-	28, // 18: outfeed.v1.SubscribeRowsResponse.skips:type_name -> outfeed.v1.Skip
-	19, // 19: outfeed.v1.Table.columns:type_name -> outfeed.v1.Column
-	20, // 20: outfeed.v1.Column.types:type_name -> outfeed.v1.ColumnType
-	22, // 21: outfeed.v1.Rows.unreadable:type_name -> outfeed.v1.UnreadableRow
-	23, // 22: outfeed.v1.Rows.fill:type_name -> outfeed.v1.FillProgress
-	16, // 23: outfeed.v1.ReadRowsRequest.format:type_name -> outfeed.v1.RowFormat
-	18, // 24: outfeed.v1.ReadRowsResponse.table:type_name -> outfeed.v1.Table
-	21, // 25: outfeed.v1.ReadRowsResponse.rows:type_name -> outfeed.v1.Rows
-	29, // 26: outfeed.v1.DescribeResponse.types:type_name -> outfeed.v1.EntityType
-	28, // 27: outfeed.v1.DescribeResponse.skips:type_name -> outfeed.v1.Skip
-	30, // 28: outfeed.v1.EntityType.tracking:type_name -> outfeed.v1.Tracking
-	31, // 29: outfeed.v1.Tracking.backfill:type_name -> outfeed.v1.Backfill
-	18, // 30: outfeed.v1.Tracking.table:type_name -> outfeed.v1.Table
-	1,  // 31: outfeed.v1.Backfill.status:type_name -> outfeed.v1.BackfillStatus
-	3,  // 32: outfeed.v1.ReportConsumerRequest.filter:type_name -> outfeed.v1.Filter
-	2,  // 33: outfeed.v1.ReportConsumerRequest.copy_phase:type_name -> outfeed.v1.CopyPhase
-	35, // 34: outfeed.v1.ReportConsumerRequest.copy_as_of:type_name -> google.protobuf.Timestamp
-	4,  // 35: outfeed.v1.FeedService.Subscribe:input_type -> outfeed.v1.SubscribeRequest
-	8,  // 36: outfeed.v1.FeedService.GetStates:input_type -> outfeed.v1.GetStatesRequest
-	11, // 37: outfeed.v1.FeedService.ListEntities:input_type -> outfeed.v1.ListEntitiesRequest
-	14, // 38: outfeed.v1.FeedService.SubscribeRows:input_type -> outfeed.v1.SubscribeRowsRequest
-	24, // 39: outfeed.v1.FeedService.ReadRows:input_type -> outfeed.v1.ReadRowsRequest
-	26, // 40: outfeed.v1.FeedService.Describe:input_type -> outfeed.v1.DescribeRequest
-	32, // 41: outfeed.v1.FeedService.ReportConsumer:input_type -> outfeed.v1.ReportConsumerRequest
-	5,  // 42: outfeed.v1.FeedService.Subscribe:output_type -> outfeed.v1.SubscribeResponse
-	9,  // 43: outfeed.v1.FeedService.GetStates:output_type -> outfeed.v1.GetStatesResponse
-	12, // 44: outfeed.v1.FeedService.ListEntities:output_type -> outfeed.v1.ListEntitiesResponse
-	17, // 45: outfeed.v1.FeedService.SubscribeRows:output_type -> outfeed.v1.SubscribeRowsResponse
-	25, // 46: outfeed.v1.FeedService.ReadRows:output_type -> outfeed.v1.ReadRowsResponse
-	27, // 47: outfeed.v1.FeedService.Describe:output_type -> outfeed.v1.DescribeResponse
-	33, // 48: outfeed.v1.FeedService.ReportConsumer:output_type -> outfeed.v1.ReportConsumerResponse
-	42, // [42:49] is the sub-list for method output_type
-	35, // [35:42] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	36, // 1: outfeed.v1.SubscribeRequest.since:type_name -> google.protobuf.Timestamp
+	4,  // 2: outfeed.v1.SubscribeRequest.shard:type_name -> outfeed.v1.Shard
+	7,  // 3: outfeed.v1.SubscribeResponse.events:type_name -> outfeed.v1.Event
+	29, // 4: outfeed.v1.SubscribeResponse.skips:type_name -> outfeed.v1.Skip
+	36, // 5: outfeed.v1.Event.time:type_name -> google.protobuf.Timestamp
+	35, // 6: outfeed.v1.Event.metadata:type_name -> outfeed.v1.Event.MetadataEntry
+	8,  // 7: outfeed.v1.Event.state:type_name -> outfeed.v1.State
+	0,  // 8: outfeed.v1.State.status:type_name -> outfeed.v1.StateStatus
+	11, // 9: outfeed.v1.GetStatesResponse.states:type_name -> outfeed.v1.EventState
+	8,  // 10: outfeed.v1.EventState.state:type_name -> outfeed.v1.State
+	14, // 11: outfeed.v1.ListEntitiesResponse.entities:type_name -> outfeed.v1.Entity
+	8,  // 12: outfeed.v1.Entity.state:type_name -> outfeed.v1.State
+	16, // 13: outfeed.v1.SubscribeRowsRequest.held:type_name -> outfeed.v1.HeldTable
+	17, // 14: outfeed.v1.SubscribeRowsRequest.format:type_name -> outfeed.v1.RowFormat
+	24, // 15: outfeed.v1.HeldTable.fill:type_name -> outfeed.v1.FillProgress
+	19, // 16: outfeed.v1.SubscribeRowsResponse.tables:type_name -> outfeed.v1.Table
+	22, // 17: outfeed.v1.SubscribeRowsResponse.rows:type_name -> outfeed.v1.Rows
+	36, // 18: outfeed.v1.SubscribeRowsResponse.cut:type_name -> google.protobuf.Timestamp
+	29, // 19: outfeed.v1.SubscribeRowsResponse.skips:type_name -> outfeed.v1.Skip
+	20, // 20: outfeed.v1.Table.columns:type_name -> outfeed.v1.Column
+	21, // 21: outfeed.v1.Column.types:type_name -> outfeed.v1.ColumnType
+	23, // 22: outfeed.v1.Rows.unreadable:type_name -> outfeed.v1.UnreadableRow
+	24, // 23: outfeed.v1.Rows.fill:type_name -> outfeed.v1.FillProgress
+	17, // 24: outfeed.v1.ReadRowsRequest.format:type_name -> outfeed.v1.RowFormat
+	19, // 25: outfeed.v1.ReadRowsResponse.table:type_name -> outfeed.v1.Table
+	22, // 26: outfeed.v1.ReadRowsResponse.rows:type_name -> outfeed.v1.Rows
+	30, // 27: outfeed.v1.DescribeResponse.types:type_name -> outfeed.v1.EntityType
+	29, // 28: outfeed.v1.DescribeResponse.skips:type_name -> outfeed.v1.Skip
+	31, // 29: outfeed.v1.EntityType.tracking:type_name -> outfeed.v1.Tracking
+	32, // 30: outfeed.v1.Tracking.backfill:type_name -> outfeed.v1.Backfill
+	19, // 31: outfeed.v1.Tracking.table:type_name -> outfeed.v1.Table
+	1,  // 32: outfeed.v1.Backfill.status:type_name -> outfeed.v1.BackfillStatus
+	3,  // 33: outfeed.v1.ReportConsumerRequest.filter:type_name -> outfeed.v1.Filter
+	4,  // 34: outfeed.v1.ReportConsumerRequest.slowest_shard:type_name -> outfeed.v1.Shard
+	2,  // 35: outfeed.v1.ReportConsumerRequest.copy_phase:type_name -> outfeed.v1.CopyPhase
+	36, // 36: outfeed.v1.ReportConsumerRequest.copy_as_of:type_name -> google.protobuf.Timestamp
+	5,  // 37: outfeed.v1.FeedService.Subscribe:input_type -> outfeed.v1.SubscribeRequest
+	9,  // 38: outfeed.v1.FeedService.GetStates:input_type -> outfeed.v1.GetStatesRequest
+	12, // 39: outfeed.v1.FeedService.ListEntities:input_type -> outfeed.v1.ListEntitiesRequest
+	15, // 40: outfeed.v1.FeedService.SubscribeRows:input_type -> outfeed.v1.SubscribeRowsRequest
+	25, // 41: outfeed.v1.FeedService.ReadRows:input_type -> outfeed.v1.ReadRowsRequest
+	27, // 42: outfeed.v1.FeedService.Describe:input_type -> outfeed.v1.DescribeRequest
+	33, // 43: outfeed.v1.FeedService.ReportConsumer:input_type -> outfeed.v1.ReportConsumerRequest
+	6,  // 44: outfeed.v1.FeedService.Subscribe:output_type -> outfeed.v1.SubscribeResponse
+	10, // 45: outfeed.v1.FeedService.GetStates:output_type -> outfeed.v1.GetStatesResponse
+	13, // 46: outfeed.v1.FeedService.ListEntities:output_type -> outfeed.v1.ListEntitiesResponse
+	18, // 47: outfeed.v1.FeedService.SubscribeRows:output_type -> outfeed.v1.SubscribeRowsResponse
+	26, // 48: outfeed.v1.FeedService.ReadRows:output_type -> outfeed.v1.ReadRowsResponse
+	28, // 49: outfeed.v1.FeedService.Describe:output_type -> outfeed.v1.DescribeResponse
+	34, // 50: outfeed.v1.FeedService.ReportConsumer:output_type -> outfeed.v1.ReportConsumerResponse
+	44, // [44:51] is the sub-list for method output_type
+	37, // [37:44] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_outfeed_v1_feed_service_proto_init() }
@@ -2965,19 +3062,19 @@ func file_outfeed_v1_feed_service_proto_init() {
 	if File_outfeed_v1_feed_service_proto != nil {
 		return
 	}
-	file_outfeed_v1_feed_service_proto_msgTypes[1].OneofWrappers = []any{
+	file_outfeed_v1_feed_service_proto_msgTypes[2].OneofWrappers = []any{
 		(*SubscribeRequest_Cursor)(nil),
 		(*SubscribeRequest_AfterId)(nil),
 		(*SubscribeRequest_FromNow)(nil),
 	}
-	file_outfeed_v1_feed_service_proto_msgTypes[29].OneofWrappers = []any{}
+	file_outfeed_v1_feed_service_proto_msgTypes[30].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_outfeed_v1_feed_service_proto_rawDesc), len(file_outfeed_v1_feed_service_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

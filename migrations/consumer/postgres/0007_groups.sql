@@ -1,0 +1,54 @@
+-- How the copies of a consumer work together, in any language. Each statement commits by itself unless it
+-- says otherwise. NOW is the database's clock in milliseconds:
+--
+--   (extract(epoch from statement_timestamp()) * 1000)::bigint
+--
+-- LEASES. A copy delivers only while it has the row of sink_leases with its checkpoint's KEY, which is the
+-- consumer's name. HOLDER is random text, new for each term.
+--
+--   look     select expires - NOW from sink_leases where name = KEY
+--            Every 250 ms while waiting. With no row, or at 0 or less, take it.
+--            Above 7000 the clock has gone back: set expires = NOW + 6000 where expires > NOW + 7000.
+--   take     delete from sink_leases where name = KEY and expires <= NOW
+--            insert into sink_leases values (KEY, HOLDER, NOW + 6000) on conflict do nothing
+--            Whoever inserts the row has the lease, and only then reads the checkpoint.
+--   renew    update sink_leases set expires = NOW + 6000 where name = KEY and holder = HOLDER
+--            Every second. Stop delivering if that changes no row, or once 5 s have passed on your own
+--            clock since you sent the last take or renewal that succeeded.
+--   release  delete from sink_leases where name = KEY and holder = HOLDER
+--            On a clean stop, after the running handlers have ended and the last checkpoint is stored.
+--
+-- FENCING. A checkpoint moves by this statement, the last in the handler's transaction. If it changes no row,
+-- roll back and read the checkpoint again.
+--
+--   update checkpoints set event_id = NEW_ID, cursor = NEW_CURSOR, moved_at = now()
+--   where consumer = KEY and event_id = OLD_ID and cursor = OLD_CURSOR and FENCE
+--
+-- The first one is: insert into checkpoints select KEY, NEW_ID, NEW_CURSOR, now() where FENCE on conflict do nothing.
+-- FENCE keeps the lease from being taken until the commit, and ends the transaction of a copy that pauses before it:
+--
+--   (select set_config('idle_in_transaction_session_timeout', '6000', true) from sink_leases
+--    where name = KEY and holder = HOLDER for key share) is not null
+--
+-- MARKS. A stored cursor may be followed by marks, as in CURSOR;8:3:1207;8:5:1300. The mark COUNT:INDEX:ID says
+-- that the events up to ID are handled, of the entities whose hash modulo COUNT is INDEX. The hash is that of
+-- Shard in feed_service.proto. Subscribe with what precedes the first semicolon (if that is empty, after
+-- event_id), pass over the events that a mark covers, and store with each new cursor the marks above its id.
+-- A mark above the head, or in a skipped range, is of a lost history. Parallel handlers leave marks when they stop.
+--
+-- GROUPS. A cursor of "shards:COUNT" says that the consumer is split. A library without groups refuses to run it.
+-- Each shard then has a checkpoint and a lease as above, with the KEY: name, tab, INDEX/COUNT. Its checkpoint
+-- is never inserted by its holder: a missing row means that the count has changed. Dead letters and the purpose
+-- stay under the consumer's name, and a letter is retried by the holder of its entity's shard.
+--
+--   join     insert into sink_leases values (name || tab || '#' || COPY, WANTED_COUNT, NOW + 6000)
+--            on conflict (name) do update set expires = excluded.expires
+--            Every second. COPY is a UUID of version 7. Delete the row first when you stop.
+--   divide   Every 250 ms, read the count and the unexpired members, in the byte order of their names. Shard I
+--            falls to member I modulo their number. Take your shards' leases, and stop cleanly on the others.
+--   recount  If no member wants the stored count, or it is 1, nobody of the group delivers. The first member
+--            takes the leases of all stored shards in order, and in one transaction replaces their checkpoints.
+--            Each new one is the lowest old one, with the old marks, and a mark for each old shard that is higher.
+
+-- An erased event drops its entity's dead letters: those with its tenant and a lower event_id.
+create index dead_letters_of_entity on outfeed.dead_letters (consumer, entity_type, entity_id);
