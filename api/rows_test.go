@@ -67,7 +67,7 @@ func (r *rowsRig) copy(request *pb.SubscribeRowsRequest) *heldCopy {
 		request.HeartbeatMillis = 100
 	}
 	c := &heldCopy{
-		t: r.t, request: request, rows: map[string]map[string]string{}, tables: map[string]*pb.Table{},
+		t: r.t, request: request, cursor: request.Cursor, rows: map[string]map[string]string{}, tables: map[string]*pb.Table{},
 		fills: map[string]*pb.FillProgress{}, unreadable: map[string]string{}, announced: map[string]int{}, sent: map[string]int{},
 	}
 	c.resume(r.t.Context(), r.client)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/store"
 )
 
@@ -26,9 +27,11 @@ type copier struct {
 	// held is what the subscriber has once it has every batch so far.
 	held map[string]Held
 	// shapes is what the last survey found, when Tip.Tracks was surveyed. It is of no use while reshaped.
+	// The next is not before resurvey, so that a start which tracks many tables is not surveyed after each.
 	shapes   []Shape
 	surveyed int64
 	reshaped bool
+	resurvey time.Time
 
 	// cut is the time of the last cut, or zero if rows have followed it. The next is not before rested.
 	cut, rested time.Time
@@ -91,7 +94,7 @@ func (c *copier) step(ctx context.Context) error {
 	}
 	unfilled := slices.IndexFunc(c.shapes, func(s Shape) bool { return !c.held[s.Type].Fill.Done })
 	switch {
-	case c.reshaped, v.tip.Tracks > c.surveyed:
+	case c.reshaped, v.tip.Tracks > c.surveyed && (unfilled < 0 || time.Now().After(c.resurvey)):
 		return c.announce(ctx)
 	case unfilled >= 0:
 		return c.fill(ctx, c.shapes[unfilled])
@@ -102,6 +105,9 @@ func (c *copier) step(ctx context.Context) error {
 }
 
 func (c *copier) announce(ctx context.Context) error {
+	if pace.Sleep(ctx, time.Until(c.resurvey)) != nil {
+		return context.Cause(ctx)
+	}
 	var b RowBatch
 	err := c.feed.readPatiently(ctx, func(ctx context.Context) (err error) {
 		b, err = c.survey(ctx)
@@ -147,6 +153,7 @@ func (c *copier) survey(ctx context.Context) (b RowBatch, err error) {
 	c.shapes = shapes
 	c.surveyed = at.Tip.Tracks
 	c.reshaped = false
+	c.resurvey = at.Time.Add(cutRest(0, 0, time.Since(at.Time)))
 	c.cut = time.Time{}
 	return b, nil
 }

@@ -13,8 +13,11 @@ import (
 	"github.com/outfeed/outfeed/state/table"
 )
 
-// pageRoom keeps a page within one piece, as a rule.
-const pageRoom = 900 << 10
+const (
+	// pageRoom keeps a page within one piece, as a rule.
+	pageRoom     = 900 << 10
+	dropPatience = 5 * time.Second
+)
 
 // Errors of a RowReader, which has then read nothing. It can also return table.ErrLocked.
 var (
@@ -29,8 +32,8 @@ type instantDialect interface {
 	// openSnapshot is a transaction's first step. From then on it reads the tables as they were at one
 	// instant, and waits for no lock.
 	openSnapshot(ctx context.Context, tx sqldb.Querier, tables []*rowTable) (Tip, error)
-	// mayLock reports whether openSnapshot can keep a table from being emptied or rewritten.
-	mayLock(ctx context.Context, tx sqldb.Querier, t *table.Table) (bool, error)
+	// unlockable returns the OIDs of those tables that openSnapshot can lock only after it has its snapshot.
+	unlockable(ctx context.Context, tx sqldb.Querier, prints []fingerprint) ([]int64, error)
 	// unnumberedSQL selects the entities of the committed events that have no id, or is empty if there are
 	// never any. passed is the tip of an earlier pass in this epoch.
 	unnumberedSQL(passed Tip, args *sqldb.Args) string
@@ -53,20 +56,22 @@ type RowReader struct {
 	scope   RowScope
 	tables  map[string]*rowTable
 	owed    touched
+	// missing says since when each type has been without a table.
+	missing map[string]time.Time
 }
 
 // rowTable is a type as a Survey found it.
 type rowTable struct {
-	Shape
 	table.ExactReader
 	track    Track
 	print    fingerprint
+	printed  string // the stored form of print
 	lockable bool
 }
 
 // RowReader returns a reader that knows no table until its first Survey.
 func (s *Store) RowReader(scope RowScope) *RowReader {
-	return &RowReader{store: s, dialect: instantDialects[s.db.Name()](s), scope: scope}
+	return &RowReader{store: s, dialect: instantDialects[s.db.Name()](s), scope: scope, missing: map[string]time.Time{}}
 }
 
 // Instant is what a RowReader's snapshot was of.
@@ -84,15 +89,18 @@ func (r *RowReader) Survey(ctx context.Context) (at Instant, shapes []Shape, err
 		if err != nil {
 			return err
 		}
+		unlockable, err := r.dialect.unlockable(ctx, tx, prints)
+		if err != nil {
+			return err
+		}
 		shapes, err = r.store.shapesOf(ctx, tx, tracks, r.scope)
-		for i := 0; err == nil && i < len(tracks); i++ {
-			t := &rowTable{Shape: shapes[i], track: tracks[i], print: prints[i]}
-			t.ExactReader = table.ExactReader{Table: t.track.Table, Fields: t.Shape.Fields, Tenants: r.scope.Tenants}
+		for i, shape := range shapes {
+			t := &rowTable{track: tracks[i], print: prints[i], printed: prints[i].encode(), lockable: !slices.Contains(unlockable, prints[i].ID)}
+			t.ExactReader = table.ExactReader{Table: t.track.Table, Fields: shape.Fields, Tenants: r.scope.Tenants}
 			if t.Table.Partitioned {
 				t.Parts = slices.Sorted(maps.Keys(t.print.partsByID()))
 			}
-			t.lockable, err = r.dialect.mayLock(ctx, tx, t.Table)
-			tables[t.Type] = t
+			tables[shape.Type] = t
 		}
 		return err
 	})
@@ -139,7 +147,7 @@ func (t *rowTable) explain(err error) error {
 		return nil
 	}
 	t.Isolate = t.Isolate || errors.Is(err, table.ErrRowFailed)
-	return fmt.Errorf("reading the rows of type %q: %w", t.Type, err)
+	return fmt.Errorf("reading the rows of type %q: %w", t.track.Type, err)
 }
 
 // Agrees reports whether a Check found the scope's types in order, and as the last Survey did.
@@ -150,7 +158,7 @@ func (r *RowReader) Agrees(checked []Health) bool {
 			continue
 		}
 		t := r.tables[h.Type]
-		if t == nil || h.Broken || h.upkeep || h.Generation != t.track.Generation || h.fingerprint != t.print.encode() {
+		if t == nil || h.Broken || h.upkeep || h.Generation != t.track.Generation || h.fingerprint != t.printed {
 			return false
 		}
 		covered++
@@ -193,7 +201,7 @@ func (r *RowReader) read(ctx context.Context, types []string, fn func(*sql.Conn,
 }
 
 func (t *rowTable) is(track Track, now fingerprint) bool {
-	return t != nil && t.track.Generation == track.Generation && t.Table.Equal(track.Table) && t.print.encode() == now.encode()
+	return t != nil && t.track.Generation == track.Generation && t.Table.Equal(track.Table) && t.printed == now.encode()
 }
 
 func (r *RowReader) snapshot(ctx context.Context, tables []*rowTable, fn func(*sql.Conn, Tip) error) (at Instant, err error) {
@@ -211,7 +219,7 @@ func (r *RowReader) snapshot(ctx context.Context, tables []*rowTable, fn func(*s
 	return at, err
 }
 
-// inspect returns the types, or without any the scope's, unless one is unsettled.
+// inspect returns the types, or without any the scope's, that have a table. It fails if one is unsettled.
 func (r *RowReader) inspect(ctx context.Context, tx sqldb.Querier, types []string) ([]Track, []fingerprint, error) {
 	if len(types) == 0 {
 		types = r.scope.Types
@@ -220,11 +228,35 @@ func (r *RowReader) inspect(ctx context.Context, tx sqldb.Querier, types []strin
 	if err != nil {
 		return nil, nil, err
 	}
-	prints, err := r.store.fingerprints(ctx, tx, tracks...)
-	for i := 0; err == nil && i < len(tracks); i++ {
-		err = r.checkSettled(ctx, tx, tracks[i], prints[i])
+	all, err := r.store.fingerprints(ctx, tx, tracks...)
+	if err != nil {
+		return nil, nil, err
 	}
-	return tracks, prints, err
+	var kept []Track
+	var prints []fingerprint
+	for i, t := range tracks {
+		if r.dropped(t.Type, all[i]) {
+			continue
+		}
+		if err := r.checkSettled(ctx, tx, t, all[i]); err != nil {
+			return nil, nil, err
+		}
+		kept = append(kept, t)
+		prints = append(prints, all[i])
+	}
+	return kept, prints, nil
+}
+
+// dropped reports whether a type has been without a table for so long that no migration is replacing it.
+func (r *RowReader) dropped(entityType string, now fingerprint) bool {
+	if now.ID != 0 {
+		delete(r.missing, entityType)
+		return false
+	}
+	if r.missing[entityType].IsZero() {
+		r.missing[entityType] = time.Now()
+	}
+	return time.Since(r.missing[entityType]) > dropPatience
 }
 
 // checkSettled lets a change pass that is no gap, since its fingerprint may not be stored for a while.

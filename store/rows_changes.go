@@ -29,7 +29,7 @@ type Changes struct {
 	Cut bool
 	// Unnumbered says that the rows may show changes whose events were beyond Tip.Head.
 	Unnumbered bool
-	// Events counts those that were read.
+	// Events counts the numbered ones whose entities are read.
 	Events int
 	// Floors is as in a Page.
 	Floors []Floor
@@ -47,8 +47,9 @@ type touched struct {
 	// through is the id up to which it holds every event's.
 	through int64
 
-	seen          map[[2]string]bool
-	events, bytes int
+	seen map[[2]string]bool
+	// events counts those that were read, and covered those of surveyed types.
+	events, covered, bytes int
 }
 
 // Changes reads the entities of the events with after < id <= until, or of the first of those. If that takes
@@ -101,7 +102,7 @@ func (r *RowReader) findTouched(ctx context.Context, tx sqldb.Querier, c *Change
 	args := sqldb.Args{q.After, q.Until}
 	query := fmt.Sprintf("%s%s order by id limit %d", numbered, filter.where(s.log, &args), cutEvents)
 	whole, err := r.addTouched(ctx, tx, &found, s.db.Q(query), args)
-	c.Events = found.events
+	c.Events = found.covered
 	if err != nil || !whole {
 		return found, err
 	}
@@ -126,7 +127,7 @@ func (r *RowReader) findTouched(ctx context.Context, tx sqldb.Querier, c *Change
 			found.ids = numberedIDs
 		}
 	}
-	c.Unnumbered = found.events > c.Events
+	c.Unnumbered = !c.Cut || found.covered > c.Events
 	return found, err
 }
 
@@ -144,7 +145,11 @@ func (r *RowReader) addTouched(ctx context.Context, tx sqldb.Querier, found *tou
 		}
 		found.events++
 		entity := [2]string{entityType, id}
-		if r.tables[entityType] != nil && !found.seen[entity] {
+		covered := r.tables[entityType] != nil
+		if covered {
+			found.covered++
+		}
+		if covered && !found.seen[entity] {
 			found.seen[entity] = true
 			found.ids[entityType] = append(found.ids[entityType], id)
 			found.bytes += len(id)

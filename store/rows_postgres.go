@@ -88,10 +88,13 @@ func sqlState(err error) string {
 
 func (postgresInstants) lockRefused(err error) bool { return sqlState(err) == "55P03" }
 
-func (postgresInstants) mayLock(ctx context.Context, tx sqldb.Querier, t *table.Table) (may bool, err error) {
-	const query = `select coalesce(pg_catalog.has_table_privilege(pg_catalog.to_regclass($1), 'select'), false)`
-	err = tx.QueryRowContext(ctx, query, t.Quoted()).Scan(&may)
-	return may, err
+func (postgresInstants) unlockable(ctx context.Context, tx sqldb.Querier, prints []fingerprint) ([]int64, error) {
+	ids := make([]int64, len(prints))
+	for i, f := range prints {
+		ids[i] = f.ID
+	}
+	const query = `select id from unnest($1::text::bigint[]) id where not pg_catalog.has_table_privilege(id::oid, 'select')`
+	return sqldb.Column[int64](ctx, tx, query, "{"+joinIDs(ids)+"}")
 }
 
 // unnumberedSQL searches only the transactions that have ended since the pass, as the next one will. A

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/state/table"
 )
 
 // sqliteInstants has little to do: a snapshot covers the schema too, and events have their ids at once.
@@ -14,8 +13,8 @@ func (s sqliteInstants) openSnapshot(ctx context.Context, tx sqldb.Querier, _ []
 	return s.log.(*sqliteLog).tip(ctx, tx)
 }
 
-func (sqliteInstants) mayLock(context.Context, sqldb.Querier, *table.Table) (bool, error) {
-	return true, nil
+func (sqliteInstants) unlockable(context.Context, sqldb.Querier, []fingerprint) ([]int64, error) {
+	return nil, nil
 }
 
 func (sqliteInstants) unnumberedSQL(Tip, *sqldb.Args) string { return "" }
