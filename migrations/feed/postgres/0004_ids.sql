@@ -24,7 +24,8 @@ create or replace function outfeed.pass(
   known_epoch bigint, known_head bigint, known_snapshot pg_snapshot, force_epoch boolean,
   out feed bigint, out epoch bigint, out head bigint, out stamp bigint,
   out prunes bigint, out erasures bigint, out tracks bigint, out snapshot pg_snapshot
-) language plpgsql set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+) language plpgsql set enable_seqscan = off set enable_sort = off set work_mem = '32MB' set jit = off
+set plan_cache_mode = force_generic_plan as $$
 declare
   sweep boolean;
   low   xid8 := '0';
@@ -93,29 +94,32 @@ begin
   if sweep or low < high or cardinality(ended) > 0 then
     select e.high_time into high_time_before from outfeed.events e order by e.id desc limit 1;
     next_id := outfeed.id_after(head);
-    with moved as (
-      delete from outfeed.pending p
-      where (p.xid >= low and p.xid < high or p.xid = any (ended))
-        and (sweep or pg_visible_in_snapshot(p.xid, snapshot))
+    -- Only the transactions are sorted. The index has each one's rows in order, and the lateral join keeps that.
+    with due as not materialized (
       -- A row that a restore copied in can have the xid of a later transaction here.
-      returning p.*, age(p.xmin) > age(p.xid::xid) as copied
-    ), grouped as (
-      select m.*, max(m.seq) over t as last_seq, (count(*) filter (where m.entity_type <> '*') over t)::integer as size
-      from moved m
-      window t as (partition by m.xid, m.copied)
+      select p.*, age(p.xmin) > age(p.xid::xid) as copied from outfeed.pending p
+    ), transactions as (
+      select d.xid, d.copied, max(d.seq) as last_seq, (count(*) filter (where d.entity_type <> '*'))::integer as size
+      from due d where d.xid >= low and d.xid < high or d.xid = any (ended)
+      group by d.xid, d.copied having sweep or pg_visible_in_snapshot(d.xid, snapshot)
+    ), placed as (
+      select t.xid, t.copied, t.last_seq, next_id + sum(t.size) over (order by t.last_seq rows unbounded preceding) - t.size as first_id
+      from transactions t order by t.last_seq
     ), numbered as (
-      select g.*,
-             next_id - 1 + count(*) filter (where g.entity_type <> '*') over w as id,
-             next_id + coalesce(sum(g.size) filter (where g.seq = g.last_seq) over w, 0)
-                     - case when g.seq = g.last_seq then g.size else 0 end as transaction_id,
-             max(g.time) filter (where g.entity_type <> '*') over w as high_time,
+      select t.first_id, r.*,
+             next_id - 1 + count(*) filter (where r.entity_type <> '*') over w as id,
+             max(r.time) over w as high_time,
              -- The latest annotation, after its transaction's place and its own.
-             max(lpad(g.last_seq::text, 20) || lpad(g.seq::text, 20) || g.metadata collate "C") filter (where g.entity_type = '*') over w as annotation
-      from grouped g
-      window w as (order by g.last_seq, g.seq rows unbounded preceding)
+             max(lpad(t.last_seq::text, 20) || lpad(r.seq::text, 20) || r.metadata collate "C") filter (where r.entity_type = '*') over w as annotation,
+             t.last_seq
+      from placed t cross join lateral (select * from due d where d.xid = t.xid and d.copied = t.copied order by d.seq) r
+      window w as (rows unbounded preceding)
+    ), removed as (
+      delete from outfeed.pending p
+      where (p.xid >= low and p.xid < high or p.xid = any (ended)) and (sweep or pg_visible_in_snapshot(p.xid, snapshot))
     )
     insert into outfeed.events (id, transaction_id, time, high_time, entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata)
-    select n.id, n.transaction_id, n.time, greatest(high_time_before, n.high_time),
+    select n.id, n.first_id, n.time, greatest(high_time_before, n.high_time),
            n.entity_type, n.entity_id, n.event_type, n.tenant_id, n.content_type, n.payload,
            case when left(n.annotation, 20)::bigint = n.last_seq then outfeed.annotated(n.metadata, substr(n.annotation, 41)) else n.metadata end
     from numbered n where n.entity_type <> '*';
