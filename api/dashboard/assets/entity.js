@@ -2,7 +2,7 @@ import { get, getText } from "./api.js";
 import { h, show } from "./dom.js";
 import { history } from "./events.js";
 import { jsonLines, member, printable } from "./format.js";
-import { card, empty, eventType, failed, heading, instant, link, mono } from "./parts.js";
+import { card, empty, eventTable, eventType, failed, heading, instant, link, mono } from "./parts.js";
 
 // json marks the lines that are not among earlier ones.
 function json(lines, earlier) {
@@ -14,7 +14,24 @@ function json(lines, earlier) {
 
 async function readEvent(id, signal) {
   const text = await getText("events/" + encodeURIComponent(id), signal);
-  return { ...JSON.parse(text), lines: member(jsonLines(text), "payload") };
+  const lines = jsonLines(text);
+  return { ...JSON.parse(text), lines: member(lines, "payload"), previous: member(lines, "previous") };
+}
+
+function changes(e) {
+  if (!e.changed && !e.previous) return null;
+  const aside = e.changed ? mono(e.changed.join(", ")) : h("small", null, "the last state");
+  return card("Previous values", aside, e.previous ? json(e.previous) : empty("The previous values are not kept"));
+}
+
+// transaction lists the other events that the caller may see of e's transaction.
+function transaction(e, signal) {
+  const list = h("div");
+  const foot = history({ transaction: e.transaction_id }, signal, (found, more) => {
+    const others = found.filter((other) => other.id !== e.id);
+    show(list, others.length ? eventTable(others) : empty(more ? "No other event so far" : "No other event"));
+  });
+  return card("Same transaction", h("small", null, `from id ${e.transaction_id}`), list, foot);
 }
 
 async function historic(id, entity, signal) {
@@ -23,11 +40,12 @@ async function historic(id, entity, signal) {
   const earlier = before && (await readEvent(before.id, signal)).lines;
   const facts = [["Event", eventType(e.event_type)], ["Time", instant(e.time)], ...Object.entries(e.metadata ?? {}).map(([key, value]) => [key, mono(value)])];
   if (e.content_type) facts.push(["Content type", mono(e.content_type)]);
-  return card(`As of event ${e.id}`, earlier && h("small", null, `changes since ${before.id} are marked`),
+  const event = card(`As of event ${e.id}`, earlier && h("small", null, `changes since ${before.id} are marked`),
     e.lines ? json(e.lines, earlier)
     : e.payload_base64 ? [h("pre", { tabindex: 0 }, e.payload_base64), h("small", { class: "foot" }, "Not JSON, so shown in base64.")]
     : empty("This event has no payload", "A table that is tracked with history: true keeps the state at each event."),
     h("dl", null, facts.map(([name, value]) => [h("dt", null, printable(name)), h("dd", null, value)])));
+  return h("div", { class: "cards" }, event, changes(e), transaction(e, signal));
 }
 
 const stateless = {

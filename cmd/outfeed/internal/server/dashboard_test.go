@@ -71,7 +71,12 @@ func openShop(t *testing.T) *shop {
 	t.Cleanup(running.Wait)
 
 	dbtest.Exec(t, s.db, `insert into orders values (42, 'acme', 'placed', 9007199254740993, '<b>gift</b>')`,
-		`update orders set status = 'paid'`, `update orders set status = 'shipped'`)
+		`do $$ begin
+			perform outfeed.annotate('{"actor": "<u>ada</u>"}');
+			update orders set status = 'paid';
+			perform outfeed.append('payment', 'card-7', 'taken');
+		end $$`,
+		`update orders set status = 'shipped'`)
 	feedkit.Must(t, s.feed.Append(s.db, append(feedkit.Events("invoice", 2),
 		feed.Event{EntityType: "invoice", EntityID: hostile, Type: "issued", Payload: []byte(`{"note":"</pre><script>alert(1)</script>\n"}`)})...))
 
@@ -137,9 +142,12 @@ func TestDashboard(t *testing.T) {
 	b.See(`[aria-label="Current state"]`, `"status": "shipped"`, "9007199254740993", "<b>gift</b>")
 	b.See(`[aria-label^="As of"]`, `"status": "paid"`, "9007199254740993")
 	b.Until(`find("mark", "paid") && !find("mark", "gift")`)
+	b.See(`[aria-label^="As of"]`, "actor", "<u>ada</u>")
+	b.See(`[aria-label="Same transaction"] tbody tr:only-child`, "payment", "card-7", "taken")
 	b.Screenshot("entity")
 	b.Press(".timeline a", "created")
 	b.See(`[aria-label^="As of"]`, `"status": "placed"`)
+	b.See(`[aria-label="Same transaction"]`, "No other event")
 
 	b.Press("nav a", "Live")
 	b.See(".pill", "live")
