@@ -243,6 +243,7 @@ func (a access) status(ctx context.Context, limits StatusLimits) (status.Status,
 		return newStatus(f, consumers, around, limits), err
 	}
 	f.Waiting = feed.Backlog{}
+	f.PatternWarnings = nil
 	f.Types = slices.DeleteFunc(f.Types, func(t feed.Type) bool { return !a.seesType(t.Name) })
 	for i := 0; i < len(f.Tracked) && a.scope.Tenants != nil; i++ {
 		f.Tracked[i].Backfill.Rows = 0 // counts the rows of all tenants

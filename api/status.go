@@ -46,9 +46,13 @@ func newStatus(f feed.Status, consumers []feed.Consumer, connectors status.Conne
 			if tracked.Type == t.Name {
 				t.Table, t.Problem, t.Backfill, t.BackfillRows = tracked.TableName, tracked.Problem, string(tracked.Backfill.Status), tracked.Backfill.Rows
 				t.Disagreement = tracked.Disagreement
+				t.Pattern = tracked.Pattern
 			}
 		}
 		s.Types = append(s.Types, t)
+	}
+	for _, w := range f.PatternWarnings {
+		s.PatternWarnings = append(s.PatternWarnings, status.PatternWarning(w))
 	}
 	for _, c := range consumers {
 		s.Consumers = append(s.Consumers, status.Consumer{

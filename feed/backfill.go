@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -36,6 +37,10 @@ func (f *Feed) Backfill(ctx context.Context, entityType string, progress func(do
 	var track store.Track
 	err := f.whileBusy(ctx, entityType, func() (err error) {
 		track, err = f.store.RestartBackfill(ctx, entityType)
+		if errors.Is(err, store.ErrBusy) {
+			// A pattern may have yet to look at a change to the table.
+			return cmp.Or(f.followPatterns(ctx, false), err)
+		}
 		return err
 	})
 	var total int64

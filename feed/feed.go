@@ -61,6 +61,7 @@ type Feed struct {
 	resolvers map[string]state.Resolver
 	tracks    atomic.Pointer[knownTracks]
 	requests  *requests
+	patterns  ownPatterns
 }
 
 // Open migrates the outbox in db, which is PostgreSQL through pgx or SQLite. It starts nothing, and

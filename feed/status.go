@@ -18,6 +18,9 @@ type Status struct {
 	// Types lists, by name, the entity types that have events or a floor, or are tracked.
 	Types   []Type
 	Tracked []Tracking
+	// Patterns are the stored ones, with their warnings as of the last look at the tables.
+	Patterns        []Pattern
+	PatternWarnings []PatternWarning
 }
 
 // Status looks at the feed and changes nothing: unlike Describe, it numbers no events. It needs no Run,
@@ -38,6 +41,12 @@ func (f *Feed) Status(ctx context.Context, tenants ...string) (Status, error) {
 		if s.Types, err = f.store.Types(ctx, tenants); err != nil {
 			return s, err
 		}
+		patterns, err := f.store.Patterns(ctx)
+		if err != nil {
+			return s, err
+		}
+		s.Patterns = patterns.List
+		s.PatternWarnings = patterns.Warnings
 		s.Tracked, err = f.Tracked(ctx)
 		for _, t := range s.Tracked {
 			s.Types = withType(s.Types, t.Type)

@@ -69,11 +69,15 @@ func (f *Feed) Track(ctx context.Context, model any, t Table) error {
 	if err != nil {
 		return fmt.Errorf("tracking type %q: %w", t.Type, err)
 	}
+	f.logOwnerStatements(ctx, t.Type, statements)
+	return nil
+}
+
+func (f *Feed) logOwnerStatements(ctx context.Context, entityType string, statements []string) {
 	if len(statements) > 0 {
 		f.log.WarnContext(ctx, "writes under session_replication_role = replica are not captured until the table's owner runs these statements",
-			"type", t.Type, "statements", strings.Join(statements, "; "))
+			"type", entityType, "statements", strings.Join(statements, "; "))
 	}
-	return nil
 }
 
 // Untrack removes a type's triggers and its definition, or returns ErrNotTracked. The type's events stay.
@@ -106,13 +110,18 @@ const errUncompacted = table.Problem("the retention of a tracked type needs Comp
 
 func dropsLiveEntities(r Retention) bool { return r.DeleteAfter > 0 && r.CompactAfter == 0 }
 
+// trackable returns the problem, if any, with tracking a type.
+func (f *Feed) trackable(entityType string) error {
+	if slices.ContainsFunc(f.retention.get(), func(r Retention) bool { return r.Type == entityType && dropsLiveEntities(r) }) {
+		return errUncompacted
+	}
+	return validType(entityType)
+}
+
 func (f *Feed) definition(model any, t Table) (table.Definition, error) {
 	def := table.Definition{Columns: t.Columns, Tenant: t.Tenant, SoftDelete: t.SoftDelete}
-	if err := validType(t.Type); err != nil {
+	if err := f.trackable(t.Type); err != nil {
 		return def, err
-	}
-	if slices.ContainsFunc(f.retention.get(), func(r Retention) bool { return r.Type == t.Type && dropsLiveEntities(r) }) {
-		return def, errUncompacted
 	}
 	if len(t.Columns) == 0 {
 		return def, table.Problem("no columns are listed: name each one to publish")

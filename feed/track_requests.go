@@ -50,11 +50,16 @@ func newRequests(db sqldb.DB, log *slog.Logger) *requests {
 func (r *requests) set(request ownRequest) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.own[request.track.Type] = request
+	r.report(request.track.Type, request.digest())
+}
+
+// report needs mu to be held.
+func (r *requests) report(key string, request store.Request) {
 	if r.member == nil {
 		r.member = r.list.Join(reporting.Key{Name: r.name}, requestReport{})
 	}
-	r.own[request.track.Type] = request
-	r.member.Update(func(report *requestReport) { (*report)[request.track.Type] = request.digest() })
+	r.member.Update(func(report *requestReport) { (*report)[key] = request })
 }
 
 func (r *requests) forget(entityType string) {

@@ -27,6 +27,7 @@ type watcher struct {
 	running         []string // the types with a backfill to carry on
 	seen            map[string]sighting
 	tip             store.Tip
+	patterns        patternWatch
 }
 
 // sighting is what the last check found of a type.
@@ -78,6 +79,7 @@ func (w *watcher) check(ctx context.Context) error {
 		return nil //nolint:nilerr // the tail has logged that the database is down
 	}
 	began := time.Now()
+	patternErr := w.followPatterns(ctx)
 	all, err := w.f.store.Check(ctx)
 	w.rested = w.checked.Add(5 * time.Since(began))
 	if err != nil {
@@ -110,7 +112,7 @@ func (w *watcher) check(ctx context.Context) error {
 		}
 	}
 	w.seen = seen
-	return err
+	return errors.Join(patternErr, err)
 }
 
 func (w *watcher) unmet(h store.Health) bool {

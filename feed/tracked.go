@@ -14,6 +14,8 @@ type Tracking struct {
 	Table
 	// TableName is the table's name, on PostgreSQL with its schema.
 	TableName string
+	// Pattern is the one that tracked the type, if one did.
+	Pattern string
 	// Key is the primary key's columns. With several, an entity id is a JSON array in this order.
 	Key []string
 	// TextKey is those of them that are strings in the state even where an id reads as a number or a boolean.
@@ -35,6 +37,7 @@ func trackingOf(t store.Track) Tracking {
 			Type: t.Type, Columns: table.PublishedNames(t.Table.Columns), Tenant: t.Table.Tenant.Published(), SoftDelete: t.Table.SoftDelete.Published(),
 			History: t.History, NoBackfill: t.NoBackfill,
 		},
+		Pattern:   t.Pattern,
 		TableName: t.Table.String(), Key: table.PublishedNames(t.Table.Key), TextKey: t.Table.TextKey(), Backfill: t.Backfill, Generation: t.Generation,
 	}
 }

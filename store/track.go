@@ -22,14 +22,18 @@ type Track struct {
 	// Generation rises whenever rows may have changed without an event, or the definition gives them
 	// another form. A copy that was taken from the rows at an earlier one must be taken again.
 	Generation int64
+	// Pattern is the one that tracks the type, or did until it was removed.
+	Pattern string
 
 	// gap says that changes may have gone unrecorded since the last backfill began, and newGap that the
 	// generation does not show it yet.
 	gap, newGap bool
 	// fingerprint is in its stored form, and empty until one has been taken.
 	fingerprint string
-	revision    int64
-	requests    []Request
+	// shape is that of the table from which a pattern chose the columns, and empty if none follows it.
+	shape    string
+	revision int64
+	requests []Request
 }
 
 // Tracks returns the tracked types by name, as they are stored.
@@ -43,7 +47,7 @@ func (s *Store) Tracks(ctx context.Context) (tracks []Track, err error) {
 
 // readTracks reads one type, or with "" all.
 func (s *Store) readTracks(ctx context.Context, q sqldb.Querier, entityType string, withFingerprints bool) ([]Track, error) {
-	query := `select entity_type, definition, history, no_backfill, generation, revision, requests,
+	query := `select entity_type, definition, history, no_backfill, generation, revision, requests, pattern, shape,
 			coalesce(case when cast($1 as boolean) then fingerprint end, ''),
 			backfill, step, coalesce(check_until, -1), checked, last_key, rows_done, finished_at, coalesce(partitions, ''),
 			exists (select 1 from outfeed.gaps g where g.entity_type = t.entity_type),
@@ -59,7 +63,7 @@ func (s *Store) readTracks(ctx context.Context, q sqldb.Querier, entityType stri
 	}
 	rows, err := sqldb.All(ctx, q, func(r *row) []any {
 		b := &r.Backfill
-		return []any{&r.Type, &r.definition, &r.History, &r.NoBackfill, &r.Generation, &r.revision, &r.asked, &r.fingerprint,
+		return []any{&r.Type, &r.definition, &r.History, &r.NoBackfill, &r.Generation, &r.revision, &r.asked, &r.Pattern, &r.shape, &r.fingerprint,
 			&b.Status, &b.step, &b.checkUntil, &b.checked, &b.lastKey, &b.Rows, &b.FinishedAt, &b.partitions, &r.gap, &r.newGap}
 	}, s.db.Q(query+" order by entity_type"), args...)
 	if err != nil {
@@ -93,12 +97,19 @@ func (s *Store) Uninstall(ctx context.Context, entityType string) error {
 		if err != nil {
 			return err
 		}
-		literal := t.Table.Literal(entityType)
-		return execAll(ctx, tx, append(s.tracks().uninstall(t),
-			s.db.Q(`delete from outfeed.tracks where entity_type = `)+literal,
-			s.db.Q(`delete from outfeed.gaps where entity_type = `)+literal,
-			s.db.Q(`update outfeed.feed set tracks = tracks + 1`)))
+		if err := s.keepUntracked(ctx, tx, t); err != nil {
+			return err
+		}
+		return s.uninstall(ctx, tx, t)
 	})
+}
+
+func (s *Store) uninstall(ctx context.Context, tx sqldb.Querier, t Track) error {
+	literal := t.Table.Literal(t.Type)
+	return execAll(ctx, tx, append(s.tracks().uninstall(t),
+		s.db.Q(`delete from outfeed.tracks where entity_type = `)+literal,
+		s.db.Q(`delete from outfeed.gaps where entity_type = `)+literal,
+		s.db.Q(`update outfeed.feed set tracks = tracks + 1`)))
 }
 
 // OwnerStatements returns what the owner of a tracked table must run before writes under

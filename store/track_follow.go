@@ -39,6 +39,7 @@ func (s *Store) follow(ctx context.Context, q sqldb.Querier, stored Track, now f
 	def.Schema = now.Table.Schema
 	def.Name = now.Table.Name
 	def.Sources = c.sources(stored.Table, def)
+	def.Key = stored.Table.Definition().Key
 	known := stored.Table.Definition().Columns
 	var present, dropped []string
 	for _, name := range def.Columns {
@@ -91,7 +92,7 @@ func (s *Store) resolve(ctx context.Context, q sqldb.Querier, stored Track, now 
 		return table.Describe(ctx, q, s.db.Dialect, def)
 	}
 	asked := stored.Table.Asked()
-	named, err := table.Describe(ctx, q, s.db.Dialect, table.Definition{Name: def.Name})
+	named, err := table.Find(ctx, q, s.db.Dialect, def.Name)
 	switch {
 	case errors.Is(err, table.ErrInvalid) && (def.Name == asked.Name || def.Name == asked.Schema+"."+asked.Name):
 		return s.followRenamed(ctx, q, stored, now, def)

@@ -86,7 +86,8 @@ type plan struct {
 func (p plan) redefines() bool { return len(p.install) > 0 || p.stored.NoBackfill != p.want.NoBackfill }
 
 func (p plan) needed() bool {
-	return p.want.Table != nil && (p.redefines() || p.gap.exists() || p.stored.fingerprint == "")
+	rechosen := p.stored.Pattern != p.want.Pattern || p.stored.shape != p.want.shape
+	return p.want.Table != nil && (p.redefines() || p.gap.exists() || p.stored.fingerprint == "" || rechosen)
 }
 
 // idle is false also if only the fingerprint is out of date. Two harmless changes would otherwise add up
@@ -180,16 +181,21 @@ func (s *Store) reconcile(ctx context.Context, entityType string, want wanted, d
 }
 
 func (s *Store) apply(ctx context.Context, tx sqldb.Querier, p plan) (done Installation, err error) {
+	if err := p.admits(); err != nil {
+		return done, err
+	}
 	after, err := s.tracks().install(ctx, tx, p)
 	if err != nil {
 		return done, err
 	}
 	t := p.want
-	const save = `insert into outfeed.tracks (entity_type, definition, history, no_backfill, fingerprint, requests, backfill, step)
-		values ($1, $2, $3, $4, $5, $6, 'off', 0)
+	const save = `insert into outfeed.tracks (entity_type, definition, history, no_backfill, fingerprint, requests, pattern, shape, backfill, step)
+		values ($1, $2, $3, $4, $5, $6, $7, $8, 'off', 0)
 		on conflict (entity_type) do update set definition = excluded.definition, history = excluded.history, no_backfill = excluded.no_backfill,
-			fingerprint = excluded.fingerprint, requests = excluded.requests, revision = outfeed.tracks.revision + 1`
-	_, err = tx.ExecContext(ctx, s.db.Q(save), t.Type, toJSON(t.Table), t.History, t.NoBackfill, after.encode(), toJSON(p.stored.requestsWith(t)))
+			fingerprint = excluded.fingerprint, requests = excluded.requests, pattern = excluded.pattern, shape = excluded.shape,
+			revision = outfeed.tracks.revision + 1`
+	_, err = tx.ExecContext(ctx, s.db.Q(save), t.Type, toJSON(t.Table), t.History, t.NoBackfill, after.encode(), toJSON(p.stored.requestsWith(t)),
+		t.Pattern, t.shape)
 	if err != nil {
 		return done, err
 	}

@@ -19,7 +19,7 @@ const (
 // Alert is one reason why a feed is not healthy.
 type Alert struct {
 	Severity string `json:"severity"`
-	// Kind is "feed", "type", "consumer", "source", "sink" or "dead_letters".
+	// Kind is "feed", "type", "pattern", "table", "consumer", "source", "sink" or "dead_letters".
 	Kind    string `json:"kind"`
 	Name    string `json:"name"`
 	Message string `json:"message"`
@@ -49,6 +49,13 @@ func (s *Status) Judge(limits Limits) {
 		}
 		if t.Disagreement != "" {
 			raise(Warning, "type", t.Name, "has two definitions: %s", t.Disagreement)
+		}
+	}
+	for _, w := range s.PatternWarnings {
+		if w.Table == "" {
+			raise(Warning, "pattern", w.Pattern, "%s", w.Message)
+		} else {
+			raise(Warning, "table", w.Table, "%s", w.Message)
 		}
 	}
 	troubled := map[string]bool{} // the sinks of this feed, which are consumers too

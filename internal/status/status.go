@@ -11,9 +11,11 @@ type Status struct {
 	Alerts []Alert `json:"alerts"`
 	Head   int64   `json:"head"`
 	// Waiting is absent for a caller who sees only part of the feed.
-	Waiting   *Backlog   `json:"waiting,omitempty"`
-	Types     []Type     `json:"types"`
-	Consumers []Consumer `json:"consumers"`
+	Waiting *Backlog `json:"waiting,omitempty"`
+	Types   []Type   `json:"types"`
+	// PatternWarnings is absent for a caller who sees only part of the feed.
+	PatternWarnings []PatternWarning `json:"pattern_warnings,omitempty"`
+	Consumers       []Consumer       `json:"consumers"`
 	ConnectorStatus
 }
 
@@ -32,10 +34,18 @@ type Type struct {
 	Name         string `json:"name"`
 	Floor        int64  `json:"floor"`
 	Table        string `json:"table,omitempty"`
+	Pattern      string `json:"pattern,omitempty"`
 	Problem      string `json:"problem,omitempty"`
 	Disagreement string `json:"disagreement,omitempty"`
 	Backfill     string `json:"backfill,omitempty"`
 	BackfillRows int64  `json:"backfill_rows,omitempty"`
+}
+
+// PatternWarning is a feed.PatternWarning.
+type PatternWarning struct {
+	Pattern string `json:"pattern"`
+	Table   string `json:"table,omitempty"`
+	Message string `json:"message"`
 }
 
 // Consumer is a feed.Consumer.

@@ -18,7 +18,9 @@ select c.oid::bigint, n.nspname, c.relname, c.relkind in ('r', 'p') and c.relper
   coalesce(pg_catalog.row_security_active(c.oid), false), coalesce(not i.indimmediate, false),
   concat('pg_catalog, ', (
     select string_agg(distinct o.opcnamespace::regnamespace::text || ', ', '') from pg_catalog.pg_opclass o
-    where o.oid = any (i.indclass) and o.opcnamespace <> 'pg_catalog'::regnamespace), 'pg_temp')
+    where o.oid in (select unnest(u.indclass) from pg_catalog.pg_index u
+        where u.indrelid = c.oid and (u.indisprimary or u.indisunique and i.indexrelid is null))
+      and o.opcnamespace <> 'pg_catalog'::regnamespace), 'pg_temp')
 from pg_catalog.pg_class c
 join pg_catalog.pg_namespace n on n.oid = c.relnamespace
 left join pg_catalog.pg_index i on i.indrelid = c.oid and i.indisprimary
@@ -62,6 +64,19 @@ select a.attname from pg_catalog.pg_index i
 cross join unnest(i.indkey) with ordinality k (attnum, n)
 join pg_catalog.pg_attribute a on a.attrelid = i.indrelid and a.attnum = k.attnum
 where i.indrelid = $1::bigint::oid and i.indisprimary and k.n <= i.indnkeyatts order by k.n`
+
+	// An index serves only if it compares as its columns do.
+	findStandIns = `
+with parts as (
+  select i.indexrelid, i.indkey::int2[] as numbers, k.n - 1 as place, a.attname,
+    coalesce(a.attnotnull and a.attcollation = i.indcollation[k.n - 1] and o.opcdefault, false) as fit
+  from pg_catalog.pg_index i
+  cross join unnest(i.indkey) with ordinality k (attnum, n)
+  left join pg_catalog.pg_attribute a on a.attrelid = i.indrelid and a.attnum = k.attnum
+  left join pg_catalog.pg_opclass o on o.oid = i.indclass[k.n - 1]
+  where i.indrelid = $1::bigint::oid and i.indisunique and i.indisvalid and i.indimmediate and i.indpred is null and k.n <= i.indnkeyatts
+)
+select place, attname from parts where indexrelid not in (select indexrelid from parts where not fit) order by numbers, indexrelid, place`
 )
 
 var postgresKinds = map[string]Kind{
@@ -125,5 +140,10 @@ func (postgres) load(ctx context.Context, q sqldb.Querier, c *catalog) error {
 		}
 	}
 	c.key, err = sqldb.Column[string](ctx, q, findKey, oid)
+	if err != nil || len(c.key) > 0 {
+		return err
+	}
+	parts, err := sqldb.All(ctx, q, (*keyPart).fields, findStandIns, oid)
+	c.standIns = groupKeys(parts)
 	return err
 }

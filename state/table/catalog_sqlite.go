@@ -57,8 +57,23 @@ func (sqlite) load(ctx context.Context, q sqldb.Querier, c *catalog) error {
 	if err := c.loadIndexes(ctx, q); err != nil {
 		return err
 	}
+	if len(c.key) == 0 {
+		parts, err := sqldb.All(ctx, q, (*keyPart).fields, sqliteStandIns, c.Name)
+		if err != nil {
+			return err
+		}
+		c.standIns = groupKeys(parts)
+	}
 	return c.loadUnique(ctx, q)
 }
+
+// sqliteStandIns leaves out an index that may compare otherwise than its columns do.
+const sqliteStandIns = `select x.seqno, x.name from pragma_index_list(?1) l, pragma_index_info(l.name) x
+	where l."unique" and not l.partial
+		and not exists (select 1 from pragma_index_info(l.name) i
+			where not exists (select 1 from pragma_table_xinfo(?1) c where c.cid = i.cid and c."notnull"))
+		and not exists (select 1 from sqlite_master m where m.type = 'index' and m.name = l.name and m.sql like '% collate %')
+	order by (select i.cid from pragma_index_info(l.name) i where i.seqno = 0), l.name, x.seqno`
 
 func sqliteColumn(declared Column) Column {
 	c, typ := Column{Name: declared.Name, Type: affinityNumeric}, declared.Type

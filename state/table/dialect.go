@@ -9,6 +9,7 @@ import (
 // dialect is how one kind of database describes its tables and reads their rows.
 type dialect interface {
 	describer
+	lister
 	printer
 	rowSyntax
 	keyFinder

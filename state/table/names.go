@@ -13,6 +13,14 @@ type Name struct {
 	Name   string `json:"name"`
 }
 
+// String is the name as a user writes it.
+func (n Name) String() string {
+	if n.Schema == "" {
+		return n.Name
+	}
+	return n.Schema + "." + n.Name
+}
+
 // Current is the name that the table has in the database.
 func (t *Table) Current() Name { return Name{Schema: t.Schema, Name: t.Name} }
 

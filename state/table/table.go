@@ -46,6 +46,8 @@ type Definition struct {
 	Schema string
 	// Sources gives the database's name for each column that is published under another.
 	Sources map[string]string
+	// Key is the unique index to keep, of those that can stand in for a primary key.
+	Key []string
 }
 
 // Kind is a group of column types that are written alike.
@@ -122,6 +124,8 @@ type Table struct {
 type catalog struct {
 	Table
 	key []string
+	// standIns holds the unique indexes that could be the key, if there is no primary one.
+	standIns [][]string
 	// unfit says why a column cannot be used.
 	unfit map[string]string
 }
@@ -143,6 +147,15 @@ func Describe(ctx context.Context, q sqldb.Querier, d sqldb.Dialect, def Definit
 	return c.choose(def)
 }
 
+// Find returns the table of a name, with no key or column chosen, or the [Problem] with it.
+func Find(ctx context.Context, q sqldb.Querier, d sqldb.Dialect, name string) (*Table, error) {
+	c, err := load(ctx, q, d, "", name)
+	if err != nil {
+		return nil, err
+	}
+	return &c.Table, nil
+}
+
 // Refresh describes the same table and columns as they are now.
 func (t *Table) Refresh(ctx context.Context, q sqldb.Querier) (*Table, error) {
 	if t.Follow != nil {
@@ -156,6 +169,7 @@ func (t *Table) Definition() Definition {
 	def := Definition{
 		Schema:     t.Schema,
 		Name:       t.Name,
+		Key:        PublishedNames(t.Key),
 		Columns:    slices.Concat(PublishedNames(t.Columns), t.Dropped),
 		Tenant:     t.Tenant.Published(),
 		SoftDelete: t.SoftDelete.Published(),
@@ -179,8 +193,9 @@ func AllColumns(ctx context.Context, db sqldb.DB, name string) ([]string, error)
 }
 
 func (c *catalog) choose(def Definition) (*Table, error) {
-	if len(c.key) == 0 {
-		return nil, Problemf("table %q has no primary key, which an entity's id is made from", c)
+	key, err := c.chooseKey(def)
+	if err != nil {
+		return nil, err
 	}
 	var problem error
 	find := func(published string) Column {
@@ -203,7 +218,7 @@ func (c *catalog) choose(def Definition) (*Table, error) {
 		return column
 	}
 	t := c.Table
-	t.Key, t.Columns = mapped(mapped(c.key, def.published), find), mapped(def.Columns, find)
+	t.Key, t.Columns = mapped(mapped(key, def.published), find), mapped(def.Columns, find)
 	if def.Tenant != "" {
 		t.Tenant = find(def.Tenant)
 	}
@@ -218,12 +233,7 @@ func (c *catalog) choose(def Definition) (*Table, error) {
 }
 
 // String is the table's name as a user writes it.
-func (t *Table) String() string {
-	if t.Schema == "" {
-		return t.Name
-	}
-	return t.Schema + "." + t.Name
-}
+func (t *Table) String() string { return t.Current().String() }
 
 // Quoted is the table's name in SQL.
 func (t *Table) Quoted() string {

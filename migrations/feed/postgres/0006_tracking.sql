@@ -116,7 +116,9 @@ begin
       'guest', (select not pg_has_role(p.proowner, 'usage') from pg_proc p where p.oid = routine),
       'token', case when r.relkind = 'p' then (select max(u.token) from outfeed.unlogged_token u) end,
       'written', (select json_agg(distinct w.partition::bigint) from outfeed.new_partitions w where w.entity_type = of_type),
-      'rest', concat_ws(' ', r.relowner, row_security_active(r.oid), (select i.indexrelid from pg_index i where i.indrelid = r.oid and i.indisprimary)),
+      'rest', concat_ws(' ', r.relowner, row_security_active(r.oid), coalesce(
+        (select i.indexrelid::text from pg_index i where i.indrelid = r.oid and i.indisprimary),
+        (select string_agg(i.indexrelid::text, ',' order by i.indexrelid) from pg_index i where i.indrelid = r.oid and i.indisunique and i.indisvalid))),
       'columns', (
         select json_agg(json_build_object(
           'name', a.attname, 'number', a.attnum, 'type', a.atttypid::text, 'version', a.xmin::text::bigint,
@@ -145,3 +147,16 @@ begin
         left join pg_trigger u on u.tgrelid = c.oid and u.tgname = truncate_trigger and u.tgfoid = routine))
     from pg_class r join pg_namespace n on n.oid = r.relnamespace where r.oid = root);
 end $$;
+
+alter table outfeed.tracks
+  add column pattern text not null default '', -- the pattern that tracks the type, if one does
+  add column shape   text not null default ''; -- a digest of the table and the columns from which the pattern chose
+
+-- At most one row. Its other columns are JSON.
+create table outfeed.patterns (
+  id       integer primary key check (id = 1),
+  revision bigint not null, -- rises with each change of asked or tables
+  asked    text not null, -- the patterns
+  tables   text not null, -- the host's tables as they were last seen, with what is private in them
+  warnings text not null
+);

@@ -29,3 +29,16 @@ create trigger outfeed_keep_gaps before insert on outfeed_gaps
 when new.noted is null and exists (select 1 from outfeed_tracks where entity_type = new.entity_type and fingerprint is not null) begin
   select raise(ignore);
 end;
+
+-- The pattern that tracks the type, if one does, and a digest of the table and the columns from which it chose.
+alter table outfeed_tracks add column pattern text not null default '';
+alter table outfeed_tracks add column shape text not null default '';
+
+-- At most one row. Its other columns are JSON.
+create table outfeed_patterns (
+  id       integer primary key check (id = 1),
+  revision integer not null, -- rises with each change of asked or tables
+  asked    text not null, -- the patterns
+  tables   text not null, -- the host's tables as they were last seen, with what is private in them
+  warnings text not null
+);

@@ -19,6 +19,7 @@ func serveCommand(a *app) *cobra.Command {
 		Short: "Serve the feed, and run its sources and sinks",
 		Example: `  outfeed serve --config outfeed.yaml
   outfeed serve --db postgres://localhost/app --track tenants
+  outfeed serve --db postgres://localhost/app --track 'public.*:exclude=sessions,users.notes'
   outfeed serve --db postgres://localhost/app --track billing.orders:type=order:columns=id,total:tenant=org_id`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(flags.tracks) > 0 {
@@ -62,7 +63,7 @@ func (f *serveFlags) add(cmd *cobra.Command) {
 	f.database.add(cmd)
 	f.listen.add(cmd)
 	f.binds.add(cmd)
-	cmd.Flags().StringArrayVar(&f.tracks, "track", nil, "publish the changes to a `TABLE`; repeatable; may be followed by "+trackOptions)
+	cmd.Flags().StringArrayVar(&f.tracks, "track", nil, "publish the changes to a `TABLE`, or to all that match a pattern such as 'public.*'; repeatable; may be followed by "+trackOptions)
 	cmd.Flags().BoolVar(&f.unauthenticated, "allow-unauthenticated", false, "allow an address beyond loopback with no authentication")
 }
 

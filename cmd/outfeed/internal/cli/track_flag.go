@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -8,7 +9,7 @@ import (
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 )
 
-const trackOptions = ":type=NAME:columns=A,B:tenant=COLUMN:soft_delete=COLUMN:history=true:backfill=false"
+const trackOptions = ":type=NAME:columns=A,B:exclude=TABLE,TABLE.COLUMN:tenant=COLUMN:soft_delete=COLUMN:history=true:backfill=false"
 
 // parseTracks reads the values of --track. Columns stays nil unless it is given.
 func parseTracks(values []string) ([]config.Track, error) {
@@ -19,7 +20,10 @@ func parseTracks(values []string) ([]config.Track, error) {
 			// The value is not shown, since it may be a URL that lacks its --db.
 			return nil, usageError("--track number %d: %v; want TABLE, then any of %s", i+1, err, trackOptions)
 		}
-		if slices.ContainsFunc(tracks, func(t config.Track) bool { return t.Type == track.Type }) {
+		switch twice := slices.ContainsFunc(tracks, track.Same); {
+		case twice && track.IsPattern():
+			return nil, usageError("--track: the pattern %q is given twice", track.Table)
+		case twice:
 			return nil, usageError("--track: two tables would have the type %q; give one another with :type=NAME", track.Type)
 		}
 		tracks = append(tracks, track)
@@ -30,8 +34,9 @@ func parseTracks(values []string) ([]config.Track, error) {
 func parseTrack(value string) (config.Track, error) {
 	parts := strings.Split(value, ":")
 	name := parts[0]
-	track := config.Track{Table: name, Type: name[strings.LastIndex(name, ".")+1:]}
-	if track.Type == "" {
+	track := config.Track{Table: name}
+	ownName := name[strings.LastIndex(name, ".")+1:]
+	if ownName == "" {
 		return track, errors.New("the table's name is missing")
 	}
 	seen := map[string]bool{}
@@ -45,6 +50,8 @@ func parseTrack(value string) (config.Track, error) {
 			track.Type = value
 		case key == "columns":
 			track.Columns = strings.Split(value, ",")
+		case key == "exclude":
+			track.Exclude = strings.Split(value, ",")
 		case key == "tenant":
 			track.Tenant = value
 		case key == "soft_delete":
@@ -58,5 +65,12 @@ func parseTrack(value string) (config.Track, error) {
 		}
 		seen[key] = true
 	}
+	if track.IsPattern() {
+		return track, track.Validate()
+	}
+	if track.Exclude != nil {
+		return track, errors.New("exclude goes with a pattern, which has no type")
+	}
+	track.Type = cmp.Or(track.Type, ownName)
 	return track, nil
 }

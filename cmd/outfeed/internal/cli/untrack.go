@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dburl"
 	"github.com/outfeed/outfeed/store"
 )
@@ -16,8 +18,8 @@ import (
 func untrackCommand(a *app) *cobra.Command {
 	database := databaseFlags{app: a}
 	cmd := &cobra.Command{
-		Use:   "untrack TYPE",
-		Short: "Remove a tracked type's triggers, and keep its events",
+		Use:   "untrack TYPE|PATTERN",
+		Short: "Remove the triggers of a tracked type or of a pattern's types, and keep the events",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			err := untrack(cmd.Context(), a, &database, args[0])
@@ -46,12 +48,24 @@ func untrack(ctx context.Context, a *app, database *databaseFlags, entityType st
 		return err
 	}
 	defer attached.close()
-	if err := attached.feed.Untrack(ctx, entityType); err != nil {
+	remove := attached.feed.Untrack
+	tracked, err := attached.feed.Tracked(ctx)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(tracked, func(t feed.Tracking) bool { return t.Type == entityType })
+	if i < 0 && strings.Contains(entityType, "*") {
+		remove = attached.feed.UntrackPattern
+	}
+	if err := remove(ctx, entityType); err != nil {
 		return err
 	}
 	a.log.Info("no longer tracked", "type", entityType)
-	if slices.ContainsFunc(attached.config.Track, func(t config.Track) bool { return t.Type == entityType }) {
+	if slices.ContainsFunc(attached.config.Track, func(t config.Track) bool { return cmp.Or(t.Type, t.Table) == entityType }) {
 		a.log.Warn("the configuration still lists this type, so the next start will track it again")
+	}
+	if i >= 0 && tracked[i].Pattern != "" {
+		a.log.Warn("the next start with this pattern will track the table again, unless you exclude it", "pattern", tracked[i].Pattern)
 	}
 	return nil
 }

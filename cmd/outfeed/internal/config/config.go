@@ -66,11 +66,12 @@ type Token struct {
 	Admin   bool     `json:"admin,omitempty" jsonschema:"Allows changes, such as retrying a dead letter."`
 }
 
-// Track is a table whose changes become events.
+// Track is a table whose changes become events, or a pattern of such tables.
 type Track struct {
-	Type       string   `json:"type" jsonschema:"The entity type of the events."`
-	Table      string   `json:"table" jsonschema:"The exact, unquoted name, such as User or billing.orders."`
-	Columns    []string `json:"columns" jsonschema:"The published columns."`
+	Type       string   `json:"type,omitempty" jsonschema:"The entity type of the events. Required, except with a pattern."`
+	Table      string   `json:"table" jsonschema:"The exact, unquoted name, such as User or billing.orders; or a pattern, such as public.*."`
+	Columns    []string `json:"columns,omitempty" jsonschema:"The published columns. Required, except with a pattern."`
+	Exclude    []string `json:"exclude,omitempty" jsonschema:"With a pattern, the tables and columns that stay private, such as sessions or users.notes."`
 	Tenant     string   `json:"tenant,omitempty" jsonschema:"The column that holds the tenant's id."`
 	SoftDelete string   `json:"soft_delete,omitempty" jsonschema:"The column that marks a row as deleted."`
 	History    bool     `json:"history,omitempty" jsonschema:"Stores the published columns in each event's payload."`

@@ -14,6 +14,9 @@ import (
 func (f *File) checkTypes() error {
 	tracked := trackedNames{types: map[string]bool{}, folded: map[string]string{}, tables: map[string]string{}}
 	for _, t := range f.Track {
+		if t.IsPattern() {
+			continue
+		}
 		tracked.types[t.Type] = true
 		tracked.folded[strings.ToLower(t.Type)] = t.Type
 		tracked.tables[t.Table] = t.Type
@@ -46,8 +49,10 @@ func (f *File) checkTypes() error {
 // AddTracks lays tables from the command line over the file's, and checks the names of types again.
 func (f *File) AddTracks(tracks []Track) error {
 	for _, track := range tracks {
-		others := slices.DeleteFunc(f.Track, func(t Track) bool { return t.Type == track.Type })
-		f.Track = append(others, track)
+		if i := slices.IndexFunc(f.Track, track.Same); i >= 0 && track.IsPattern() {
+			track.Exclude = slices.Concat(f.Track[i].Exclude, track.Exclude)
+		}
+		f.Track = append(slices.DeleteFunc(f.Track, track.Same), track)
 	}
 	return check.Failures(f.checkTypes())
 }

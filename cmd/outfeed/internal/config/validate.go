@@ -24,7 +24,7 @@ func (f *File) Validate() error {
 		check.Under("http.bind", f.exposure(f.HTTP)),
 		check.Unique("tokens[%d].name", f.Tokens, func(t Token) string { return t.Name }),
 		check.Unique("tokens[%d].token", f.Tokens, func(t Token) string { return t.Token }),
-		check.Unique("track[%d].type", f.Track, func(t Track) string { return t.Type }),
+		f.checkTracksDiffer(),
 		check.Unique("retention[%d].type", f.Retention, func(r Retention) string { return r.Type }),
 		check.Unique("sources[%d].id", f.Sources, func(s connector.Source) string { return s.ID }),
 		check.Unique("sinks[%d].id", f.Sinks, func(s connector.Sink) string { return s.ID }),
@@ -76,16 +76,6 @@ func (g GRPC) Validate() error {
 
 func (t Token) Validate() error {
 	return errors.Join(dial.CheckToken(t.Token), check.Filter("types", t.Types, check.MaxTypes), check.Filter("tenants", t.Tenants, check.MaxTenants))
-}
-
-func (t Track) Validate() error {
-	if t.Type == "*" {
-		return errors.New("type: has no wildcards; name each type")
-	}
-	if len(t.Columns) == 0 {
-		return errors.New("columns: list the columns to publish")
-	}
-	return check.Unique("columns[%d]", t.Columns, strings.Clone)
 }
 
 func (r Retention) Validate() error {

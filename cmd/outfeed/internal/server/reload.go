@@ -93,7 +93,7 @@ func (s *Server) apply(ctx context.Context, applied, next *config.File) error {
 	}
 	var tracking error
 	if slices.Contains(applied.ChangedKeys(next), "track") {
-		tracking = s.tables.Install(ctx, next.Track)
+		tracking = s.tables.Update(ctx, applied.Track, next.Track)
 	}
 	return errors.Join(tracking, s.connectors.Update(next.Sources, next.Sinks))
 }

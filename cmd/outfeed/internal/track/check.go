@@ -12,13 +12,14 @@ import (
 )
 
 // Check fails if an entry of next that is not among those installed does not fit its table. It changes nothing.
+// A pattern skips what does not fit.
 func (in Installer) Check(ctx context.Context, installed, next []config.Track) error {
 	db, err := sqldb.New(in.DB, in.Schema)
 	if err != nil {
 		return err
 	}
 	for _, track := range next {
-		if slices.ContainsFunc(installed, func(t config.Track) bool { return reflect.DeepEqual(t, track) }) {
+		if track.IsPattern() || slices.ContainsFunc(installed, func(t config.Track) bool { return reflect.DeepEqual(t, track) }) {
 			continue
 		}
 		wanted := table.Definition{Name: track.Table, Columns: track.Columns, Tenant: track.Tenant, SoftDelete: track.SoftDelete}

@@ -25,17 +25,22 @@ type Installer struct {
 	Log    *slog.Logger
 }
 
-// Install installs or updates the triggers of tracks, and removes none. It can be repeated.
+// Install installs or updates the triggers of tracks, and removes only those that a pattern lets go.
+// Unless tracks is empty, its patterns replace the stored ones. It can be repeated.
 func (in Installer) Install(ctx context.Context, tracks []config.Track) error {
 	tracked, err := in.Feed.Tracked(ctx)
 	if err != nil {
 		return err
 	}
+	var patterns []feed.Pattern
 	for _, track := range tracks {
+		if track.IsPattern() {
+			patterns = append(patterns, track.Pattern())
+			continue
+		}
 		var before feed.Tracking
 		if i := slices.IndexFunc(tracked, func(t feed.Tracking) bool { return t.Type == track.Type }); i >= 0 {
 			before = tracked[i]
-			tracked = slices.Delete(tracked, i, i+1)
 		}
 		err := in.trackTable(ctx, track, before)
 		// The host's migration broke what used to work. The other types must not go down with it.
@@ -45,8 +50,40 @@ func (in Installer) Install(ctx context.Context, tracks []config.Track) error {
 			return err
 		}
 	}
-	for _, other := range tracked {
-		in.Log.Info("also serving a type that was tracked elsewhere or earlier; `outfeed untrack` ends that", "type", other.Type, "table", other.TableName)
+	if len(tracks) > 0 {
+		if err := in.Feed.TrackPatterns(ctx, patterns...); err != nil {
+			return err
+		}
+	}
+	return in.logOthers(ctx, tracks)
+}
+
+// Update is Install for a server that has installed other tracks. It also removes the last of their patterns.
+func (in Installer) Update(ctx context.Context, installed, next []config.Track) error {
+	if len(next) == 0 && slices.ContainsFunc(installed, config.Track.IsPattern) {
+		if err := in.Feed.TrackPatterns(ctx); err != nil {
+			return err
+		}
+	}
+	return in.Install(ctx, next)
+}
+
+// logOthers names what is published although tracks does not ask for it.
+func (in Installer) logOthers(ctx context.Context, tracks []config.Track) error {
+	status, err := in.Feed.Status(ctx)
+	if err != nil {
+		return err
+	}
+	for _, p := range status.Patterns {
+		if !slices.ContainsFunc(tracks, config.Track{Table: p.Tables}.Same) {
+			in.Log.Info("also following a pattern that was given elsewhere or earlier; `outfeed untrack` ends that", "pattern", p.Tables)
+		}
+	}
+	for _, other := range status.Tracked {
+		followed := slices.ContainsFunc(status.Patterns, func(p feed.Pattern) bool { return p.Tables == other.Pattern })
+		if !followed && !slices.ContainsFunc(tracks, config.Track{Type: other.Type}.Same) {
+			in.Log.Info("also serving a type that was tracked elsewhere or earlier; `outfeed untrack` ends that", "type", other.Type, "table", other.TableName)
+		}
 	}
 	return nil
 }
