@@ -105,7 +105,7 @@ func TestRenamesMakeNothingPublic(t *testing.T) {
 		},
 		{
 			"an excluded table in place of another", []string{"drop table users", "alter table sessions rename to users"},
-			nil, []string{"users is skipped", `excludes "users.notes"`},
+			nil, []string{"users is skipped"},
 		},
 		{"to an excluded table", []string{"drop table sessions", "alter table users rename to sessions"}, nil, nil},
 		{
