@@ -67,14 +67,14 @@ test-services: examples/sidecar-node/node_modules ## Run the tests that need Mon
 .PHONY: test-versions
 POSTGRES ?= 14 18
 # Under root a server runs as nobody, who cannot reach the programs in root's home.
-test-versions: ## Run the store's and the feed's tests on other versions of PostgreSQL, from conda-forge (POSTGRES="14 18")
+test-versions: ## Run the store's, the feed's and the mirror's tests on other versions of PostgreSQL, from conda-forge (POSTGRES="14 18")
 	@scripts/need pgbouncer sqlite3
 	servers=$$(mktemp -d); trap 'rm -rf "$$servers"' EXIT; chmod 755 "$$servers"; \
 	for version in $(POSTGRES); do \
 		prefix=$$servers/$$version; \
 		micromamba create -q -y -p $$prefix -c conda-forge postgresql=$$version; \
 		$$prefix/bin/postgres --version; \
-		OUTFEED_TEST_POSTGRES= OUTFEED_TEST_PG_BIN=$$prefix/bin scripts/with-postgres $(gotest) ./store ./migrations ./feed; \
+		OUTFEED_TEST_POSTGRES= OUTFEED_TEST_PG_BIN=$$prefix/bin scripts/with-postgres $(gotest) ./store ./migrations ./feed ./consumer/mirror; \
 	done
 
 FAULTS ?= 200

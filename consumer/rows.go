@@ -63,6 +63,8 @@ type copying struct {
 	// strikes counts the rejections of rows in a row, and atCut says that the last failure was that of a cut.
 	strikes int
 	atCut   bool
+	// settled says that the stored checkpoint is that of a cut.
+	settled bool
 	// err is what has ended it, other than the producer.
 	err error
 }
@@ -123,6 +125,7 @@ func (c *copying) stream(ctx context.Context, conn grpc.ClientConnInterface, can
 	if sinkErr != nil {
 		return sinkErr, nil
 	}
+	c.show(false)
 
 	ctx, stop := context.WithCancel(ctx)
 	var receiving sync.WaitGroup
@@ -179,7 +182,8 @@ func hasContent(r *pb.SubscribeRowsResponse) bool {
 
 func endsCut(r *pb.SubscribeRowsResponse) bool { return r.GetCut() != nil }
 
-// deliver applies responses in one batch. The cursor of a response that has nothing is stored only at a cut.
+// deliver applies responses in one batch. Only a cut moves the checkpoint's id, which so tells what the tables
+// show, and only a cut stores the cursor of a response that has nothing.
 func (c *copying) deliver(ctx context.Context, responses []*pb.SubscribeRowsResponse) error {
 	if told := responses[0].GetSkips(); len(told) > 0 {
 		var skips ids.Skips
@@ -194,10 +198,12 @@ func (c *copying) deliver(ctx context.Context, responses []*pb.SubscribeRowsResp
 	b := Batch{Rows: responses, To: Checkpoint{ID: last.GetPosition(), Cursor: last.GetCursor(), Valid: true}}
 	content := slices.ContainsFunc(responses, hasContent)
 	if !content && !endsCut(last) {
-		c.show(false)
 		return nil
 	}
-	if !content && !c.worthStoring(b.To) {
+	switch {
+	case !endsCut(last):
+		b.To.ID = c.checkpoint().ID
+	case !content && c.settled && !c.worthStoring(b.To):
 		b.To = c.checkpoint()
 	}
 	if c.cfg.DeadLetterAfter > 0 && c.strikes >= c.cfg.DeadLetterAfter {
@@ -210,6 +216,7 @@ func (c *copying) deliver(ctx context.Context, responses []*pb.SubscribeRowsResp
 		c.atCut = endsCut(last)
 		return err
 	}
+	c.settled = endsCut(last)
 	// Rows that are only staged have not been tried yet.
 	if endsCut(last) || !c.atCut && slices.ContainsFunc(responses, func(r *pb.SubscribeRowsResponse) bool { return len(r.GetRows()) > 0 }) {
 		c.strikes = 0

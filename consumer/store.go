@@ -85,7 +85,9 @@ func (s *Store) Load(ctx context.Context, name string) (Checkpoint, error) {
 	// Each attempt begins here, and none can commit while the pool leads to a standby.
 	s.db.LeaveStandby(ctx)
 	var rows []checkpointRow
-	err := s.find(ctx, checkpointsTable, func(db *gorm.DB) *gorm.DB { return db.Where("consumer = ?", name).Find(&rows) })
+	err := s.find(ctx, checkpointsTable, func(db *gorm.DB) *gorm.DB {
+		return db.Select("event_id, cursor").Where("consumer = ?", name).Find(&rows) // no time, whose text depends on the DateStyle
+	})
 	if err != nil {
 		return Checkpoint{}, fmt.Errorf("reading the checkpoint: %w", err)
 	}

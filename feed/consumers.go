@@ -104,7 +104,7 @@ func (f *Feed) readers(ctx context.Context, lists ...*reporting.List[report]) ([
 func judge(row reporting.Row[report], lag Backlog) ConsumerState {
 	r := row.Report
 	signs := status.Signs{Down: !row.Present, Disconnected: !r.Subscribed, Attempts: r.Attempts}
-	if r.Copy.Phase == status.Filling { // which does not move the checkpoint
+	if r.Copy.Phase == status.Filling || r.Copy.Phase == status.CatchingUp { // Only a cut moves its checkpoint.
 		r.Moved = time.Now()
 	}
 	return signs.ConsumerState(status.Backlog{Events: lag.Count, More: lag.More, Seconds: lag.Age.Seconds()}, time.Since(r.Moved))

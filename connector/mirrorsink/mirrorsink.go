@@ -14,7 +14,7 @@ import (
 	"github.com/outfeed/outfeed/state/table"
 )
 
-// Kind is `kind: mirror`. It fills a table in the Runner's database, and takes the config's Type from the
+// Kind is `kind: mirror`. It fills tables in the Runner's database, and takes the config's Type from the
 // sink's filter and its Schema from the Runner.
 var Kind = connector.SinkKind[mirror.Config]{
 	Name:  "mirror",
@@ -34,7 +34,10 @@ func New(ctx context.Context, env connector.SinkEnv) (*mirror.Sink, error) {
 	if err := checkOwnsTable(ctx, env, c.Table); err != nil {
 		return nil, err
 	}
-	c.Type, c.Schema = env.Sink.From.Types[0], env.Schema
+	c.Schema = env.Schema
+	if c.Table != "" {
+		c.Type = env.Sink.From.Types[0]
+	}
 	return mirror.New(env.DB, env.Conn, c), nil
 }
 
@@ -45,8 +48,7 @@ func checkSink(sink connector.Sink, c mirror.Config) error {
 			problems = append(problems, errors.New(message))
 		}
 	}
-	refuse(c.Table == "", "table: name the table to fill")
-	refuse(len(sink.From.Types) != 1, "from.types: a mirror copies exactly one entity type")
+	refuse(c.Table != "" && len(sink.From.Types) != 1, "from.types: a mirror with a table copies exactly one entity type")
 	refuse(len(sink.From.EventTypes) > 0, "from.event_types: a mirror needs every event of its type")
 	refuse(sink.From.Start == connector.StartNow, "from.start: a mirror needs every event of its type, from the beginning")
 	refuse(sink.From.Service != "", "from.service: a mirror needs outfeed.v1.FeedService, which only Outfeed serves")
@@ -58,7 +60,7 @@ func checkSink(sink connector.Sink, c mirror.Config) error {
 func checkOwnsTable(ctx context.Context, env connector.SinkEnv, name string) error {
 	for _, other := range env.Sinks {
 		c, ok := other.Config.(mirror.Config)
-		if !ok || other.ID == env.Sink.ID || !mayNameOneTable(name, c.Table) {
+		if !ok || name == "" || other.ID == env.Sink.ID || !mayNameOneTable(name, c.Table) {
 			continue
 		}
 		own, err := resolveTable(ctx, env, name)

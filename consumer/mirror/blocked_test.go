@@ -21,27 +21,37 @@ func (p *pair) blockedOn(r *running, entityID, reason string) {
 	})
 }
 
-func (p *pair) inflate(id int) {
-	p.Helper()
-	must(p, p.source.Exec(`update items set name = ? where id = ?`, strings.Repeat("x", state.MaxBytes), id).Error)
+const createPicky = `create table items (id bigint primary key, org text, name text check (name <> 'bad'))`
+
+func TestARowBeyondTheLimitOfAStateIsCopied(t *testing.T) {
+	crossed(t, func(p *pair) {
+		p.items()
+		p.produce(fill(1, 3))
+		inflate := func(id int) {
+			must(p, p.source.Exec(`update items set name = ? where id = ?`, strings.Repeat("x", 5*state.MaxBytes), id).Error)
+		}
+		inflate(1)
+		p.start()
+		p.converges()
+		inflate(2)
+		p.converges()
+	})
 }
 
 func TestBlocksOnARowUntilTheProducerMendsIt(t *testing.T) {
 	crossed(t, func(p *pair) {
 		p.produce(createItems, fill(1, 3))
-		p.tamper(`create table items (id bigint primary key, org text, name text check (name <> 'bad'))`)
+		p.tamper(createPicky)
 		p.track(itemsTable())
 		r := p.start()
 		p.converges()
 
-		p.inflate(2)
-		p.blockedOn(r, "2", "exceeds the producer's limit")
-		p.expect("1 org1 name1", "2 org2 name2", "3 org0 name3")
-		p.produce(`update items set name = 'small' where id = 2`)
-		p.converges()
-
 		p.produce(`update items set name = case id when 3 then 'bad' else 'good' end`)
 		p.blockedOn(r, "3", "constraint")
+		p.expect("1 org1 name1", "2 org2 name2", "3 org0 name3") // and not a part of the transaction
+		if phase := r.status().Copy.Phase; phase != consumer.CatchingUp {
+			p.Errorf("a blocked mirror is %s", phase)
+		}
 		p.produce(`delete from items where id = 3`)
 		p.converges()
 	})
@@ -58,10 +68,9 @@ func TestNoStateDeletesNothing(t *testing.T) {
 
 func TestAResyncKeepsTheRowOfADeadLetter(t *testing.T) {
 	crossed(t, func(p *pair) {
-		p.items()
-		p.produce(fill(1, 3))
-		p.inflate(2)
-		p.tamper(fill(2, 2), fill(9, 9))
+		p.produce(createItems, fill(1, 3), `update items set name = 'bad' where id = 2`)
+		p.track(itemsTable())
+		p.tamper(createPicky, fill(2, 2), fill(9, 9))
 		p.config.DeadLetterAfter = 1
 		p.start()
 		want := []string{"1 org1 name1", "2 org2 name2", "3 org0 name3"}

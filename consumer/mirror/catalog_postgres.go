@@ -37,6 +37,7 @@ select a.attname,
     where i.indrelid = a.attrelid and i.indisprimary and k.attnum = a.attnum and k.n <= i.indnkeyatts), 0),
   pg_catalog.format_type(a.atttypid, a.atttypmod),
   (array_agg(format('%s.%I', t.typnamespace::regnamespace, t.typname) order by s.depth) filter (where t.typtype <> 'd'))[1],
+  string_agg(t.typname::text, chr(10)),
   max(case
     when t.typtype = 'c' then 'record'
     when t.oid in ('json'::regtype, 'jsonb'::regtype) then 'json'
@@ -61,7 +62,10 @@ func (postgres) columns(ctx context.Context, q sqldb.Querier, name tableName) ([
 		return nil, errNoTable
 	}
 	fields := func(c *column) []any {
-		return []any{&c.name, &c.keyPlace, &c.declared, &c.base, &c.kind, &c.array, &c.domain, &c.notNull, &c.hasDefault, &c.generated, &c.unlock}
+		return []any{
+			&c.name, &c.keyPlace, &c.declared, &c.base, &c.typeNames, &c.kind, &c.array, &c.domain,
+			&c.notNull, &c.hasDefault, &c.generated, &c.unlock,
+		}
 	}
 	return sqldb.All(ctx, q, fields, postgresColumns, name.quoted())
 }
@@ -71,31 +75,31 @@ const postgresTree = `with tables (oid) as (select $1::text::regclass union sele
 
 // A foreign key that points at the table is let be if deleting a row cannot fail on it.
 const postgresObstacles = postgresTree + `
-select case when conrelid in (table tables) then format('the foreign key %I', conname)
-    else format('the foreign key %I of table %s pointing at it', conname, conrelid::regclass) end,
+select case when conrelid in (table tables) then format('has the foreign key %I', conname)
+    else format('has the foreign key %I of table %s pointing at it', conname, conrelid::regclass) end,
   format('alter table %s drop constraint %I', conrelid::regclass, conname)
 from pg_catalog.pg_constraint
 where contype = 'f' and conparentid = 0 and (conrelid in (table tables) or confrelid in (table tables) and confdeltype not in ('c', 'n'))
 union all
-select format('the %s constraint %s', case when indisunique then 'second unique' else 'exclusion' end, indexrelid::regclass),
+select format('has the %s constraint %s', case when indisunique then 'second unique' else 'exclusion' end, indexrelid::regclass),
   coalesce((select format('alter table %s drop constraint %I', conrelid::regclass, conname) from pg_catalog.pg_constraint
     where conindid = indexrelid and contype in ('u', 'x')), format('drop index %s', indexrelid::regclass))
 from pg_catalog.pg_index join pg_catalog.pg_class x on x.oid = indexrelid
 where indrelid in (table tables) and (indisunique or indisexclusion) and not indisprimary and not x.relispartition
 union all
-select case when indisexclusion then 'a primary key WITHOUT OVERLAPS' else 'a deferrable primary key' end,
+select case when indisexclusion then 'has a primary key WITHOUT OVERLAPS' else 'has a deferrable primary key' end,
   format('alter table %s drop constraint %I, add primary key (%s)', conrelid::regclass, conname,
     (select string_agg(pg_catalog.pg_get_indexdef(indexrelid, n, true), ', ' order by n) from generate_series(1, indnkeyatts::int) n))
 from pg_catalog.pg_index join pg_catalog.pg_constraint on conindid = indexrelid and contype = 'p'
 where indrelid = $1::text::regclass and (indisexclusion or not indimmediate)
 union all
-select 'no log, so that a crash would empty it', format('alter table %s set logged', oid::regclass)
+select 'is unlogged, so that a crash would empty it', format('alter table %s set logged', oid::regclass)
 from pg_catalog.pg_class where oid in (table tables) and relpersistence = 'u'
 union all
-select 'row-level security that applies to this role', format('alter role %I bypassrls', current_user)
+select 'has row-level security that applies to this role', format('alter role %I bypassrls', current_user)
 where pg_catalog.row_security_active($1::text::regclass)
 union all
-select format('the inheritance child %s', inhrelid::regclass), format('alter table %s no inherit %s', inhrelid::regclass, inhparent::regclass)
+select format('has the inheritance child %s', inhrelid::regclass), format('alter table %s no inherit %s', inhrelid::regclass, inhparent::regclass)
 from pg_catalog.pg_inherits where inhparent = $1::text::regclass and inhrelid not in (table tables)`
 
 func (postgres) obstacles(ctx context.Context, q sqldb.Querier, name tableName) ([]obstacle, error) {

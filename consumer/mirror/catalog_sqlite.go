@@ -78,12 +78,12 @@ func containsAny(text string, parts ...string) bool {
 
 // SQLite cannot drop a constraint, so only an index has a remedy.
 const sqliteObstacles = `
-select 'a foreign key to table ' || "table", '' from pragma_foreign_key_list(?1) where seq = 0
+select 'has a foreign key to table ' || "table", '' from pragma_foreign_key_list(?1) where seq = 0
 union all
-select 'a foreign key of table ' || m.name || ' pointing at it', '' from sqlite_master m, pragma_foreign_key_list(m.name) f
+select 'has a foreign key of table ' || m.name || ' pointing at it', '' from sqlite_master m, pragma_foreign_key_list(m.name) f
 where m.type = 'table' and f."table" = ?1 collate nocase and f.seq = 0 and f.on_delete not in ('CASCADE', 'SET NULL')
 union all
-select 'the second unique constraint ' || l.name || coalesce(' on ' || (select group_concat(name, ', ') from pragma_index_info(l.name)), ''),
+select 'has the second unique constraint ' || l.name || coalesce(' on ' || (select group_concat(name, ', ') from pragma_index_info(l.name)), ''),
   case l.origin when 'c' then printf('drop index "%w"', l.name) else '' end
 from pragma_index_list(?1) l where l."unique" and l.origin <> 'pk'`
 

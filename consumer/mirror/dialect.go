@@ -11,6 +11,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
+	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
 // dialect is all that differs between the databases that a mirror writes to. Each has files named for it.
@@ -19,6 +20,8 @@ type dialect interface {
 	converter
 	writer
 	comparer
+	definer
+	bulkWriter
 }
 
 var dialects = map[string]dialect{"postgres": postgres{}, "sqlite": sqlite{}}
@@ -40,6 +43,10 @@ type converter interface {
 	// fromID converts a key column's part of an entity id.
 	fromID(c *column, text string) (value any, ok bool)
 	fromJSON(c *column, value gjson.Result) (any, error)
+	// fromText converts the own text of a producer that has this kind of database.
+	fromText(c *column, text string) (any, error)
+	// reads says that the column takes such a producer's text for a type as it would take its JSON.
+	reads(c *column, given *pb.ColumnType) bool
 }
 
 // writer sends rows.
@@ -58,8 +65,9 @@ type writer interface {
 type comparer interface {
 	// rowKey is text that stands for a row's key.
 	rowKey(key []*column) string
-	// differs is true if a row's column has another value than given.
-	differs(c *column, given string) string
+	// differs is true if a row's column has another value than given. With rounded, that is after the
+	// column's length or precision is applied to it.
+	differs(c *column, given string, rounded bool) string
 	// among is the right side of a condition that holds for the results of a query, and looks each of them up.
 	among(query string) string
 	// elements is a query for the strings in the statement's only argument, a JSON array.
@@ -67,6 +75,63 @@ type comparer interface {
 	literal(text string) string
 	// deleteMany runs a statement that deletes by a join whose sides the statistics know nothing of.
 	deleteMany(ctx context.Context, tx sqldb.Querier, statement string) (int64, error)
+}
+
+// definer creates and alters tables.
+type definer interface {
+	// home is the schema for new tables.
+	home(ctx context.Context, q sqldb.Querier, ownSchema string) (string, error)
+	// fold returns one text for the names that the database takes for the same.
+	fold(name string) string
+	// badTableName and badColumnName say what is wrong with a name, if anything.
+	badTableName(name, ownSchema string) string
+	badColumnName(name string) string
+	// family classes a type of a producer that has this kind of database.
+	family(t *pb.ColumnType) family
+	// typeFor chooses the type for a producer's column, spelled as column.declared will be.
+	typeFor(ctx context.Context, q sqldb.Querier, database string, types []*pb.ColumnType) (string, error)
+	declare(d definition) string
+	// retype may lose the column's values or, if it is in the key, the table's rows. rekey loses the rows.
+	retype(ctx context.Context, tx sqldb.Querier, t *target, d definition) error
+	rekey(ctx context.Context, tx sqldb.Querier, t *target, key []string) error
+	dropColumn(ctx context.Context, tx sqldb.Querier, t *target, c *column) error
+	// defaultOf is the value that resets a column in an update.
+	defaultOf(ctx context.Context, q sqldb.Querier, t *target, c *column) (string, error)
+}
+
+// family is a group of types that one type of any database can hold. The zero value takes anything.
+type family int
+
+const (
+	familyText family = iota
+	familyBool
+	familyInteger
+	familyFloat
+	familyDecimal
+	familyBytes
+	familyJSON
+	familyTime
+	familyDate
+)
+
+// familyOf classes a producer's column by its base type.
+func familyOf(database string, types []*pb.ColumnType) family {
+	producer, known := dialects[database]
+	if !known || len(types) == 0 {
+		return familyText
+	}
+	return producer.family(types[len(types)-1])
+}
+
+// bulkWriter takes pages whose fields are all its own text, if it has a faster way than statements with
+// arguments. Otherwise it does nothing, and done is false.
+type bulkWriter interface {
+	// bulkInsert is for rows that the table does not have.
+	bulkInsert(ctx context.Context, tx sqldb.Querier, l *layout, page *pb.Rows) (done bool, err error)
+	// bulkMerge writes the last word on each entity. If whole, it deletes the rows that no page has.
+	bulkMerge(ctx context.Context, tx sqldb.Querier, l *layout, all pages, whole bool) (done bool, err error)
+	// keepsVersions says that each write to a row slows down the next in the same transaction.
+	keepsVersions() bool
 }
 
 // database is where a mirror writes.
@@ -108,6 +173,54 @@ func (d database) settled(ctx context.Context, fn func(tx sqldb.Querier) error) 
 func (d database) rejected(err error) bool {
 	_, isUnfit := errors.AsType[unfit](err)
 	return isUnfit || d.rejects(err)
+}
+
+// attempt undoes what do has done in tx if a row is rejected, so that tx can go on.
+func (d database) attempt(ctx context.Context, tx sqldb.Querier, do func() error) error {
+	if err := execAll(ctx, tx, "savepoint attempt"); err != nil {
+		return err
+	}
+	failure := do()
+	if failure == nil {
+		return execAll(ctx, tx, "release savepoint attempt")
+	}
+	if !d.rejected(failure) {
+		return failure
+	}
+	if err := execAll(ctx, tx, "rollback to savepoint attempt", "release savepoint attempt"); err != nil {
+		return err
+	}
+	return failure
+}
+
+// sift calls do with ever smaller parts of rows, until it has taken all but those that are rejected alone.
+// It passes each of these to failed, unless that is nil.
+func (d database) sift(ctx context.Context, tx sqldb.Querier, rows []row, do func([]row) error, failed func(row, error) error) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	err := d.attempt(ctx, tx, func() error { return do(rows) })
+	switch {
+	case !d.rejected(err):
+		return err
+	case len(rows) == 1 && failed == nil:
+		return nil
+	case len(rows) == 1:
+		return failed(rows[0], err)
+	}
+	if err := d.sift(ctx, tx, rows[:len(rows)/2], do, failed); err != nil {
+		return err
+	}
+	return d.sift(ctx, tx, rows[len(rows)/2:], do, failed)
+}
+
+func execAll(ctx context.Context, tx sqldb.Querier, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := tx.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func count(ctx context.Context, tx sqldb.Querier, statement string, args ...any) (int64, error) {

@@ -29,17 +29,15 @@ func Example() {
 	check(err)
 	defer conn.Close()
 
-	check(db.Exec("create table users (id bigint primary key, name text)").Error)
-	users := mirror.New(db, conn, mirror.Config{Type: "user", Table: "users"})
 	check(consumer.Run(ctx, conn, consumer.Config{
-		Name: "local-users",
-		// A service runs until it shuts down. This example stops after the two events.
+		Name: "copy",
+		// A service runs until it shuts down. This example stops once it has the rows.
 		Observe: func(s consumer.Status) {
-			if s.Checkpoint >= 2 {
+			if s.Copy.Phase == consumer.Consistent {
 				stop()
 			}
 		},
-	}, users))
+	}, mirror.New(db, conn, mirror.Config{})))
 
 	var names []string
 	check(db.Table("users").Order("id").Pluck("name", &names).Error)
@@ -59,7 +57,7 @@ func exampleProducer() (addr string, local *gorm.DB, done func()) {
 	f, err := feed.Open(ctx, db, feed.Config{})
 	check(err)
 	check(db.Exec("create table users (id bigint primary key, name text)").Error)
-	check(f.Track(ctx, "users", feed.Table{Type: "user", Columns: []string{"id", "name"}}))
+	check(f.Track(ctx, "users", feed.Table{Type: "users", Columns: []string{"id", "name"}}))
 	check(db.Exec("insert into users values (1, 'Ada'), (2, 'Grace')").Error)
 
 	server := grpc.NewServer(grpc.WaitForHandlers(true))

@@ -17,6 +17,8 @@ import (
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/mirror"
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/sqldb"
+	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
 	"github.com/outfeed/outfeed/tests/testkit"
@@ -33,6 +35,8 @@ type pair struct {
 	feed         *feed.Feed
 	conn         *grpc.ClientConn
 	config       consumer.Config
+	// runs are the mirrors that have been started.
+	runs []*running
 }
 
 var retention = feed.Config{Retention: []feed.Retention{{Type: "item", CompactAfter: time.Hour, DeleteAfter: 2 * time.Hour}}}
@@ -138,6 +142,7 @@ func (p *pair) startSink(sink consumer.Sink) *running {
 		}
 	})
 	p.Cleanup(r.stop)
+	p.runs = append(p.runs, r)
 	return r
 }
 
@@ -174,15 +179,23 @@ func (p *pair) checkpoint() consumer.Checkpoint {
 	return c
 }
 
-// caughtUp waits until the backfill has finished, and the checkpoint has reached the head.
+// caughtUp waits until the backfills have finished, the checkpoint has reached the head and, with tracked
+// types, a running mirror is consistent.
 func (p *pair) caughtUp() {
 	p.Helper()
+	consistent := func(r *running) bool { return r.status().Copy.Phase == consumer.Consistent }
 	testkit.Eventually(p, "the mirror to catch up", func() bool {
 		d, err := p.feed.Describe(p.Context())
 		must(p, err)
-		// The backfill can finish between Describe's reading of the head and of its status.
-		c, backfill := p.checkpoint(), d.Tracked["item"].Backfill
-		return backfill.Status != feed.BackfillRunning && c.Valid && c.ID >= max(d.Head, backfill.FinishedAt)
+		for _, tracked := range d.Tracked {
+			if tracked.Backfill.Status == feed.BackfillRunning {
+				return false
+			}
+			// The backfill can finish between Describe's reading of the head and of its status.
+			d.Head = max(d.Head, tracked.Backfill.FinishedAt)
+		}
+		c := p.checkpoint()
+		return c.Valid && c.ID >= d.Head && (len(d.Tracked) == 0 || len(p.runs) == 0 || slices.ContainsFunc(p.runs, consistent))
 	})
 }
 
@@ -279,3 +292,83 @@ func (s intercepted) Apply(ctx context.Context, b consumer.Batch) error {
 	}
 	return s.Sink.Apply(ctx, b)
 }
+
+func endsCut(b consumer.Batch) bool { return len(b.Rows) > 0 && b.Rows[len(b.Rows)-1].GetCut() != nil }
+
+// pagesIn returns the pages of rows in a batch.
+func pagesIn(b consumer.Batch) (pages []*pb.Rows) {
+	for _, response := range b.Rows {
+		pages = append(pages, response.GetRows()...)
+	}
+	return pages
+}
+
+// whole is a mirror that creates a table for each tracked type.
+func (p *pair) whole() *mirror.Sink { return mirror.New(p.copy, p.conn, mirror.Config{}) }
+
+// trackAll tracks tables as types of their names, with all the columns that they have now.
+func (p *pair) trackAll(tables ...string) {
+	p.Helper()
+	for _, name := range tables {
+		must(p, p.feed.Track(p.Context(), name, feed.Table{Type: name, Columns: columnsOf(p, p.source, name)}))
+	}
+}
+
+func columnsOf(t testing.TB, db *gorm.DB, table string) (names []string) {
+	t.Helper()
+	query := `select attname::text from pg_attribute where attrelid = to_regclass(quote_ident($1)) and attnum > 0 and not attisdropped order by attnum`
+	if db.Name() == "sqlite" {
+		query = `select name from pragma_table_xinfo($1) order by cid`
+	}
+	pool, err := db.DB()
+	must(t, err)
+	names, err = sqldb.Column[string](t.Context(), pool, query, table)
+	must(t, err)
+	return names
+}
+
+// sameIn waits until a query has the same result in both databases.
+func (p *pair) sameIn(query string) {
+	p.Helper()
+	want := lines(p, p.source, query)
+	var got []string
+	defer func() {
+		if !slices.Equal(got, want) {
+			p.Logf("the mirror has\n%.200q, want\n%.200q", got, want)
+		}
+	}()
+	testkit.Eventually(p, "the same result of "+query, func() bool {
+		got = nil
+		return p.copy.Raw(query).Scan(&got).Error == nil && slices.Equal(got, want)
+	})
+}
+
+// gives fails unless a query has this result in the mirror's database.
+func (p *pair) gives(query string, want ...string) {
+	p.Helper()
+	if got := lines(p, p.copy, query); !slices.Equal(got, want) {
+		p.Fatalf("%s gives\n%q, want\n%q", query, got, want)
+	}
+}
+
+// verifyWhole returns the differences in all tables as sorted "kind type id columns" lines.
+func (p *pair) verifyWhole(repair bool) (found []string) {
+	p.Helper()
+	_, err := p.whole().Verify(p.Context(), p.config, mirror.VerifyOptions{Repair: repair, Each: func(d mirror.Difference) {
+		found = append(found, strings.TrimSpace(fmt.Sprint(d.Kind, " ", d.Type, " ", d.EntityID, " ", strings.Join(d.Columns, ","))))
+	}})
+	must(p, err)
+	slices.Sort(found)
+	return found
+}
+
+// own names one of Outfeed's tables in the mirror's database.
+func (p *pair) own(table string) string {
+	if p.copy.Name() == "sqlite" {
+		return "outfeed_" + table
+	}
+	return "outfeed." + table
+}
+
+// alike is for what takes a way of its own between two PostgreSQL databases, and the same between any others.
+func alike(t *testing.T, test func(p *pair)) { onPairs(t, test, "postgres-postgres", "sqlite-sqlite") }

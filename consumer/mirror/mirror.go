@@ -1,8 +1,9 @@
-// Package mirror keeps a PostgreSQL or SQLite table equal to one entity type of a producer.
+// Package mirror keeps tables in PostgreSQL or SQLite equal to those that a producer tracks.
 //
-// [New] returns a sink for [consumer.Run]. It fills an existing table by column name, and commits its
-// checkpoint with the rows. After the producer was restored, or retention overtook it, it resyncs by
-// itself. [Sink.Verify] compares the table with the producer's rows, and can repair it.
+// [New] returns a sink for [consumer.Run]. With the zero [Config] it creates a table for each tracked type and
+// follows their columns. With a Type and a Table it fills one table of yours. Once it is filled, each of its
+// commits equals the producer at one instant, and after a restore or a migration it resyncs by itself.
+// [Sink.Verify] compares the tables with the producer's rows, and can repair them.
 package mirror
 
 import (
@@ -11,7 +12,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"time"
 
 	"google.golang.org/grpc"
 	"gorm.io/gorm"
@@ -20,93 +20,96 @@ import (
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
-// Config says what to mirror, and where.
+// Config says what to mirror, and where. With the zero value, each tracked type that [consumer.Config.Types]
+// allows gets a table of its name.
 type Config struct {
-	// Type is the entity type. Required.
+	// Type is the one entity type to mirror. It is required with Table.
 	Type string `json:"-"`
-	// Table is the exact, unquoted name of an existing table, such as users or billing.users. Required.
-	// Its rows are the mirror's: one that the producer does not show to this consumer is removed. The table
-	// that the producer tracks as Type is refused, and so is one that another running mirror fills.
-	Table string `json:"table" jsonschema:"An existing table in database, by its exact, unquoted name. It is filled by column name."`
+	// Table is the exact, unquoted name of an existing table, such as users or billing.users, which the mirror
+	// never alters. Its rows are the mirror's: one that the producer does not show to this consumer is removed.
+	// The table that the producer tracks as Type is refused, and so is one that another running mirror fills.
+	Table string `json:"table,omitempty" jsonschema:"An existing table in database, by its exact, unquoted name, for the one type in from.types. Without it the mirror creates a table for each tracked type."`
 	// Schema holds Outfeed's own tables: "outfeed" by default.
 	Schema string `json:"-"`
 }
 
-// Sink is a [consumer.Sink] that writes a table. It serves one Run at a time, and any number of
+// Sink is a [consumer.Sink] that writes tables. It serves one Run at a time, and any number of
 // processes may run the same mirror.
 type Sink struct {
-	config   Config
-	gorm     *gorm.DB
-	producer producer
+	config Config
+	gorm   *gorm.DB
+	conn   grpc.ClientConnInterface
 
-	db    database
-	store *consumer.Store
-	log   *slog.Logger
-	// tenants is consumer.Config.Tenants.
-	tenants []string
-	// target is nil until it is needed, and again after a failure, which a changed table may be the cause of.
-	target *target
-	// opened is the table as Open found it, until the first batch has matched it with the producer.
-	opened *target
-	// askAfter is when to ask again about a backfill that was off.
-	askAfter time.Time
-	// scope is the one that this Run has recorded.
-	scope string
+	db     database
+	store  *consumer.Store
+	log    *slog.Logger
+	name   string
+	filter filter
+	// copier serves a subscription to rows, and states one to the events of a type that is not tracked.
+	copier *copier
+	states *stateWriter
 }
 
 // New returns a mirror in db of the producer behind conn, which is the connection to give to Run.
 // Both stay the caller's.
 //
 // Run refuses a [consumer.Config] that would hide changes from the mirror: EventTypes, Entities,
-// FromNow, Service, or other Types. Tenants is allowed.
+// FromNow, Service, or other Types than Config.Type. Tenants is allowed.
 func New(db *gorm.DB, conn grpc.ClientConnInterface, config Config) *Sink {
-	return &Sink{config: config, gorm: db, producer: producer{conn, config.Type}}
+	return &Sink{config: config, gorm: db, conn: conn}
 }
 
-// Open checks the table, and creates Outfeed's own if they are missing. It does not need the producer.
-func (s *Sink) Open(ctx context.Context, _ string) (consumer.Traits, error) {
-	db, store, t, err := s.open(ctx)
-	if err != nil {
-		return consumer.Traits{}, err
-	}
-	s.db, s.store = db, store
-	s.opened, s.target, s.scope = t, nil, ""
-	configure := func(cfg *consumer.Config) error {
-		s.log, s.tenants = cfg.Logger.With("table", s.config.Table), cfg.Tenants
-		return s.configure(cfg)
-	}
-	return consumer.Traits{State: true, StateAcrossTenants: true, Resync: true, Target: t.claimed(), Store: s.store, Configure: configure}, nil
-}
+// named says that the user has named the table.
+func (s *Sink) named() bool { return s.config.Table != "" }
 
-func (s *Sink) open(ctx context.Context) (database, *consumer.Store, *target, error) {
+func (s *Sink) producer(entityType string) producer { return producer{s.conn, entityType} }
+
+// Open finds a named table, and creates Outfeed's own if they are missing. It does not need the producer.
+func (s *Sink) Open(ctx context.Context, name string) (consumer.Traits, error) {
 	db, err := newDatabase(s.gorm, s.config.Schema)
 	switch {
 	case err != nil:
-		return db, nil, nil, consumer.Permanent(err)
-	case s.config.Type == "" || s.config.Type == "*" || s.config.Table == "":
-		return db, nil, nil, consumer.Permanent(errors.New("mirror.Config needs one entity type in Type, and a Table"))
-	case s.producer.conn == nil:
-		return db, nil, nil, consumer.Permanent(errors.New("the mirror's connection is nil"))
+		return consumer.Traits{}, consumer.Permanent(err)
+	case s.named() && (s.config.Type == "" || s.config.Type == "*"):
+		return consumer.Traits{}, refusef("mirror.Config has a Table, so it needs one entity type in Type")
+	case s.conn == nil:
+		return consumer.Traits{}, refusef("the mirror's connection is nil")
 	}
-	t, err := db.describeOwn(ctx, s.config.Table)
-	if err != nil {
-		return db, nil, nil, err
+	traits := consumer.Traits{State: s.named(), StateAcrossTenants: true, Resync: true, Copier: rowSink{s}, Configure: s.configure}
+	if s.named() {
+		t, err := db.describeNamed(ctx, s.config.Table)
+		if err != nil {
+			return traits, err
+		}
+		traits.Target = t.claimed()
 	}
-	store, err := consumer.OpenStore(ctx, s.gorm, s.config.Schema)
-	return db, store, t, err
+	traits.Store, err = consumer.OpenStore(ctx, s.gorm, s.config.Schema)
+	s.db = db
+	s.store = traits.Store
+	s.name = name
+	s.copier = nil
+	s.states = &stateWriter{Sink: s}
+	return traits, err
 }
 
 func (s *Sink) configure(cfg *consumer.Config) error {
-	types := []string{s.config.Type}
+	if s.config.Type != "" {
+		types := []string{s.config.Type}
+		if len(cfg.Types) > 0 && !slices.Equal(cfg.Types, types) {
+			return fmt.Errorf("Config.Types is %q, but this is a mirror of %q alone", cfg.Types, s.config.Type)
+		}
+		cfg.Types = types
+	}
 	switch {
-	case len(cfg.Types) > 0 && !slices.Equal(cfg.Types, types):
-		return fmt.Errorf("Config.Types is %q, but this is a mirror of %q alone", cfg.Types, s.config.Type)
 	case len(cfg.EventTypes)+len(cfg.Entities) > 0 || cfg.FromNow:
-		return errors.New("a mirror needs every event of its type: leave out Config.EventTypes, Entities and FromNow")
+		return errors.New("a mirror needs every event of its types: leave out Config.EventTypes, Entities and FromNow")
 	case cfg.Service != "":
 		return errors.New("a mirror needs outfeed.v1.FeedService: leave out Config.Service")
+	case slices.Contains(cfg.Types, "*"):
+		cfg.Types = nil
 	}
-	cfg.Types = types
+	s.filter = filter{Types: cfg.Types, Tenants: cfg.Tenants}
+	s.log = cfg.Logger
 	return nil
 }
 
@@ -115,135 +118,22 @@ func (s *Sink) Load(ctx context.Context, name string) (consumer.Checkpoint, erro
 	return s.store.Load(ctx, name)
 }
 
-// Apply writes each entity of the batch once, and moves the checkpoint, in one transaction. An event
-// whose state is too large, unknown or rejected by the table is blamed, and its row is kept as it is.
+// Apply commits a batch with the checkpoint. A row that is too large, unknown or rejected by its table is
+// blamed on an event of its entity, and the table keeps what it had.
 func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
-	known := s.target != nil || s.opened != nil
-	err := s.apply(ctx, b)
-	if err != nil && known && !errors.Is(err, consumer.ErrMoved) {
-		s.target = nil
-		err = s.apply(ctx, b)
-	}
-	if blamed, ok := errors.AsType[*consumer.EventError](err); ok {
-		return s.blocked(ctx, b, blamed)
-	}
-	if len(b.Events) == 1 && s.target != nil && s.db.rejected(err) {
-		if e := b.Events[0]; e.State.Status == consumer.StateGone && s.cannotExist(ctx, e) {
-			b.Events = nil
-			return s.apply(ctx, b)
-		}
-		return s.blocked(ctx, b, &consumer.EventError{Event: b.Events[0], Err: err})
-	}
-	return err
-}
-
-func (s *Sink) apply(ctx context.Context, b consumer.Batch) error {
-	if err := s.renewTarget(ctx, b); err != nil {
-		return err
-	}
-	if !b.To.Valid {
+	switch {
+	case len(b.Rows) > 0:
+		return s.applyRows(ctx, b)
+	case b.Restart: // A checkpoint without a cursor is all that a resync needs.
+		return s.store.Save(ctx, b)
+	case !b.To.Valid:
 		return s.applyAside(ctx, b)
 	}
-	if err := s.keepScope(ctx, b); err != nil {
-		return err
-	}
-	c, err := s.changes(ctx, b.Events, s.target.tracking != nil)
-	if err != nil {
-		return err
-	}
-	r, err := s.planResync(ctx, b)
-	if err != nil || len(b.Events) == 0 && b.To == b.From && !r.finish {
-		return err
-	}
-	err = s.db.write(ctx, func(tx sqldb.Querier) error {
-		// First, because this lock is what keeps copies of the mirror, and a repair, apart.
-		if err := s.store.Commit(ctx, tx, b); err != nil {
-			return err
-		}
-		if err := s.target.write(ctx, tx, c); err != nil {
-			return err
-		}
-		return r.step(ctx, tx, c.found)
-	})
-	if err == nil {
-		r.report(ctx, s.log)
-	}
+	return s.states.apply(ctx, b)
+}
+
+// lockCheckpoint holds up the running mirror until tx ends.
+func (s *Sink) lockCheckpoint(ctx context.Context, tx sqldb.Querier) error {
+	_, err := tx.ExecContext(ctx, s.db.Q(`update outfeed.checkpoints set event_id = event_id where consumer = $1`), s.name)
 	return err
-}
-
-// applyAside is for events out of their turn: a Replay, or a dead letter. The running mirror may have
-// written newer states than theirs, so they are read again while it is held up.
-func (s *Sink) applyAside(ctx context.Context, b consumer.Batch) error {
-	return s.db.write(ctx, func(tx sqldb.Querier) error {
-		if err := lockCheckpoint(ctx, s.db, tx, b.Consumer); err != nil {
-			return err
-		}
-		events, err := s.producer.refresh(ctx, b.Events, s.tenants)
-		if err != nil {
-			return err
-		}
-		if slices.ContainsFunc(events, isGone) {
-			if err := s.askAgain(ctx); err != nil {
-				return err
-			}
-		}
-		c, err := s.changes(ctx, events, false)
-		if err == nil {
-			err = s.target.write(ctx, tx, c)
-		}
-		if err == nil {
-			err = s.store.Commit(ctx, tx, b)
-		}
-		return err
-	})
-}
-
-func lockCheckpoint(ctx context.Context, db database, tx sqldb.Querier, name string) error {
-	_, err := tx.ExecContext(ctx, db.Q(`update outfeed.checkpoints set event_id = event_id where consumer = $1`), name)
-	return err
-}
-
-// renewTarget makes sure that a batch is read by the producer's present definition, where that matters.
-// Under a new key, the producer calls every id of the old one gone.
-func (s *Sink) renewTarget(ctx context.Context, b consumer.Batch) (err error) {
-	switch {
-	case s.opened != nil:
-		s.target, err = s.match(ctx, s.opened)
-		s.opened = nil
-	case s.target == nil || b.Restart || b.Opening || s.target.outdatedBy(b.Events):
-		s.target, err = s.db.describeOwn(ctx, s.config.Table)
-		if err == nil {
-			s.target, err = s.match(ctx, s.target)
-		}
-	case slices.ContainsFunc(b.Events, isGone):
-		err = s.askAgain(ctx)
-	}
-	return err
-}
-
-func isGone(e consumer.Event) bool { return e.State.Status == consumer.StateGone }
-
-// askAgain checks the table, as it was last described, against what the producer publishes now.
-func (s *Sink) askAgain(ctx context.Context) error {
-	described, _, err := s.producer.describe(ctx)
-	if err != nil {
-		return err
-	}
-	return s.target.adopt(described)
-}
-
-// match checks a table against what the producer publishes, and returns it if it fits.
-func (s *Sink) match(ctx context.Context, t *target) (*target, error) {
-	described, feed, err := s.producer.describe(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := t.checkNotOrigin(ctx, s.config.Type, feed.GetFeedId()); err != nil {
-		return nil, err
-	}
-	t.visibleTenants = feed.GetTenantIds()
-	if err := t.adopt(described); err != nil {
-		return nil, err
-	}
-	return t, nil
 }

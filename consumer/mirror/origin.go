@@ -13,26 +13,19 @@ import (
 // checkNotOrigin refuses the very table that the producer reads the type from, where a mirror would delete
 // the rows that it may not see and overwrite newer values. A table that another feed tracks, or this one as
 // another type, is a link in a chain of mirrors.
-func (t *target) checkNotOrigin(ctx context.Context, entityType string, feedID int64) error {
-	db := t.db
-	var triggers []trigger
-	err := sqldb.WhileBusy(ctx, func() (err error) {
-		triggers, err = db.triggers(ctx, db.Pool, t.tableName)
-		return err
-	})
+func (t *target) checkNotOrigin(ctx context.Context, tx sqldb.Querier, entityType string, feedID int64) error {
+	triggers, err := t.db.triggers(ctx, tx, t.tableName)
 	if err != nil {
 		return err
 	}
 	for _, g := range triggers {
 		schema, _, captures := strings.Cut(g.function, table.CaptureSuffix(entityType))
-		local, err := sqldb.NewDialect(db.Name(), schema)
+		local, err := sqldb.NewDialect(t.db.Name(), schema)
 		if !captures || err != nil {
 			continue
 		}
 		var same bool
-		err = sqldb.WhileBusy(ctx, func() error {
-			return db.Pool.QueryRowContext(ctx, local.Q(`select exists (select 1 from outfeed.feed where id = $1)`), feedID).Scan(&same)
-		})
+		err = tx.QueryRowContext(ctx, local.Q(`select exists (select 1 from outfeed.feed where id = $1)`), feedID).Scan(&same)
 		if err != nil {
 			return fmt.Errorf("table %q is tracked as type %q, and reading %s would tell whether by the producer itself: %v",
 				t, entityType, local.Q("outfeed.feed"), err)

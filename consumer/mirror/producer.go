@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/dial"
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/rpcerr"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
@@ -32,32 +33,63 @@ type producer struct {
 
 func (p producer) client() pb.FeedServiceClient { return pb.NewFeedServiceClient(p.conn) }
 
-// describe returns nil for a type that the producer does not list, beside the whole feed's description.
-func (p producer) describe(ctx context.Context) (*pb.EntityType, *pb.DescribeResponse, error) {
+// describeFeed lists only some types, or all if there are none.
+func describeFeed(ctx context.Context, conn grpc.ClientConnInterface, types []string) (*pb.DescribeResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	resp, err := p.client().Describe(ctx, &pb.DescribeRequest{})
-	if rpcerr.Of(err) == rpcerr.Missing {
-		return nil, nil, consumer.Permanent(errors.New("a mirror needs outfeed.v1.FeedService, which this producer does not serve"))
-	} else if err != nil {
-		return nil, nil, fmt.Errorf("describing the feed: %w", fault.FromStatus(err))
+	feed, err := pb.NewFeedServiceClient(conn).Describe(ctx, &pb.DescribeRequest{EntityTypes: types}, dial.LargeAnswers)
+	if err != nil {
+		return nil, callError("describing the feed", err)
 	}
-	for _, t := range resp.GetTypes() {
-		if t.GetName() == p.entityType {
-			return t, resp, nil
-		}
-	}
-	return nil, resp, nil
+	return feed, nil
 }
 
-func (p producer) list(ctx context.Context, tenants []string, token string) (*pb.ListEntitiesResponse, error) {
+func callError(what string, err error) error {
+	if rpcerr.Of(err) == rpcerr.Missing {
+		return refusef("%s needs a call of outfeed.v1.FeedService that this producer lacks: upgrade it first", what)
+	}
+	return fmt.Errorf("%s: %w", what, fault.FromStatus(err))
+}
+
+// typeIn returns nil for a type that the producer does not list.
+func typeIn(feed *pb.DescribeResponse, name string) *pb.EntityType {
+	i := slices.IndexFunc(feed.GetTypes(), func(t *pb.EntityType) bool { return t.GetName() == name })
+	if i < 0 {
+		return nil
+	}
+	return feed.GetTypes()[i]
+}
+
+func (p producer) readRows(ctx context.Context, request *pb.ReadRowsRequest) (*pb.ReadRowsResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	page, err := p.client().ListEntities(ctx, &pb.ListEntitiesRequest{EntityType: p.entityType, TenantIds: tenants, PageToken: token})
+	request.EntityType = p.entityType
+	response, err := p.client().ReadRows(ctx, request, dial.LargeAnswers)
 	if err != nil {
-		return nil, fmt.Errorf("listing the producer's rows: %w", fault.FromStatus(err))
+		return nil, callError("reading the producer's rows", err)
 	}
-	return page, nil
+	return response, nil
+}
+
+// lastEvent returns an entity's newest event. It is false if the entity has none, or the producer does not answer.
+func (p producer) lastEvent(ctx context.Context, id string, tenants []string) (e consumer.Event, found bool) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	stream, err := p.client().Subscribe(ctx, &pb.SubscribeRequest{
+		Filter:    &pb.Filter{EntityTypes: []string{p.entityType}, EntityIds: []string{id}, TenantIds: tenants},
+		UntilHead: true, OmitPayloads: true,
+	})
+	for err == nil {
+		var response *pb.SubscribeResponse
+		response, err = stream.Recv()
+		for _, m := range response.GetEvents() {
+			e = consumer.Event{
+				ID: m.GetId(), Type: m.GetEventType(), EntityType: p.entityType, EntityID: id, TenantID: m.GetTenantId(), Time: m.GetTime().AsTime(),
+			}
+			found = true
+		}
+	}
+	return e, found
 }
 
 // refresh gives each event the present state of its entity. That is not the event's own state where

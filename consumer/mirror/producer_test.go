@@ -14,6 +14,7 @@ import (
 	"github.com/outfeed/outfeed/consumer/mirror"
 	"github.com/outfeed/outfeed/feed"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
+	"github.com/outfeed/outfeed/state"
 	"github.com/outfeed/outfeed/tests/feedkit"
 	"github.com/outfeed/outfeed/tests/testkit"
 )
@@ -52,10 +53,15 @@ func (s *pausing) SendMsg(m any) error {
 
 func TestCompactionDuringALookUpDeletesNoRow(t *testing.T) {
 	onPairs(t, func(p *pair) {
-		p.items()
-		p.produce(`insert into items values (7, 'a', 'x')`)
+		p.tamper(createItems)
+		resolver := state.Func(func(context.Context, []state.Key) ([]state.Entity, error) {
+			return []state.Entity{{ID: "7", TenantID: "a", JSON: []byte(`{"org": "a", "name": "x"}`)}}, nil
+		})
+		p.feed.Resolve("item", resolver)
+		changed := feed.Event{EntityType: "item", EntityID: "7", TenantID: "a", Type: "changed"}
+		must(p, p.feed.Append(p.source, changed))
 		r := p.start()
-		p.converges()
+		p.caughtUp()
 		r.stop()
 		must(p, p.feed.Append(p.source, feed.Event{EntityType: "item", EntityID: "7", Type: "viewed"}))
 
@@ -63,11 +69,14 @@ func TestCompactionDuringALookUpDeletesNoRow(t *testing.T) {
 		server := grpc.NewServer(grpc.WaitForHandlers(true), grpc.StreamInterceptor(
 			func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 				return handle(srv, &pausing{stream, func() {
-					p.produce(`update items set name = 'y'`)
-					p.expire()
+					must(p, p.feed.Append(p.source, changed))
+					p.produce(`update outfeed_events set time = time - 5400000000 where time > (unixepoch() - 3600) * 1000000`)
+					_, err := p.feed.Prune(p.Context())
+					must(p, err)
 				}})
 			}))
 		replica := feedkit.Open(p, p.source, retention)
+		replica.Resolve("item", resolver)
 		feedkit.Run(p, replica)
 		must(p, api.Register(server, replica))
 		sink := p.opened(feedkit.Dial(p, feedkit.Listen(p, server)))
@@ -177,9 +186,10 @@ func TestTheProducerListsTheMirrorWithItsTypeAndNeverAVerify(t *testing.T) {
 
 func TestADeadLetterIsRetriedAfterCompaction(t *testing.T) {
 	onPairs(t, func(p *pair) {
-		p.items()
-		p.produce(fill(1, 1))
-		p.inflate(1)
+		p.produce(createItems)
+		p.tamper(createPicky)
+		p.track(itemsTable())
+		p.produce(`insert into items values (1, 'a', 'bad')`)
 		p.config.DeadLetterAfter = 1
 		r := p.start()
 		p.caughtUp()

@@ -112,19 +112,13 @@ func (w *world) read(most int) {
 	}
 }
 
-// smallBatches lets a mirror be stopped anywhere.
-type smallBatches struct {
+// pausable lets a mirror be stopped after any batch.
+type pausable struct {
 	consumer.Sink
 	after func(consumer.Batch) (stop bool)
 }
 
-func (s smallBatches) Open(ctx context.Context, name string) (consumer.Traits, error) {
-	traits, err := s.Sink.Open(ctx, name)
-	traits.MaxBatch = 3
-	return traits, err
-}
-
-func (s smallBatches) Apply(ctx context.Context, b consumer.Batch) error {
+func (s pausable) Apply(ctx context.Context, b consumer.Batch) error {
 	err := s.Sink.Apply(ctx, b)
 	if err != nil || s.after(b) {
 		return consumer.Permanent(errors.Join(errPaused, err))
@@ -134,13 +128,12 @@ func (s smallBatches) Apply(ctx context.Context, b consumer.Batch) error {
 
 // mirror runs the mirror for some batches, or until it has caught up, and says whether it has.
 func (w *world) mirror(batches int) (caughtUp bool) {
-	err := consumer.Run(w.Context(), w.conn, w.config, smallBatches{w.sink(), func(b consumer.Batch) bool {
+	err := consumer.Run(w.Context(), w.conn, w.config, pausable{w.sink(), func(b consumer.Batch) bool {
 		if b.Restart {
 			w.resyncs++
 		}
 		batches--
-		// The batch that begins a resync cannot also end it.
-		caughtUp = b.CaughtUp && b.From.Cursor != ""
+		caughtUp = endsCut(b)
 		return batches == 0 || caughtUp
 	}})
 	if err == nil || err.Error() != `consumer "copy": paused` {
@@ -174,7 +167,7 @@ func TestResumableAndConvergentUnderRetention(t *testing.T) {
 				case "read":
 					w.read(rapid.IntRange(1, 30).Draw(t, "events"))
 				case "mirror":
-					if w.mirror(rapid.IntRange(1, 8).Draw(t, "batches")) {
+					if w.mirror(rapid.IntRange(1, 4).Draw(t, "batches")) {
 						w.compare()
 					}
 				}

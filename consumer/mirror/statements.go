@@ -69,10 +69,12 @@ func (in input) sameKey() string {
 }
 
 // quotedNames lists columns for a statement.
-func quotedNames(columns []*column) string {
-	quoted := make([]string, len(columns))
-	for i, c := range columns {
-		quoted[i] = c.quoted()
+func quotedNames(columns []*column) string { return quoteAll(names(columns)) }
+
+func quoteAll(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = sqldb.Quote(name)
 	}
 	return join(quoted)
 }

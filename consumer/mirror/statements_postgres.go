@@ -13,11 +13,13 @@ import (
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
-// settle makes values print alike in every session, and frees the checkpoint from a frozen process.
+// settle makes values read and print alike in every session, frees the checkpoint from a frozen process, and
+// has deferred triggers act before a write is checked.
 func (postgres) settle(ctx context.Context, tx sqldb.Querier) error {
 	_, err := tx.ExecContext(ctx, `set local timezone = 'UTC'; set local datestyle = 'ISO, YMD'; set local intervalstyle = 'iso_8601';
 set local extra_float_digits = 3; set local bytea_output = 'hex'; set local lc_monetary = 'C'; set local jit = off;
-set local array_nulls = on; set local xmloption = content; set local idle_in_transaction_session_timeout = '60s'`)
+set local array_nulls = on; set local xmloption = content; set local idle_in_transaction_session_timeout = '60s';
+set constraints all immediate`)
 	return err
 }
 
@@ -101,11 +103,18 @@ func (postgres) rowKey(key []*column) string {
 }
 
 // differs compares text, since not every type has an equality, and some have a lax one.
-func (postgres) differs(c *column, given string) string {
-	if c.kind == kindNumber {
-		return c.of("t") + " is distinct from " + given
+func (postgres) differs(c *column, given string, rounded bool) string {
+	text := func(value string) string {
+		return c.of("t") + `::text collate "C" is distinct from (` + value + `)::text`
 	}
-	return c.of("t") + `::text collate "C" is distinct from (` + given + `)::text`
+	switch {
+	case c.kind == kindNumber && !rounded:
+		// A column with a scale pads a number, which is the same as long as it has lost no digit.
+		return "(" + c.compared() + " is distinct from " + given + " or " + text(given+"::"+c.declared) + ")"
+	case rounded:
+		return text(given + "::" + c.declared)
+	}
+	return text(given)
 }
 
 // among has an array, whose elements are looked up whatever the statistics say of a table that was just filled.

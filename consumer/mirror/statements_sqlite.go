@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
+	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
 func (sqlite) settle(context.Context, sqldb.Querier) error { return nil }
@@ -100,7 +101,7 @@ func (sqlite) rowKey(key []*column) string {
 	return strings.Join(parts, " || ',' || ")
 }
 
-func (sqlite) differs(c *column, given string) string {
+func (sqlite) differs(c *column, given string, _ bool) string {
 	return c.of("t") + " collate binary is not " + given
 }
 
@@ -113,3 +114,13 @@ func (sqlite) literal(text string) string { return "'" + strings.ReplaceAll(text
 func (sqlite) deleteMany(ctx context.Context, tx sqldb.Querier, statement string) (int64, error) {
 	return count(ctx, tx, statement)
 }
+
+func (sqlite) bulkInsert(context.Context, sqldb.Querier, *layout, *pb.Rows) (bool, error) {
+	return false, nil
+}
+
+func (sqlite) bulkMerge(context.Context, sqldb.Querier, *layout, pages, bool) (bool, error) {
+	return false, nil
+}
+
+func (sqlite) keepsVersions() bool { return false }

@@ -3,13 +3,9 @@ package mirror
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/sqldb"
-	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
 // tableName is exact and unquoted. The schema is empty where the database has none.
@@ -51,6 +47,8 @@ type column struct {
 	// declared is its type as SQL. base is what holds its values: on PostgreSQL the type under any domain,
 	// without a length, and on SQLite an affinity.
 	declared, base string
+	// typeNames has, a line each, the names of the PostgreSQL types that lead from its own to that of its elements.
+	typeNames string
 	// kind is that of the elements if it is an array.
 	kind          kind
 	array, domain bool
@@ -82,13 +80,13 @@ func names(columns []*column) []string {
 	return all
 }
 
-// obstacle is something that a table has, and the statement that removes it if there is one.
+// obstacle is what is wrong with a table, as in "has a foreign key", and the statement that removes it if there is one.
 type obstacle struct{ what, remedy string }
 
 // trigger has the name of its function too, or its own again where triggers have none.
 type trigger struct{ name, function string }
 
-// target is a table of the mirror's, and what the producer says of the type that fills it.
+// target is a table of the mirror's.
 type target struct {
 	tableName
 	db      database
@@ -96,11 +94,8 @@ type target struct {
 	byName  map[string]*column
 	// key is in the order of an entity id.
 	key []*column
-	// listed says that the producer knows the type, and tracking is nil unless triggers produce it.
-	listed   bool
-	tracking *pb.Tracking
-	// visibleTenants are those of the mirror's token, or none if it sees all.
-	visibleTenants []string
+	// keyFilled is row.filled for a row that has only its key.
+	keyFilled []byte
 }
 
 var errNoTable = errors.New("is not a table")
@@ -109,9 +104,9 @@ var errNoTable = errors.New("is not a table")
 func (d database) describe(ctx context.Context, q sqldb.Querier, name tableName) (*target, error) {
 	columns, err := d.columns(ctx, q, name)
 	if errors.Is(err, errNoTable) {
-		return nil, consumer.Permanent(fmt.Errorf("%q %w", name, err))
+		return nil, refusef("%q %w", name, err)
 	}
-	t := &target{tableName: name, db: d, byName: map[string]*column{}}
+	t := &target{tableName: name, db: d, byName: map[string]*column{}, keyFilled: make([]byte, len(columns))}
 	for i := range columns {
 		c := &columns[i]
 		c.index = i
@@ -119,79 +114,43 @@ func (d database) describe(ctx context.Context, q sqldb.Querier, name tableName)
 		t.byName[c.name] = c
 		if c.isKey() {
 			t.key = append(t.key, c)
+			t.keyFilled[i] = 1
 		}
 	}
 	slices.SortFunc(t.key, func(a, b *column) int { return a.keyPlace - b.keyPlace })
 	return t, err
 }
 
-// describeOwn returns a permanent error for a user's table that cannot be a mirror.
-func (d database) describeOwn(ctx context.Context, name string) (t *target, err error) {
+// locateNamed finds the table that a user has named.
+func (d database) locateNamed(ctx context.Context, q sqldb.Querier, name string) (tableName, error) {
+	found, err := d.locate(ctx, q, name)
+	if err == nil && found.name == "" {
+		return found, refusef("there is no table %q (names are exact and unquoted, as in User or billing.orders)", name)
+	}
+	return found, err
+}
+
+func (d database) describeNamed(ctx context.Context, name string) (t *target, err error) {
 	err = d.Snapshot(ctx, func(tx sqldb.Querier) error {
-		found, err := d.locate(ctx, tx, name)
-		if err != nil {
-			return err
+		found, err := d.locateNamed(ctx, tx, name)
+		if err == nil {
+			t, err = d.describe(ctx, tx, found)
 		}
-		if found.name == "" {
-			return consumer.Permanent(fmt.Errorf("there is no table %q (names are exact and unquoted, as in User or billing.orders)", name))
-		}
-		t, err = d.describe(ctx, tx, found)
-		if err != nil {
-			return err
-		}
-		return t.checkObstacles(ctx, tx)
+		return err
 	})
 	return t, err
 }
 
-// checkObstacles names all of them at once.
-func (t *target) checkObstacles(ctx context.Context, q sqldb.Querier) error {
-	if len(t.key) == 0 {
-		return consumer.Permanent(fmt.Errorf("table %q has no primary key", t))
+// hasRows is false of a table that does not exist.
+func (t *target) hasRows(ctx context.Context, q sqldb.Querier) (bool, error) {
+	if len(t.columns) == 0 {
+		return false, nil
 	}
-	obstacles, err := t.db.obstacles(ctx, q, t.tableName)
-	if err != nil || len(obstacles) == 0 {
-		return err
-	}
-	var all, remedies []string
-	for _, o := range obstacles {
-		all = append(all, o.what)
-		if o.remedy != "" {
-			remedies = append(remedies, "\n  "+o.remedy+";")
-		}
-	}
-	return consumer.Permanent(fmt.Errorf("table %q has %s%s", t, join(all), strings.Join(remedies, "")))
+	return t.has(ctx, q, "true")
 }
 
-// adopt checks that the table can hold a type, which is nil if the producer does not list it.
-func (t *target) adopt(described *pb.EntityType) error {
-	t.listed = described != nil
-	t.tracking = described.GetTracking()
-	if t.tracking == nil {
-		return nil
-	}
-	refuse := func(format string, args ...any) error {
-		return consumer.Permanent(fmt.Errorf("table %q cannot mirror type %q: %s", t, described.GetName(), fmt.Sprintf(format, args...)))
-	}
-	key, published := t.tracking.GetKeyColumns(), t.tracking.GetColumns()
-	missing := slices.DeleteFunc(slices.Clone(published), func(name string) bool { return t.byName[name] != nil })
-	if len(missing) > 0 {
-		return refuse("it lacks the published columns %q", missing)
-	}
-	own := names(t.key)
-	if !slices.Equal(slices.Sorted(slices.Values(own)), slices.Sorted(slices.Values(key))) {
-		return refuse("its primary key is %q, and must be the producer's, %q", own, key)
-	}
-	for _, c := range t.columns {
-		if c.notNull && !c.hasDefault && !c.generated && !c.isKey() && !slices.Contains(published, c.name) {
-			return refuse("its column %q is not published, so it needs a default or must allow NULL", c.name)
-		}
-		if c.unlock != "" && !c.isKey() && slices.Contains(published, c.name) {
-			return refuse("its column %q cannot be updated: %s", c.name, c.unlock)
-		}
-	}
-	for i, name := range key {
-		t.key[i] = t.byName[name]
-	}
-	return nil
+// has says that a condition is true of some row t.
+func (t *target) has(ctx context.Context, q sqldb.Querier, condition string) (some bool, err error) {
+	err = q.QueryRowContext(ctx, "select exists (select 1 from "+t.quoted()+" as t where "+condition+")").Scan(&some)
+	return some, err
 }

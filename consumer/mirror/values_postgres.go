@@ -44,3 +44,5 @@ func (postgres) fromJSON(c *column, v gjson.Result) (any, error) {
 	}
 	return textOf(v), nil
 }
+
+func (postgres) fromText(_ *column, text string) (any, error) { return text, nil }

@@ -99,3 +99,24 @@ func (sqlite) fromID(c *column, text string) (value any, ok bool) {
 	}
 	return sqliteString(c, text), true
 }
+
+// fromText reads a value whose first letter is its storage class.
+func (sqlite) fromText(c *column, text string) (value any, err error) {
+	rest := text[min(1, len(text)):]
+	switch text[:len(text)-len(rest)] {
+	case "t":
+		return rest, nil
+	case "i":
+		value, err = strconv.ParseInt(rest, 10, 64)
+	case "r":
+		value, err = strconv.ParseFloat(rest, 64)
+	case "b":
+		value, err = hex.AppendDecode([]byte{}, []byte(rest))
+	default:
+		err = strconv.ErrSyntax
+	}
+	if err != nil {
+		return nil, unfitf("the producer sent %.60q for column %q, which is no value of SQLite", text, c.name)
+	}
+	return value, nil
+}

@@ -1,15 +1,16 @@
 package mirror
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"hash/maphash"
 	"log/slog"
+	"slices"
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/sqldb"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -24,13 +25,15 @@ const (
 	Extra Kind = "extra"
 	// Changed means that some of its columns differ.
 	Changed Kind = "changed"
-	// Unfit means that its state is too large or does not suit the table. It cannot be repaired.
+	// Unfit means that it is too large or does not suit the table. It cannot be repaired.
 	Unfit Kind = "unfit"
 )
 
 // Difference is a row that is wrong, and that no event will put right.
 type Difference struct {
 	Kind Kind `json:"kind"`
+	// Type is the entity type.
+	Type string `json:"entity_type,omitempty"`
 	// EntityID is the row's key, or a JSON array of a key's several columns.
 	EntityID string `json:"entity_id"`
 	// Columns are those that differ, if Kind is Changed.
@@ -60,99 +63,110 @@ type Report struct {
 	Checkpoint int64
 }
 
-// Verify compares the table with the rows of the producer's tracked table. cfg is what Run is given.
+// Verify compares the tables with the rows of the producer's. cfg is what Run is given.
 //
 // It is safe beside live writes and beside the running mirror, in any process, and holds the mirror up
-// only while it judges rows that differ. It does not retry, and it fails if the mirror has not started,
-// if it must resync, or while the type's backfill is running.
+// only while it judges rows that differ. It does not retry, and it fails if the mirror is not filled or
+// must resync. A table that cannot be compared does not keep the others from it.
 func (s *Sink) Verify(ctx context.Context, cfg consumer.Config, opts VerifyOptions) (Report, error) {
-	v := &verifier{opts: opts, seed: maphash.MakeSeed()}
-	err := v.open(ctx, s, cfg)
+	var report Report
+	// Another sink, since this one may be running.
+	err := New(s.gorm, s.conn, s.config).verify(ctx, cfg, opts, &report)
+	if err != nil {
+		return report, fmt.Errorf("verifying mirror %q: %w", cfg.Name, err)
+	}
+	return report, nil
+}
+
+func (s *Sink) verify(ctx context.Context, cfg consumer.Config, opts VerifyOptions, report *Report) error {
+	cfg.Logger = slog.New(slog.DiscardHandler)
+	traits, err := s.Open(ctx, cfg.Name)
 	if err == nil {
-		err = v.compareAll(ctx)
+		err = s.configure(&cfg)
 	}
 	if err != nil {
-		return v.report, fmt.Errorf("verifying mirror %q: %w", cfg.Name, err)
-	}
-	return v.report, nil
-}
-
-// verifier compares rows, and then sets aside those that changed at the producer since the mirror's
-// checkpoint at the beginning. Any other row has been the same there throughout, so lag cannot explain it.
-type verifier struct {
-	*target
-	opts   VerifyOptions
-	recent *recent
-	report Report
-
-	// matched holds a hash of the key of each row that the producer has too: 8 bytes a row.
-	matched  []uint64
-	seed     maphash.Seed
-	suspects []suspect
-	bytes    int
-}
-
-type suspect struct {
-	Difference
-	// row is the producer's. rowKey stands for an extra one.
-	row    row
-	rowKey string
-}
-
-// Suspects are judged when there are this many, or their pages have this many bytes of state.
-const (
-	maxSuspects     = 10_000
-	maxSuspectBytes = 32 << 20
-)
-
-func (v *verifier) open(ctx context.Context, s *Sink, cfg consumer.Config) error {
-	_, store, t, err := s.open(ctx)
-	if err = cmp.Or(err, s.configure(&cfg)); err != nil {
 		return err
 	}
-	at, err := store.Load(ctx, cfg.Name)
+	feed, err := describeFeed(ctx, s.conn, cfg.Types)
 	if err != nil {
 		return err
 	}
-	if v.target, err = s.match(ctx, t); err != nil {
+	types, err := s.trackedTypes(feed)
+	if err != nil {
 		return err
 	}
-	if err := store.CheckPurpose(ctx, cfg, v.claimed()); err != nil {
-		return fmt.Errorf("it must resync first, which it does when it runs: %w", err)
-	}
-	switch {
-	case v.tracking == nil:
-		return fault.ErrNotTracked.New("the producer shows no table of type %q to compare with", s.config.Type)
-	case !at.Valid:
-		return errors.New("it has no checkpoint, so it has not run in this database")
-	case v.tracking.GetBackfill().GetStatus() == pb.BackfillStatus_BACKFILL_STATUS_RUNNING:
-		return errors.New("the producer's backfill is still running; try again when it has finished")
-	}
-	v.report.Checkpoint = at.ID
-	v.recent = &recent{
-		producer: s.producer, at: at, ids: map[string]bool{},
-		cfg: consumer.Config{Name: cfg.Name, Types: cfg.Types, Tenants: cfg.Tenants, Logger: slog.New(slog.DiscardHandler)},
-	}
-	return v.recent.catchUp(ctx)
-}
-
-func (v *verifier) compareAll(ctx context.Context) error {
-	for token, more := "", true; more; more = token != "" {
-		page, err := v.recent.producer.list(ctx, v.recent.cfg.Tenants, token)
-		if err != nil {
-			return err
-		}
-		if err := v.comparePage(ctx, page.GetEntities()); err != nil {
-			return err
-		}
-		if token = page.GetNextPageToken(); token == "" || len(v.suspects) >= maxSuspects || v.bytes >= maxSuspectBytes {
-			if err := v.judge(ctx); err != nil {
+	var state mirrorState
+	var stored []consumer.Checkpoint
+	readers := map[string]*rowReader{}
+	err = s.db.read(ctx, func(tx sqldb.Querier) (err error) {
+		for _, name := range types {
+			readers[name], err = s.openRows(ctx, tx, feed, name)
+			if err != nil {
 				return err
 			}
 		}
-	}
-	if err := v.findExtra(ctx); err != nil {
+		state, err = s.db.loadState(ctx, tx, s.name)
+		if err != nil {
+			return err
+		}
+		stored, err = sqldb.All(ctx, tx, func(c *consumer.Checkpoint) []any { return []any{&c.ID, &c.Cursor} },
+			s.db.Q(`select event_id, cursor from outfeed.checkpoints where consumer = $1`), s.name)
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	return v.judge(ctx)
+	if err := s.store.CheckPurpose(ctx, cfg, traits.Target); err != nil {
+		return fmt.Errorf("%w: %w", errMustResync, err)
+	}
+	switch {
+	case len(stored) == 0:
+		return errors.New("it has no checkpoint, so it has not run in this database")
+	case stored[0].Cursor != state.Cursor || state.Step == 0:
+		return errMustResync
+	case state.CutCursor == "":
+		return errors.New("it is still filling; try again when it is consistent")
+	}
+	report.Checkpoint = stored[0].ID
+	since := &recent{
+		conn: s.conn, at: consumer.Checkpoint{ID: state.CutID, Cursor: state.CutCursor, Valid: true}, ids: map[string]map[string]bool{},
+		cfg: consumer.Config{Name: cfg.Name, Types: types, Tenants: cfg.Tenants, Logger: cfg.Logger},
+	}
+	if err := since.catchUp(ctx); err != nil {
+		return err
+	}
+	var failures []error
+	for _, name := range types {
+		err := errors.New("it has no table yet, which it creates when it runs")
+		if readers[name] != nil {
+			check := tableCheck{rowReader: readers[name], opts: opts, recent: since, report: report, seed: maphash.MakeSeed()}
+			err = check.run(ctx)
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("type %q: %w", name, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// trackedTypes returns the types that the mirror copies.
+func (s *Sink) trackedTypes(feed *pb.DescribeResponse) ([]string, error) {
+	for _, name := range s.filter.Types {
+		if typeIn(feed, name).GetTracking() == nil {
+			return nil, fault.ErrNotTracked.New("the producer shows no table of type %q to compare with", name)
+		}
+	}
+	if len(s.filter.Types) > 0 {
+		return slices.Compact(slices.Sorted(slices.Values(s.filter.Types))), nil
+	}
+	var types []string
+	for _, t := range feed.GetTypes() {
+		if t.GetTracking() != nil {
+			types = append(types, t.GetName())
+		}
+	}
+	if len(types) == 0 {
+		return nil, fault.ErrNotTracked.New("the producer shows no table to compare with")
+	}
+	return types, nil
 }

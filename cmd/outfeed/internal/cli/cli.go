@@ -55,6 +55,7 @@ func (a *app) commands() []*cobra.Command {
 		forgetCommand(a),
 		getCommand(a),
 		migrateCommand(a),
+		mirrorCommand(a),
 		newEpochCommand(a),
 		pruneCommand(a),
 		publishCommand(a),

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
+	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/dial"
 	"github.com/outfeed/outfeed/internal/tlsconf"
 )
@@ -76,13 +77,34 @@ func (f *clientFlags) address() string { return cmp.Or(f.addr.value, f.defaultAd
 
 // dial returns a connection that the caller closes.
 func (f *clientFlags) dial(log *slog.Logger) (*grpc.ClientConn, error) {
+	c, err := f.settings()
+	if err != nil {
+		return nil, err
+	}
+	return c.Dial(log)
+}
+
+// dialReplicas is dial for a consumer that runs for long, and must leave a connection that has gone silent.
+func (f *clientFlags) dialReplicas(log *slog.Logger) (*consumer.Conn, error) {
+	c, err := f.settings()
+	if err != nil {
+		return nil, err
+	}
+	target, options, err := c.Target(log)
+	if err != nil {
+		return nil, err
+	}
+	return consumer.Dial([]string{target}, options...)
+}
+
+func (f *clientFlags) settings() (dial.Config, error) {
 	c := dial.Config{
 		URI:    strings.Split(f.address(), ","),
 		Token:  f.token.value,
 		Client: tlsconf.Client{CA: f.ca.value, Cert: f.cert.value, Key: f.key.value, ServerName: f.serverName.value},
 	}
 	if err := c.Validate(); err != nil {
-		return nil, usageError("%s", strings.NewReplacer("uri:", f.addr.origin+":", "token:", f.token.origin+":").Replace(err.Error()))
+		return c, usageError("%s", strings.NewReplacer("uri:", f.addr.origin+":", "token:", f.token.origin+":").Replace(err.Error()))
 	}
-	return c.Dial(log)
+	return c, nil
 }

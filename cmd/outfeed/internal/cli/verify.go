@@ -30,6 +30,9 @@ const (
 
 type verification struct {
 	*app
+	client         clientFlags
+	db             *gorm.DB
+	schema         string
 	repair, asJSON bool
 	wait           time.Duration
 }
@@ -38,53 +41,93 @@ func verifyCommand(a *app) *cobra.Command {
 	database := databaseFlags{app: a}
 	v := verification{app: a}
 	cmd := &cobra.Command{
-		Use:   "verify [SINK]...",
-		Short: "Compare the mirrors in a configuration file with their producers' rows",
-		Example: `  outfeed verify --config outfeed.yaml
+		Use:   "verify [MIRROR]...",
+		Short: "Compare mirrors with their producers' rows",
+		Example: `  outfeed verify --db postgres://localhost/copy
+  outfeed verify --config outfeed.yaml
   outfeed verify --config outfeed.yaml --repair local-users`,
 		RunE: func(cmd *cobra.Command, ids []string) error {
 			file, _, err := database.load()
 			if err != nil {
 				return err
 			}
-			sinks, err := chooseMirrors(file, ids)
-			if err != nil {
-				return err
+			if database.config.value == "" && database.db.value == "" {
+				return usageError("name the copy with --db, or the file that has a sink of kind mirror with --config")
 			}
-			return v.all(cmd.Context(), file, sinks)
+			if database.config.value == "" {
+				return v.stored(cmd.Context(), file, ids)
+			}
+			return v.configured(cmd.Context(), file, ids)
 		},
 	}
 	database.add(cmd)
+	v.client.add(cmd)
 	cmd.Flags().BoolVar(&v.repair, "repair", false, "write the producer's rows over those that differ, and delete the extra ones")
 	cmd.Flags().BoolVar(&v.asJSON, "json", false, "print a line of JSON for each difference")
 	cmd.Flags().DurationVar(&v.wait, "wait", 5*time.Second, "how long a mirror that is behind has to show that it moves")
 	return cmd
 }
 
-func chooseMirrors(file *config.File, ids []string) ([]connector.Sink, error) {
-	mirrors := slices.DeleteFunc(slices.Clone(file.Sinks), func(s connector.Sink) bool { return s.Kind != "mirror" })
-	if len(mirrors) == 0 {
-		return nil, usageError("there is no sink of kind mirror; name the file that has it with --config")
-	}
+// choose returns the mirrors with these names, or all if there are none.
+func choose[T any](all []T, name func(T) string, names []string, where string) ([]T, error) {
 	var known []string
-	for _, sink := range mirrors {
-		known = append(known, sink.ID)
+	for _, m := range all {
+		known = append(known, name(m))
 	}
-	for _, id := range ids {
-		if !slices.Contains(known, id) {
-			return nil, usageError("there is no mirror %.40q; the file has %s", id, strings.Join(known, ", "))
+	for _, wanted := range names {
+		if !slices.Contains(known, wanted) {
+			return nil, usageError("there is no mirror %.40q; %s has %s", wanted, where, strings.Join(known, ", "))
 		}
 	}
-	return slices.DeleteFunc(mirrors, func(s connector.Sink) bool { return len(ids) > 0 && !slices.Contains(ids, s.ID) }), nil
+	return slices.DeleteFunc(all, func(m T) bool { return len(names) > 0 && !slices.Contains(names, name(m)) }), nil
 }
 
-// all verifies every mirror, also after one has failed.
-func (v verification) all(ctx context.Context, file *config.File, sinks []connector.Sink) (err error) {
+// stored verifies the mirrors that have run in a database, against the server that the flags name.
+func (v verification) stored(ctx context.Context, file *config.File, names []string) (err error) {
+	v.schema = file.Schema
+	v.db, err = openExisting(file.Database)
+	if err != nil {
+		return err
+	}
+	defer dburl.Close(v.db)
+	mirrors, err := mirror.List(ctx, v.db, v.schema)
+	if errors.Is(err, consumer.ErrNoStore) || err == nil && len(mirrors) == 0 {
+		return fmt.Errorf("no mirror has run in %s; give the copy's database to --db", dburl.Redact(file.Database))
+	}
+	if err == nil {
+		mirrors, err = choose(mirrors, func(m mirror.Stored) string { return m.Consumer.Name }, names, "the database")
+	}
+	if err != nil {
+		return err
+	}
+	conn, err := v.client.dial(v.log)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	var all outcomes
+	for _, m := range mirrors {
+		all.add(v.one(ctx, mirror.New(v.db, conn, m.Config), m))
+	}
+	return all.worst()
+}
+
+// configured verifies the sinks of kind mirror in a file.
+func (v verification) configured(ctx context.Context, file *config.File, ids []string) (err error) {
+	sinks := slices.DeleteFunc(slices.Clone(file.Sinks), func(s connector.Sink) bool { return s.Kind != "mirror" })
+	if len(sinks) == 0 {
+		return usageError("there is no sink of kind mirror; name the file that has it with --config")
+	}
+	sinks, err = choose(sinks, func(s connector.Sink) string { return s.ID }, ids, "the file")
+	if err != nil {
+		return err
+	}
 	db, err := openExisting(file.Database)
 	if err != nil {
 		return err
 	}
 	defer dburl.Close(db)
+	v.db, v.schema = db, file.Schema
 	settings := connector.Config{DB: db, Schema: file.Schema, Kinds: v.Kinds, Sinks: file.Sinks, Logger: v.log}
 	if slices.ContainsFunc(sinks, func(sink connector.Sink) bool { return sink.From.URI == nil }) {
 		conn, err := dialOwnFeed(ctx, db, file.Feed(v.log))
@@ -99,17 +142,30 @@ func (v verification) all(ctx context.Context, file *config.File, sinks []connec
 		return err
 	}
 	defer runner.Close()
-	var failures []error
-	var codes []int
+	var all outcomes
 	for _, sink := range sinks {
-		code, err := v.one(ctx, runner, sink)
-		failures, codes = append(failures, err), append(codes, code)
+		all.add(v.sink(ctx, runner, sink))
 	}
-	if err := errors.Join(failures...); err != nil {
+	return all.worst()
+}
+
+// outcomes lets every mirror be verified, also after one has failed.
+type outcomes struct {
+	codes    []int
+	failures []error
+}
+
+func (o *outcomes) add(code int, err error) {
+	o.codes = append(o.codes, code)
+	o.failures = append(o.failures, err)
+}
+
+func (o *outcomes) worst() error {
+	if err := errors.Join(o.failures...); err != nil {
 		return err
 	}
 	for _, code := range []int{exitDiffers, exitStalled} {
-		if slices.Contains(codes, code) {
+		if slices.Contains(o.codes, code) {
 			return exitError{code: code}
 		}
 	}
@@ -125,7 +181,7 @@ func dialOwnFeed(ctx context.Context, db *gorm.DB, settings feed.Config) (*api.C
 	return api.Dial(own)
 }
 
-func (v verification) one(ctx context.Context, runner *connector.Runner, sink connector.Sink) (code int, err error) {
+func (v verification) sink(ctx context.Context, runner *connector.Runner, sink connector.Sink) (code int, err error) {
 	env, err := runner.SinkEnv(sink.ID)
 	if err != nil {
 		return 0, err
@@ -134,19 +190,29 @@ func (v verification) one(ctx context.Context, runner *connector.Runner, sink co
 	if err != nil {
 		return 0, err
 	}
+	settings, _ := sink.Config.(mirror.Config) // which mirrorsink has checked
+	return v.one(ctx, copied, mirror.Stored{Consumer: consumer.Config{Name: sink.ID, Types: sink.From.Types, Tenants: sink.From.Tenants}, Config: settings})
+}
+
+func (v verification) one(ctx context.Context, copied *mirror.Sink, m mirror.Stored) (code int, err error) {
+	name := m.Consumer.Name
 	var printErr error
-	report, err := copied.Verify(ctx, consumer.Config{Name: sink.ID, Tenants: sink.From.Tenants},
-		mirror.VerifyOptions{Repair: v.repair, Each: func(d mirror.Difference) { printErr = v.print(sink.ID, d) }})
+	report, err := copied.Verify(ctx, m.Consumer, mirror.VerifyOptions{Repair: v.repair, Each: func(d mirror.Difference) {
+		if m.Config.Table != "" {
+			d.Type = "" // It has only one.
+		}
+		printErr = v.print(name, d)
+	}})
 	if err = errors.Join(err, printErr); err != nil {
 		return 0, err
 	}
 	fmt.Fprintf(v.Stderr, "%s: %d rows compared, %d differences, %d repaired, %d behind\n",
-		sink.ID, report.Rows, report.Differences, report.Repaired, report.Behind)
+		terminal.Printable(name), report.Rows, report.Differences, report.Repaired, report.Behind)
 	switch {
 	case report.Differences > report.Repaired:
 		return exitDiffers, nil
 	case report.Behind > 0:
-		return v.awaitProgress(ctx, env, sink.ID, report.Checkpoint)
+		return v.awaitProgress(ctx, name, report.Checkpoint)
 	}
 	return 0, nil
 }
@@ -159,6 +225,9 @@ func (v verification) print(sink string, d mirror.Difference) error {
 		}{sink, d})
 	}
 	line := fmt.Sprintf("%s: %s %s", sink, d.Kind, d.EntityID)
+	if d.Type != "" {
+		line = fmt.Sprintf("%s: %s %s %s", sink, d.Kind, d.Type, d.EntityID)
+	}
 	if detail := strings.Join(d.Columns, ", ") + d.Reason; detail != "" {
 		line += ": " + detail
 	}
@@ -170,8 +239,8 @@ func (v verification) print(sink string, d mirror.Difference) error {
 }
 
 // awaitProgress tells lag, which is no fault, from a mirror that has stopped.
-func (v verification) awaitProgress(ctx context.Context, env connector.SinkEnv, id string, from int64) (code int, err error) {
-	store, err := consumer.OpenStore(ctx, env.DB, env.Schema)
+func (v verification) awaitProgress(ctx context.Context, id string, from int64) (code int, err error) {
+	store, err := consumer.OpenStore(ctx, v.db, v.schema)
 	if err != nil {
 		return 0, err
 	}
