@@ -11,6 +11,7 @@ import (
 	"github.com/outfeed/outfeed/connector/projector"
 	"github.com/outfeed/outfeed/connector/projector/anytarget"
 	"github.com/outfeed/outfeed/connector/pull"
+	"github.com/outfeed/outfeed/connector/webhooksink"
 )
 
 // kinds are the sources and sinks that the binary offers.
@@ -21,4 +22,5 @@ var kinds = []connector.Kind{
 	mirrorsink.Kind,
 	natssink.Kind,
 	projector.Kind(anytarget.ByURL{}),
+	webhooksink.Kind,
 }

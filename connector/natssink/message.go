@@ -1,7 +1,6 @@
 package natssink
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"regexp"
@@ -10,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/outfeed/outfeed/connector/internal/delivery"
 	"github.com/outfeed/outfeed/consumer"
 )
 
@@ -23,18 +23,8 @@ func newMessage(prefix, sender string, e consumer.Event) (*nats.Msg, error) {
 	if len(subject) > maxSubjectBytes {
 		return nil, errors.New("its types are too long for a subject")
 	}
-	header := nats.Header{jetstream.MsgIDHeader: {messageID(subject, sender, e)}}
+	header := nats.Header{jetstream.MsgIDHeader: {delivery.MessageID(sender, subject, &e)}}
 	return &nats.Msg{Subject: subject, Header: header, Data: e.AppendJSON(nil)}, nil
-}
-
-// messageID is the deduplication key, which a stream applies across all its subjects and publishers. The
-// id alone would drop a new event that reuses it after a restore, another feed's event, and another
-// sender's copy. So a digest follows it, of all that is fixed about the event, which its state is not.
-func messageID(subject, sender string, e consumer.Event) string {
-	digest := sha256.New()
-	_, _ = fmt.Fprintf(digest, "%q %q %d %q %q ", sender, subject, e.Time.UnixMicro(), e.EntityID, e.TenantID)
-	_, _ = digest.Write(e.Payload)
-	return fmt.Sprintf("%d-%x", e.ID, digest.Sum(nil)[:12])
 }
 
 // token makes any text one part of a subject, by percent-encoding.

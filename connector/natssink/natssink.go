@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"gorm.io/gorm"
 
+	"github.com/outfeed/outfeed/connector/internal/delivery"
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
@@ -64,28 +66,20 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 	if err != nil {
 		return err
 	}
-	rewinds, err := countRewinds(ctx, db, b)
+	from := b.From
+	if !b.To.Valid { // A dead letter's retry is no rewind.
+		from.ID = math.MaxInt64
+	}
+	rewinds, err := delivery.Rewinds(ctx, db, b.Consumer, from)
 	if err != nil {
 		return err
 	}
 	if len(b.Events) > 0 {
-		if err := s.publish(ctx, b, sender(b, rewinds)); err != nil {
+		if err := s.publish(ctx, b, delivery.Sender(b, rewinds)); err != nil {
 			return err
 		}
 	}
-	store := s.store.Load()
-	if !b.To.Valid {
-		return store.Save(ctx, b)
-	}
-	return db.Write(ctx, func(tx sqldb.Querier) error {
-		if err := dialects[s.db.Name()].boundIdling(ctx, tx); err != nil {
-			return err
-		}
-		if err := storeRewinds(ctx, db, tx, b, rewinds); err != nil {
-			return err
-		}
-		return store.Commit(ctx, tx, b)
-	})
+	return delivery.Save(ctx, db, s.store.Load(), b, rewinds)
 }
 
 // publish keeps many messages in flight, but never two of one entity. A message can fail, as in an

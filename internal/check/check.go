@@ -20,6 +20,9 @@ const (
 	MaxTenants = 1024
 )
 
+// OneOrMore is a list of which a configuration file may give a single entry without the brackets.
+type OneOrMore []string
+
 // IsWarning reports whether err is from [Warning].
 func IsWarning(err error) bool { return errors.As(err, new(warning)) }
 

@@ -21,15 +21,15 @@ import (
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
 
+	"github.com/outfeed/outfeed/internal/check"
 	"github.com/outfeed/outfeed/internal/tlsconf"
 )
 
 // MaxMessageBytes is the largest message that a connection receives.
 const MaxMessageBytes = 64 << 20
 
-// URIs are the addresses of one server's replicas. The configuration file may
-// give a single one without a list.
-type URIs []string
+// URIs are the addresses of one server's replicas.
+type URIs = check.OneOrMore
 
 // Config says how to reach a server.
 type Config struct {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/internal/check"
-	"github.com/outfeed/outfeed/internal/dial"
 )
 
 // decoder fills Go values from nodes. Unlike a YAML library's, it goes on after
@@ -143,7 +142,7 @@ func (d *decoder) decodeKind(at place, entry reflect.Value, role connector.Role)
 
 // decodeList leaves an empty list non-nil, so that validation can tell it from none.
 func (d *decoder) decodeList(at place, v reflect.Value) {
-	if at.shape == scalar && v.Type() == reflect.TypeFor[dial.URIs]() {
+	if at.shape == scalar && v.Type() == reflect.TypeFor[check.OneOrMore]() {
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		d.decode(at, v.Index(0))
 	} else if d.expect(at, list) {

@@ -8,7 +8,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/outfeed/outfeed/connector"
-	"github.com/outfeed/outfeed/internal/dial"
+	"github.com/outfeed/outfeed/internal/check"
 )
 
 // Schema returns the JSON Schema of a file that may use the given kinds.
@@ -61,6 +61,6 @@ func infer(t reflect.Type) (*jsonschema.Schema, error) {
 		reflect.TypeFor[float64]():             orReference("number"),
 		reflect.TypeFor[time.Duration]():       {Type: "string", Pattern: `^([0-9.]+(ns|us|µs|ms|s|m|h))+$|` + reference},
 		reflect.TypeFor[connector.Beginning](): {Type: "string", Pattern: `^(beginning|now)$|` + reference},
-		reflect.TypeFor[dial.URIs]():           {Types: []string{"string", "array"}, Items: &jsonschema.Schema{Type: "string"}},
+		reflect.TypeFor[check.OneOrMore]():     {Types: []string{"string", "array"}, Items: &jsonschema.Schema{Type: "string"}},
 	}})
 }

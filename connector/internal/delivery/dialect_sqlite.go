@@ -1,4 +1,4 @@
-package natssink
+package delivery
 
 import (
 	"context"

@@ -1,6 +1,0 @@
--- How far each NATS sink last came, and how often its checkpoint has been found behind that.
-create table outfeed_nats_rewinds (
-  consumer text primary key,
-  event_id integer not null,
-  rewinds  integer not null
-);
