@@ -6,6 +6,7 @@ import (
 	"github.com/outfeed/outfeed/connector"
 	"github.com/outfeed/outfeed/connector/grpcsink"
 	"github.com/outfeed/outfeed/connector/ingest"
+	"github.com/outfeed/outfeed/connector/kafkasink"
 	"github.com/outfeed/outfeed/connector/mirrorsink"
 	"github.com/outfeed/outfeed/connector/natssink"
 	"github.com/outfeed/outfeed/connector/projector"
@@ -19,6 +20,7 @@ var kinds = []connector.Kind{
 	ingest.Kind,
 	pull.Kind,
 	grpcsink.Kind,
+	kafkasink.Kind,
 	mirrorsink.Kind,
 	natssink.Kind,
 	projector.Kind(anytarget.ByURL{}),
