@@ -11,7 +11,7 @@ TEST_PROGRAMS += chromium
 TEST_PROGRAMS += node npm
 TEST_PROGRAMS += javac java protoc grpc_java_plugin struct.proto grpc.jar protobuf.jar netty.jar guava.jar gson.jar perfmark.jar annotation.jar
 TEST_PROGRAMS += curl docker-compose
-SERVICE_PROGRAMS := mongod nats-server
+SERVICE_PROGRAMS := mongod nats-server kafka
 
 # scripts/need links the programs that it installs here.
 TOOLS := $(shell scripts/need)
@@ -58,11 +58,11 @@ test: ## Run the tests, installing what they need (PKG=./store/... narrows, RACE
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres $(gotest) $(PKG)
 
 .PHONY: test-services
-test-services: examples/sidecar-node/node_modules ## Run the tests that need MongoDB, NATS or Node, installing them (RACE=1 detects races)
+test-services: examples/sidecar-node/node_modules ## Run the tests that need MongoDB, NATS, Kafka or Node, installing them (RACE=1 detects races)
 	@scripts/need initdb $(SERVICE_PROGRAMS) node npm
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres \
-	$(gotest) -tags services -run 'Mongo|NATS|Node' ./tests/connectors ./connector/natssink ./connector/projector/mongotarget
+	$(gotest) -tags services -run 'Mongo|NATS|Kafka|Node' ./tests/connectors ./connector/natssink ./connector/projector/mongotarget
 
 .PHONY: test-versions
 POSTGRES ?= 14 18
@@ -100,7 +100,7 @@ test-install: ## Run the main job from a release archive, from go install and fr
 BENCH ?= .
 SCALE ?= 1
 bench: build ## Run the benchmarks (BENCH=Replay narrows, SCALE=0.02 shrinks, CHART=FILE draws the peers)
-	@scripts/need nats-server
+	@scripts/need nats-server kafka
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/outfeed" OUTFEED_BENCH_CHART="$(abspath $(CHART))" OUTFEED_TEST_PG_FSYNC=on OUTFEED_BENCH_SCALE=$(SCALE) \
 	scripts/with-postgres go test -C bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 -v
 

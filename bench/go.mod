@@ -8,10 +8,16 @@ require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/nats-io/nats.go v1.56.0
 	github.com/outfeed/outfeed v0.0.0
+	github.com/twmb/franz-go v1.22.3
 	golang.org/x/sync v0.25.0
 	google.golang.org/grpc v1.86.0
 	gorm.io/driver/postgres v1.6.3
 	gorm.io/gorm v1.31.2
+)
+
+require (
+	github.com/pierrec/lz4/v4 v4.1.33 // indirect
+	github.com/twmb/franz-go/pkg/kmsg v1.15.3 // indirect
 )
 
 require (
