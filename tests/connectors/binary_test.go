@@ -164,7 +164,7 @@ func TestTheExampleEndpoint(t *testing.T) {
 func TestASinkLinksNoOtherSinksDriver(t *testing.T) {
 	drivers := map[string]string{"projector/mongotarget": "mongo-driver", "projector/mssqltarget": "go-mssqldb", "natssink": "nats-io", "kafkasink": "franz-go", "": "modernc.org/sqlite"}
 	for _, name := range []string{"grpcsink", "kafkasink", "webhooksink", ".", "../feed", "../api", "../consumer", "natssink", "projector", "projector/sqltarget", "projector/mssqltarget", "projector/mongotarget"} {
-		linked, err := exec.Command("go", "list", "-deps", "../"+name).Output()
+		linked, err := exec.Command("go", "list", "-deps", "../../connector/"+name).Output()
 		feedkit.Must(t, err)
 		for owner, driver := range drivers {
 			if strings.Contains(string(linked), driver) != (owner == name) {
