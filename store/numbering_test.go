@@ -186,6 +186,7 @@ func TestRareTypeReadsOnlyItsOwnRows(t *testing.T) {
 	pool, err := o.db.DB()
 	must(t, err)
 	pool.SetMaxOpenConns(1)
+	dbtest.Exec(t, o.db, "alter table outfeed.events set (autovacuum_enabled = off)") // its reads would be counted
 	fill := `insert into outfeed.pending (entity_type, entity_id, event_type)
 		select case when n % 2000 = 0 then 'rare' when n % 2000 = 1 then 'scarce' else 'common' end, n, 'x' from generate_series(1, 10000) n`
 	blocks := func() int {

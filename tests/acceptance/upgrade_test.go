@@ -1,6 +1,7 @@
 package acceptance
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -68,7 +69,7 @@ func upgrade(t *testing.T, fixture, database string) {
 	for n, fields := range before {
 		equal(t, "the transaction of an event that was stored before", string(after[n]["transaction_id"]), string(fields["id"]))
 		for name, value := range fields {
-			equal(t, fmt.Sprintf("%s of event %s", name, fields["id"]), string(after[n][name]), string(value))
+			equal(t, fmt.Sprintf("%s of event %s", name, fields["id"]), decoded(t, after[n][name]), decoded(t, value))
 		}
 	}
 	// Loading the dump was a restore, after which PostgreSQL's ids skip ahead.
@@ -107,4 +108,12 @@ func upgrade(t *testing.T, fixture, database string) {
 		[]any{int64(4), fileEvent.EntityID, fileEvent.Payload, fileEvent.Metadata, true})
 
 	i.awaitCopies("Grace Edsger")
+}
+
+// decoded is a JSON value with its numbers' digits, however its strings are escaped.
+func decoded(t *testing.T, text json.RawMessage) (value any) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	must(t, decoder.Decode(&value))
+	return value
 }
