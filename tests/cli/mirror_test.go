@@ -75,3 +75,37 @@ sinks: [{ id: copy, kind: mirror, from: { uri: "http://%s" } }]`, target, serveU
 	})
 	runOutfeed(t, "verify", "--config", file).expect(t, 0, "copy: 4 rows compared, 0 differences")
 }
+
+func TestTwoCommandsKeepASchemaEqualThroughMigrations(t *testing.T) {
+	t.Parallel()
+	source, target := dbtest.PostgresURL(t), dbtest.PostgresURL(t)
+	app, local := dbtest.Open(t, source), dbtest.Open(t, target)
+	dbtest.Exec(t, app, `create extension hstore`, `create type mood as enum ('calm')`, `create domain price as numeric(8, 2)`,
+		`create table wards (id int generated always as identity primary key, head bigint, tags hstore)`,
+		`create table staff (id bigint primary key, ward int references wards, mail text unique, mood mood, twice bigint generated always as (id * 2) stored)`,
+		`alter table wards add foreign key (head) references staff`,
+		`create table visits (n int primary key, fee price) partition by range (n)`, `create table visits_all partition of visits default`,
+		`create table codes (code text not null unique)`,
+		`insert into wards (tags) values ('k=>v')`, `insert into staff values (1, 1, 'a@x', 'calm')`, `update wards set head = 1`,
+		`insert into visits values (1, 1.5)`, `insert into codes values ('a')`)
+	addr := testkit.FreeAddr(t)
+	listeners := configFile(t, fmt.Sprintf("grpc: { bind: %q }\nhttp: { bind: %q }\n", addr, testkit.FreeAddr(t)))
+	testkit.Outfeed(t, "serve", "--db", source, "--track", "public.*", "--config", listeners)
+	testkit.Outfeed(t, "mirror", "--addr", addr, "--db", target)
+	equal := func(tables ...string) {
+		t.Helper()
+		for _, table := range tables {
+			testkit.Eventually(t, "table "+table+" to be equal", func() bool {
+				var got, want []string
+				query := `select t::text from ` + table + ` t order by 1`
+				return local.Raw(query).Scan(&got).Error == nil && app.Raw(query).Scan(&want).Error == nil && slices.Equal(got, want)
+			})
+		}
+	}
+	equal("wards", "staff", "visits", "codes")
+	dbtest.Exec(t, app, `alter table staff add column born date default '2000-02-29', drop column mail`, `alter type mood rename value 'calm' to 'serene'`,
+		`alter table wards rename column tags to labels`, `alter table visits alter column fee type text using fee || ' EUR'`,
+		`alter table codes rename to tokens`, `create table rooms as select 1 as id, 'null'::jsonb as plan`, `alter table rooms add primary key (id)`)
+	equal("wards", "staff", "visits", "tokens", "rooms")
+	testkit.Eventually(t, "verify to agree", func() bool { return runOutfeed(t, "verify", "--addr", addr, "--db", target).code == 0 })
+}
