@@ -61,8 +61,8 @@ sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: user
 	old.WaitFor("msg=serving")
 	follower := released("tail", "--json", "--after", "0", "--addr", oldAddr)
 	awaitMirror(t, db, 0)
-	// Only a resync or a backfill would mend this, and a checkpoint that resumes needs neither.
-	dbtest.Exec(t, db, "update user_copies set name = 'untouched' where id = 0")
+	// No event will mend this, as none mends a value that the release copied inexactly.
+	dbtest.Exec(t, db, "update user_copies set name = 'inexact' where id = 0")
 
 	w := startTraffic(t, db, oldIngest)
 	testkit.Eventually(t, "some writes", func() bool { return w.users.Load() >= 5 })
@@ -95,10 +95,9 @@ sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: user
 	equal(t, "what the released client got from the released replica", jsonLines[replayed](t, follower.Stdout()), served)
 	equal(t, "the released replica's exit code", old.Stop(), 0)
 
-	// The new replica takes the mirror over, at the checkpoint that the released one wrote.
+	// The new replica takes the mirror over, at the checkpoint that the released one wrote, and compares all rows once.
 	dbtest.Exec(t, db, "delete from users where id = 1")
-	awaitMirror(t, db, 1)
-	equal(t, "the copy's marked row", column(t, db, "select name from user_copies where id = 0"), []string{"untouched"})
+	awaitMirror(t, db, 0)
 	var got []string
 	for _, e := range replayAll(t, current.addr) {
 		got = append(got, e.EntityType+" "+e.EntityID+" "+e.EventType)
