@@ -64,6 +64,8 @@ type history struct {
 	sessions, once []session
 	live, harmless []probe
 	comparisons    []comparison
+	audits         []totals // what each commit of the bank's mirror left
+	audited        []probe  // that it got somewhere
 }
 
 // checkers return the first breach of their guarantee.
@@ -72,6 +74,7 @@ var checkers = map[string]func(*history) error{
 	"Live":      func(h *history) error { return firstFailed(h.live) },
 	"Harmless":  func(h *history) error { return firstFailed(h.harmless) },
 	"Resumable": (*history).resumable, "Once": (*history).appliedOnce, "Convergent": (*history).convergent,
+	"Consistent": (*history).consistent,
 }
 
 func (h *history) atomic() error {

@@ -49,6 +49,10 @@ func consume(role, database string, addrs []string) error {
 		return err
 	}
 	config := consumer.Config{Name: role, Heartbeat: 300 * time.Millisecond, MaxBackoff: 300 * time.Millisecond}
+	if role == "bank" {
+		config.Types = bankTypes
+		return consumer.Run(ctx, conn, config, mirror.New(db, conn, mirror.Config{}))
+	}
 	if role == "mirror" {
 		ended := make(chan error)
 		for entityType, table := range mirrored() {

@@ -12,7 +12,7 @@ import (
 )
 
 // Each fault undoes what it can before it returns. It need not wait for the product to recover.
-var faults = withMigrations(map[string]func(*world){
+var faults = withBank(withMigrations(map[string]func(*world){
 	"kill two replicas":            func(w *world) { w.kill(w.some(w.replicas, 2)) },
 	"kill a consumer":              func(w *world) { w.kill(w.some(w.consumers, 1)) },
 	"freeze a replica":             func(w *world) { w.freeze(w.some(w.replicas, 1)) },
@@ -30,7 +30,7 @@ var faults = withMigrations(map[string]func(*world){
 	"hold a transaction open":      (*world).holdOpen,
 	"prune in mid-replay":          (*world).overtake,
 	"fill PgBouncer's pool":        (*world).fillPool,
-})
+}))
 
 func withMigrations(faults map[string]func(*world)) map[string]func(*world) {
 	for _, m := range migrations {

@@ -26,6 +26,7 @@ func goodHistory() *history {
 		},
 		losses: 1, sessions: sessions(), once: sessions(),
 		live: []probe{{"an event", true}}, harmless: []probe{{"a commit", true}},
+		audits: []totals{{bankCapital - 5, bankCapital + 5, 5}}, audited: []probe{{"a transfer", true}},
 		comparisons: []comparison{
 			{"before the restore", map[string]string{"t 1": "x"}, map[string]string{"t 1": "x"}},
 			{"at the end", map[string]string{"t 1": "y"}, map[string]string{"t 1": "y"}},
@@ -94,6 +95,13 @@ func TestEachCheckerRejectsBadHistories(t *testing.T) {
 			"a needless error":                        func(h *history) { h.losses = 0 },
 		},
 		"Once": {"a repeat": func(h *history) { h.once[1].seen = slices.Insert(h.once[1].seen, 1, h.once[1].seen[0]) }},
+		"Consistent": {
+			"money that has not arrived":     func(h *history) { h.audits[0].Savings = bankCapital },
+			"a transfer that is not entered": func(h *history) { h.audits[0].Transfers = 0 },
+			"emptied tables":                 func(h *history) { h.audits = append(h.audits, totals{}, h.audits[0]) },
+			"a mirror that commits nothing":  func(h *history) { h.audits = nil },
+			"a mirror that stops":            func(h *history) { h.audited[0].passed = false },
+		},
 		"Convergent": {
 			"a stale row":                            func(h *history) { h.comparisons[1].mirror["t 1"] = "x" },
 			"an extra row":                           func(h *history) { h.comparisons[1].mirror["t 2"] = "y" },

@@ -30,6 +30,8 @@ func round(t *testing.T, seed uint64, names []string) int {
 	w := newWorld(t, seed)
 	stopWriters := w.writers.start(seed, *pause)
 	defer stopWriters()
+	stopTellers := startTellers(dbtest.Open(t, w.url), seed)
+	defer stopTellers()
 	for _, i := range w.random.Perm(len(names)) {
 		w.linger()
 		t.Logf("%5.1f s: %s", time.Since(w.writers.began).Seconds(), names[i])
@@ -37,14 +39,15 @@ func round(t *testing.T, seed uint64, names []string) int {
 	}
 	w.linger()
 	stopWriters()
+	stopTellers()
 	h := w.finish()
 	for guarantee, check := range checkers {
 		if err := check(h); err != nil {
 			t.Errorf("%s is breached: %v", guarantee, err)
 		}
 	}
-	t.Logf("%d events committed; %d eras; %d sessions of clients, %d of the transactional consumer; %d mirrored rows",
-		w.writers.events.Load(), len(h.eras), len(h.sessions), len(h.once), len(h.comparisons[len(h.comparisons)-1].mirror))
+	t.Logf("%d events committed; %d eras; %d sessions of clients, %d of the transactional consumer; %d mirrored rows; %d commits of the bank's mirror",
+		w.writers.events.Load(), len(h.eras), len(h.sessions), len(h.once), len(h.comparisons[len(h.comparisons)-1].mirror), len(h.audits))
 	return int(w.writers.events.Load())
 }
 

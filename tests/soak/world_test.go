@@ -54,7 +54,7 @@ track:
 	for entityType, table := range mirrored() {
 		config += fmt.Sprintf("  - { type: %s, table: %s, columns: [id, org, balance], tenant: org }\n", entityType, table)
 	}
-	return config
+	return config + bankTracks()
 }
 
 // process can be killed and started again.
@@ -92,7 +92,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 1<<32)), server: dbtest.StartServer(t)}
 	w.front, w.url = dbtest.Proxy(t, w.server.URL)
 	db := dbtest.Open(t, dbtest.WithParam(t, w.url, "lock_timeout", "10s"))
-	dbtest.Exec(t, db, businessTables()...)
+	dbtest.Exec(t, db, append(businessTables(), bankTables+bankDeposits)...)
 	w.writers = newWriters(db, feedkit.Open(t, db, feed.Config{}).Append)
 	dbtest.Exec(t, db, witness...)
 
@@ -112,7 +112,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	local := dbtest.PostgresURL(t)
 	w.local = dbtest.Open(t, local)
 	dbtest.Exec(t, w.local, consumerTables()...)
-	for _, role := range []string{"once", "once", "mirror"} {
+	for _, role := range []string{"once", "once", "mirror", "bank"} {
 		w.consumers = append(w.consumers, &process{launch: func() *testkit.Process {
 			cmd := exec.CommandContext(t.Context(), os.Args[0])
 			cmd.Env = append(os.Environ(), roleVariable+"="+role+" "+local+" "+strings.Join(addrs, " "))
@@ -126,6 +126,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	for _, p := range w.consumers {
 		p.start()
 	}
+	startAudit(t, db, w.local)
 	w.plain, w.sse, w.slow = plainReader(addrs), sseReader(w.http), slowReader(addrs, func() { w.expiries.Add(1) })
 	for _, r := range []*reader{w.plain, w.sse, w.slow} {
 		r.start()
@@ -179,6 +180,7 @@ func (w *world) finish() *history {
 	w.sse.stop()
 	w.slow.stop()
 	w.compare("at the end", slices.Collect(maps.Values(mirrored())), 0)
+	w.closeBank()
 	w.closeEra()
 	for i, p := range w.consumers {
 		if p.Exited() {
