@@ -145,6 +145,18 @@ func TestRowsAreFoundByAnySpellingOfTheirKey(t *testing.T) {
 	}
 }
 
+// It could not be sent as gone, and would stop every copy.
+func TestEventWhoseEntityIDIsNoTextIsPassedOver(t *testing.T) {
+	t.Parallel()
+	r := newRowsRig(t, dbtest.Open(t, dbtest.SQLitePath(t)))
+	r.exec(`create table a (id integer, name text, primary key (id, name))`)
+	r.track("a", "id", "name")
+	c := r.copy(&pb.SubscribeRowsRequest{})
+	c.catchUp()
+	r.exec(`insert into outfeed_pending (entity_type, entity_id, event_type) values ('a', '[1,"' || x'ff' || '"]', 'touched'); insert into a values (2, 'b')`)
+	c.reach("a", map[string]string{`[2,"b"]`: "i2\ttb"})
+}
+
 // The rows grow suddenly, so that a query which was sized for the first is broken off.
 func TestPagesHoldEachRowOnceAndStaySmall(t *testing.T) {
 	t.Parallel()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
@@ -122,6 +123,7 @@ func (r *ExactReader) Lookup(ctx context.Context, conn *sql.Conn, ids []string, 
 func (r *ExactReader) keyOf(id string) ([]string, bool) {
 	t := r.Table
 	parts, valid := t.split(id)
+	valid = valid && utf8.ValidString(id) // SQLite stores any bytes as an event's entity id
 	for i, part := range parts {
 		valid = valid && t.exact().holds(t.Key[i], part)
 	}
