@@ -242,20 +242,20 @@ func TestRestoreGivesNoGenerationASecondMeaning(t *testing.T) {
 
 func TestCutReadsNoDeadOrUncommittedRowsOfPending(t *testing.T) {
 	r := newCutRig(t)
-	r.begin(`insert into b select n, 0 from generate_series(10, 2009) n`)
-	r.exec(`insert into a select n, 0 from generate_series(10, 2009) n`)
+	r.begin(`insert into b select n, 0 from generate_series(10, 5009) n`)
+	r.exec(`insert into a select n, 0 from generate_series(10, 5009) n`)
 	r.pass()
 	r.exec(`update a set balance = 9 where id = 1`)
 	_, err := r.reader.read(t.Context(), nil, func(tx *sql.Conn, tip Tip) error {
 		read := func() (n int) {
-			const query = `select pg_stat_get_xact_tuples_returned('outfeed.pending'::regclass) + pg_stat_get_xact_tuples_returned('outfeed.pending_pkey'::regclass)`
+			const query = `select pg_stat_get_xact_blocks_fetched('outfeed.pending'::regclass) + pg_stat_get_xact_blocks_fetched('outfeed.pending_pkey'::regclass)`
 			r.must(tx.QueryRowContext(t.Context(), query).Scan(&n))
 			return n
 		}
 		before := read()
 		found, err := r.reader.findTouched(t.Context(), tx, &Changes{}, Query{After: tip.Head, Until: tip.Head}, tip, r.tip)
-		if n := read() - before; n > 10 || !slices.Equal(found.ids["a"], []string{"1"}) {
-			t.Errorf("it read %d rows of pending, and found %v", n, found.ids)
+		if n := read() - before; n > 25 || !slices.Equal(found.ids["a"], []string{"1"}) {
+			t.Errorf("it read %d blocks of pending, and found %v", n, found.ids)
 		}
 		return err
 	})
