@@ -92,7 +92,13 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 	defer s.mu.Unlock()
 	ctx, cancel := s.bound(ctx)
 	defer cancel()
+	reused := s.producer != nil
 	err := s.apply(ctx, b)
+	if reused && errors.Is(err, kerr.MessageTooLarge) {
+		// A producer asks for a topic's limit once, and an operator may have raised it since.
+		s.dropProducer()
+		err = s.apply(ctx, b)
+	}
 	if err == nil {
 		return nil
 	}
