@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/outfeed/outfeed/connector/kafkasink"
+	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/tests/feedkit"
 	"github.com/outfeed/outfeed/tests/kafkakit"
 	"github.com/outfeed/outfeed/tests/testkit"
@@ -31,6 +33,13 @@ func BenchmarkKafkaSink(b *testing.B) {
 		sink, err := kafkasink.New(kafkasink.Config{Brokers: []string{broker}, Topic: topic})
 		must(b, err)
 		defer sink.Close()
+		// Creating the checkpoint's topic is no part of the sink's pace.
+		_, err = sink.Open(b.Context(), "bench")
+		must(b, err)
+		testkit.Eventually(b, "the first checkpoint", func() bool {
+			err := sink.Apply(b.Context(), consumer.Batch{To: consumer.Checkpoint{Valid: true}})
+			return err == nil || errors.Is(err, consumer.ErrMoved)
+		})
 		perSecond, _ := sinkRate(b, conn, sink, n)
 		return perSecond
 	}
