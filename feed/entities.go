@@ -46,9 +46,9 @@ type EntityPage struct {
 	NextPageToken string
 }
 
-// Entities reads a tracked table in the order of its primary key, without its soft-deleted rows. Each page
-// is read at a moment of its own: a row that exists throughout is returned exactly once. The state is the
-// table's, even if Resolve has named another source. Other types get ErrNotTracked.
+// Entities reads a tracked table in the order of its primary key, without the rows that are soft-deleted or
+// outside its Where. Each page is read at a moment of its own: a row that exists throughout is returned exactly
+// once. The state is the table's, even if Resolve has named another source. Other types get ErrNotTracked.
 func (f *Feed) Entities(ctx context.Context, q EntityQuery) (EntityPage, error) {
 	if err := errors.Join(checkType(q.Type), checkFilter(Filter{Tenants: q.Tenants})); err != nil {
 		return EntityPage{}, err

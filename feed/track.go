@@ -31,6 +31,12 @@ type Table struct {
 	// SoftDelete is the column that marks a row as deleted by being other than NULL, false and 0.
 	// Default: the model's gorm.DeletedAt, if it has one. With the tag zeroValue, any other value marks the row.
 	SoftDelete string
+	// Where is a condition in SQL, such as "status <> 'draft'". Only the rows that meet it are entities: one that
+	// enters is "created", and one that leaves "deleted". It must be immutable, and read only its own row.
+	// A row for which it raises an error does not meet it.
+	Where string
+	// Changes fills Event.Changed and Event.Previous.
+	Changes bool
 	// History keeps the state as it was in the payload of each event but "deleted".
 	History bool
 	// NoBackfill leaves the rows that exist already without an event, until Backfill is called.
@@ -119,7 +125,7 @@ func (f *Feed) trackable(entityType string) error {
 }
 
 func (f *Feed) definition(model any, t Table) (table.Definition, error) {
-	def := table.Definition{Columns: t.Columns, Tenant: t.Tenant, SoftDelete: t.SoftDelete}
+	def := table.Definition{Columns: t.Columns, Tenant: t.Tenant, SoftDelete: t.SoftDelete, Where: t.Where, Changes: t.Changes}
 	if err := f.trackable(t.Type); err != nil {
 		return def, err
 	}

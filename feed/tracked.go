@@ -35,7 +35,7 @@ func trackingOf(t store.Track) Tracking {
 	return Tracking{
 		Table: Table{
 			Type: t.Type, Columns: table.PublishedNames(t.Table.Columns), Tenant: t.Table.Tenant.Published(), SoftDelete: t.Table.SoftDelete.Published(),
-			History: t.History, NoBackfill: t.NoBackfill,
+			Where: t.Table.Where.Text, Changes: t.Table.Changes, History: t.History, NoBackfill: t.NoBackfill,
 		},
 		Pattern:   t.Pattern,
 		TableName: t.Table.String(), Key: table.PublishedNames(t.Table.Key), TextKey: t.Table.TextKey(), Backfill: t.Backfill, Generation: t.Generation,

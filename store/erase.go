@@ -44,6 +44,9 @@ func (s *Store) Erase(ctx context.Context, filter Filter, feedOf func(cursor str
 	if err := e.checkTypes(ctx, filter.Types); err != nil {
 		return Erasure{}, err
 	}
+	if err := s.tracks().eraseNotes(ctx); err != nil {
+		return Erasure{}, err
+	}
 	err = e.eraseAll(ctx, filter)
 	return e.done, err
 }

@@ -155,8 +155,8 @@ func (sqliteTracks) findGap(c change, stored, want *table.Table, kept [][2]strin
 		return wholeGap("the table may have been rebuilt")
 	}
 	for suffix, id := range c.was.Triggers {
-		if c.now.Anchor == c.was.Anchor && c.now.Triggers[suffix] > id {
-			return wholeGap("a trigger has been replaced")
+		if c.now.Triggers[suffix] == 0 || c.now.Anchor == c.was.Anchor && c.now.Triggers[suffix] > id {
+			return wholeGap("a trigger has been dropped or replaced")
 		}
 	}
 	for _, names := range kept {

@@ -36,6 +36,8 @@ type installer interface {
 	uninstall(t Track) []string
 	// restoring reports whether a restore may yet create triggers, and would fail on finding them there.
 	restoring(ctx context.Context, q sqldb.Querier) (bool, error)
+	// eraseNotes removes the values that triggers have kept outside the events.
+	eraseNotes(ctx context.Context) error
 	ownerStatements(ctx context.Context, entityType string) ([]string, error)
 }
 

@@ -38,6 +38,7 @@ func (s *Store) follow(ctx context.Context, q sqldb.Querier, stored Track, now f
 	}
 	def.Schema = now.Table.Schema
 	def.Name = now.Table.Name
+	def.Compiled = stored.Table.Where
 	def.Sources = c.sources(stored.Table, def)
 	def.Key = stored.Table.Definition().Key
 	known := stored.Table.Definition().Columns
@@ -63,6 +64,9 @@ func (s *Store) follow(ctx context.Context, q sqldb.Querier, stored Track, now f
 // sources finds the stored columns whose published names the table lacks.
 func (c change) sources(stored *table.Table, def table.Definition) map[string]string {
 	asked := append([]string{def.Tenant, def.SoftDelete}, def.Columns...)
+	if def.Where == stored.Where.Text {
+		asked = append(asked, table.PublishedNames(stored.Where.Columns)...)
+	}
 	sources := map[string]string{}
 	for _, column := range stored.Used() {
 		published, source := column.Published(), column.Name

@@ -49,3 +49,5 @@ func (postgresTracks) capturesSQL() string {
 func (s postgresTracks) hasTracksSQL() string {
 	return s.db.Q(`select to_regclass('outfeed.tracks') is not null`)
 }
+
+func (postgresTracks) eraseNotes(context.Context) error { return nil }

@@ -21,6 +21,8 @@ type request struct {
 	Unset      string   `json:"unset,omitempty"`
 	History    bool     `json:"history,omitempty"`
 	NoBackfill bool     `json:"no_backfill,omitempty"`
+	Where      string   `json:"where,omitempty"`
+	Changes    bool     `json:"changes,omitempty"`
 }
 
 // RequestOf returns the digest of def with t's options.
@@ -32,6 +34,8 @@ func RequestOf(t Track, def table.Definition) Request {
 		Unset:      def.Unset,
 		History:    t.History,
 		NoBackfill: t.NoBackfill,
+		Where:      def.Where,
+		Changes:    def.Changes,
 	})))
 }
 

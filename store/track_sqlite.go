@@ -6,7 +6,7 @@ import (
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
-// sqliteTracks captures a table with five triggers.
+// sqliteTracks captures a table with a few triggers for each kind of write.
 type sqliteTracks struct{ *Store }
 
 // lockTracks has nothing to add to the write lock, which the transaction holds.
@@ -32,4 +32,12 @@ func (sqliteTracks) capturesSQL() string {
 
 func (s sqliteTracks) hasTracksSQL() string {
 	return s.db.Q(`select exists (select 1 from sqlite_master where name = 'outfeed.tracks')`)
+}
+
+// eraseNotes removes what an upsert, or an insert that was ignored, has noted of the row in its way.
+func (s sqliteTracks) eraseNotes(ctx context.Context) error {
+	return s.db.Write(ctx, func(tx sqldb.Querier) error {
+		_, err := tx.ExecContext(ctx, s.db.Q(`delete from outfeed.collisions`))
+		return err
+	})
 }

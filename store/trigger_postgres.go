@@ -109,7 +109,7 @@ func (s postgresTracks) inspect(ctx context.Context, q sqldb.Querier, track Trac
 		}
 		result.install = append(result.install,
 			fmt.Sprintf("create or replace function %s returns trigger language plpgsql security definer\nset search_path = pg_catalog, pg_temp %s as %s",
-				function, t.OutputSettings(track.History), t.Literal(source)),
+				function, t.OutputSettings(track.History || t.Changes), t.Literal(source)),
 			"revoke all on function "+function+" from public")
 	}
 	// Creating a trigger waits for the table's open writers, so none commits a change under an older definition.

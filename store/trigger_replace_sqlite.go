@@ -9,7 +9,7 @@ import (
 )
 
 // REPLACE deletes rows without firing their triggers. So the entities that a write collides with are
-// noted just before it, each as [id, tenant, key…], and looked for again just after it.
+// noted just before it, each as [id, tenant, key…, fields], and looked for again just after it.
 
 // colliding returns expressions that each select result from some of the entities, as t, that meet
 // condition and share a unique value with the new row.
@@ -57,6 +57,9 @@ func (w sqliteWriter) noteCollisions(operation string) []string {
 	for _, c := range w.Key {
 		note = append(note, fmt.Sprintf("iif(typeof(t.%s) in ('integer', 'text'), t.%[1]s, null)", sqldb.Quote(c.Name)))
 	}
+	if w.Changes {
+		note = append(note, w.Fields("t", "new"))
+	}
 	insert := w.Dialect.Q("insert into outfeed.collisions select %s, '%s', entities from (select %s as entities from %s limit 1) where entities <> '[]'")
 	statements := []string{w.forget(operation)}
 	for _, search := range w.colliding("json_group_array(json_array("+strings.Join(note, ", ")+"))", condition) {
@@ -70,6 +73,9 @@ func (w sqliteWriter) collisions(operation string) string {
 	return fmt.Sprintf(w.Dialect.Q("outfeed.collisions n, json_each(n.entities) c where n.entity_type = %s and n.operation = '%s'"), w.entityType, operation)
 }
 
+// notedFields selects the fields of c, for a type with changes.
+func (w sqliteWriter) notedFields() string { return fmt.Sprintf("c.value ->> %d", 2+len(w.Key)) }
+
 // deleteReplaced emits "deleted" for the entities that collided and are no longer there. It looks by
 // key, since a trigger of the host's may have moved a row out of the way. A key that JSON cannot hold is
 // sought where it was found.
@@ -80,9 +86,13 @@ func (w sqliteWriter) deleteReplaced(operation string) string {
 	if !w.HasRowID() {
 		searches = append(searches, w.colliding("1", noted)...)
 	}
-	insert := w.Dialect.Q("insert into outfeed.changes (entity_type, old_id, old_tenant) select distinct %s, c.value ->> 0, c.value ->> 1 from %s" +
-		" and not (select coalesce(%s, 0) from %s)")
-	return fmt.Sprintf(insert, w.entityType, w.collisions(operation), strings.Join(searches, ", "), w.standIns("new", "t"))
+	columns, values := "entity_type, old_id, old_tenant", w.entityType+", c.value ->> 0, c.value ->> 1"
+	if w.Changes {
+		columns += ", fields"
+		values += ", " + w.notedFields()
+	}
+	return fmt.Sprintf("insert into %s (%s) select distinct %s from %s and not (select coalesce(%s, 0) from %s)",
+		w.view(), columns, values, w.collisions(operation), strings.Join(searches, ", "), w.standIns("new", "t"))
 }
 
 func (w sqliteWriter) forget(operation string) string {

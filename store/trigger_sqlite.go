@@ -11,7 +11,9 @@ import (
 )
 
 var (
-	sqliteTriggerSuffixes = []string{"_before_insert", "_insert", "_before_update", "_update", "_delete"}
+	sqliteTriggerSuffixes = []string{"_before_insert", "_insert", "_before_update", "_move", "_update", "_replace", "_delete"}
+	// sqliteLaterSuffixes are those of the triggers whose work a format 1 type has in its update trigger.
+	sqliteLaterSuffixes = []string{"_move", "_replace"}
 	// sqliteTriggerName matches the triggers of any type in any feed.
 	sqliteTriggerName = regexp.MustCompile(`_[0-9a-f]{16}(` + strings.Join(sqliteTriggerSuffixes, "|") + `)$`)
 )
@@ -29,7 +31,8 @@ func (s sqliteTracks) inspect(ctx context.Context, q sqldb.Querier, track Track,
 		name := s.captureName(track.Type) + sqliteTriggerSuffixes[i]
 		// These two words in capitals, as SQLite stores them.
 		want := trigger{name, "CREATE TRIGGER " + sqldb.Quote(name) + " " + definition}
-		if !slices.ContainsFunc(found, func(t trigger) bool { return t.name == name }) {
+		later := slices.Contains(sqliteLaterSuffixes, sqliteTriggerSuffixes[i]) // the fingerprint shows their loss
+		if !later && !slices.ContainsFunc(found, func(t trigger) bool { return t.name == name }) {
 			result.lost = fmt.Sprintf("a trigger on table %q has gone, as when a migration rebuilds the table", track.Table)
 		}
 		force = force || !slices.Contains(found, want)

@@ -54,6 +54,10 @@ func (sqlite) load(ctx context.Context, q sqldb.Querier, c *catalog) error {
 	if c.key, err = sqldb.Column[string](ctx, q, `select name from pragma_table_xinfo(?1) where pk > 0 order by pk`, c.Name); err != nil {
 		return err
 	}
+	c.Generated, err = sqldb.Column[string](ctx, q, `select name from pragma_table_xinfo(?1) where hidden order by cid`, c.Name)
+	if err != nil {
+		return err
+	}
 	if err := c.loadIndexes(ctx, q); err != nil {
 		return err
 	}

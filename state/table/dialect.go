@@ -12,6 +12,7 @@ type dialect interface {
 	lister
 	printer
 	rowSyntax
+	compiler
 	keyFinder
 	reader
 }
@@ -47,10 +48,22 @@ type rowSyntax interface {
 	keyed(key []Column, row string) string
 	// unset is true if the soft-delete column c leaves the row live.
 	unset(c Column, row string) string
-	// differ is true if one of the columns differs between old and new in any byte.
-	differ(columns []Column) string
+	// differ is true if one of the columns differs between the rows a and b in any byte.
+	differ(columns []Column, a, b string) string
 	// concat joins texts, among which are results of json.
 	concat(parts []string) string
+}
+
+// compiler makes predicates.
+type compiler interface {
+	// compile reads a condition that may name the columns, and returns a Problem unless it is immutable and
+	// reads only its own row.
+	compile(ctx context.Context, q sqldb.Querier, c *catalog, text string, columns []Column) (Predicate, error)
+	// runs reports whether the database still has all that p needs beside its columns.
+	runs(ctx context.Context, q sqldb.Querier, c *catalog, p Predicate) (bool, error)
+	meets(p Predicate, row string) string
+	// isolatedMeets is false where meets would raise an error for the row's values.
+	isolatedMeets(t *Table, row string) string
 }
 
 // keyFinder leads from text back to the rows, through an index.

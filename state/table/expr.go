@@ -1,10 +1,10 @@
 package table
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 
+	"github.com/outfeed/outfeed/internal/changes"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
@@ -31,11 +31,14 @@ func refs(row string, columns []Column) []string {
 	return mapped(columns, func(c Column) string { return c.of(row) })
 }
 
-// Live is true of a row that is an entity: it has a key and is not soft-deleted.
+// Live is true of a row that is an entity: it has a key, is not soft-deleted, and meets the predicate.
 func (t *Table) Live(row string) string {
 	conditions := []string{t.dialect().keyed(t.Key, row)}
 	if t.SoftDelete.Name != "" {
 		conditions = append(conditions, t.dialect().unset(t.SoftDelete, row))
+	}
+	if t.Where.Text != "" {
+		conditions = append(conditions, t.Meets(row))
 	}
 	return strings.Join(conditions, " and ")
 }
@@ -75,15 +78,12 @@ func (t *Table) State(row string) string {
 
 // jsonName is the published name as a JSON string.
 func (c Column) jsonName() string {
-	var name strings.Builder
-	encoder := json.NewEncoder(&name)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(c.Published()) // a string into memory cannot fail
-	return strings.TrimSpace(name.String())
+	entry := changes.Entry(c.Published())
+	return entry[1 : len(entry)-1]
 }
 
 // Changed is true if a published column differs between old and new in any byte.
 func (t *Table) Changed() string { return t.Differ(t.Columns) }
 
 // Differ is true if one of the columns differs between old and new in any byte.
-func (t *Table) Differ(columns []Column) string { return t.dialect().differ(columns) }
+func (t *Table) Differ(columns []Column) string { return t.dialect().differ(columns, "old", "new") }

@@ -3,6 +3,8 @@ package table
 import (
 	"fmt"
 	"strings"
+
+	"github.com/outfeed/outfeed/internal/changes"
 )
 
 func (postgres) literal(text string) string {
@@ -68,9 +70,9 @@ func (d postgres) unset(c Column, row string) string {
 	return "coalesce(cast(" + c.of(row) + " as text), '0') in ('0', 'false')"
 }
 
-func (postgres) differ(columns []Column) string {
+func (postgres) differ(columns []Column, a, b string) string {
 	return fmt.Sprintf("(not record_image_eq(row(%s), row(%s)))",
-		strings.Join(refs("old", columns), ", "), strings.Join(refs("new", columns), ", "))
+		strings.Join(refs(a, columns), ", "), strings.Join(refs(b, columns), ", "))
 }
 
 func (postgres) concat(parts []string) string {
@@ -80,4 +82,27 @@ func (postgres) concat(parts []string) string {
 // SameKey is true on PostgreSQL if two rows have equal keys. It needs the search path in Operators.
 func (t *Table) SameKey(a, b string) string {
 	return strings.Join(mapped(t.Key, func(c Column) string { return c.compared(a) + " = " + c.compared(b) }), " and ")
+}
+
+// ChangedEntries lists on PostgreSQL the published columns that differ between old and new, as package
+// changes has them. With all, it is a constant that lists every one.
+func (t *Table) ChangedEntries(all bool) string {
+	entry := func(c Column) string { return changes.Entry(c.Published()) }
+	if all {
+		return t.Literal(strings.Join(mapped(t.Columns, entry), ","))
+	}
+	return t.ofChanged(func(c Column) string { return t.Literal(entry(c)) })
+}
+
+// ChangedValues is on PostgreSQL the JSON object of the old values of those columns.
+func (t *Table) ChangedValues() string {
+	return "('{' || " + t.ofChanged(func(c Column) string {
+		return t.Literal(c.jsonName()+":") + " || coalesce(" + t.dialect().json(c, c.of("old")) + ", 'null')"
+	}) + " || '}')"
+}
+
+// ofChanged joins a text for each changed column with commas.
+func (t *Table) ofChanged(text func(Column) string) string {
+	cases := mapped(t.Columns, func(c Column) string { return "case when " + t.Differ([]Column{c}) + " then " + text(c) + " end" })
+	return "array_to_string(array[" + strings.Join(cases, ", ") + "], ',')"
 }

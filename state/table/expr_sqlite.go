@@ -1,6 +1,9 @@
 package table
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // A trigger runs in whichever program writes to the file, so these use only what SQLite 3.38 has built
 // in. Any column can hold a value of any type, whatever it declares. § stands for the value.
@@ -118,8 +121,8 @@ func (d sqlite) unset(c Column, row string) string {
 	return "coalesce(cast(" + c.of(row) + " as text), '0') in ('0', '0.0', '-0.0', 'false')"
 }
 
-func (sqlite) differ(columns []Column) string {
-	return balanced(mapped(columns, func(c Column) string { return c.of("old") + " is not " + c.of("new") + " collate binary" }), " or ")
+func (sqlite) differ(columns []Column, a, b string) string {
+	return balanced(mapped(columns, func(c Column) string { return c.of(a) + " is not " + c.of(b) + " collate binary" }), " or ")
 }
 
 func (sqlite) concat(parts []string) string { return balanced(parts, " || ") }
@@ -131,4 +134,20 @@ func balanced(parts []string, operator string) string {
 	}
 	half := len(parts) / 2
 	return "(" + balanced(parts[:half], operator) + operator + balanced(parts[half:], operator) + ")"
+}
+
+// Fields describes on SQLite the published columns of the row was, as the view detailed_changes takes them.
+// Each is compared with that of the row now, unless that is empty.
+func (t *Table) Fields(was, now string) string {
+	var parts []string
+	opening := "["
+	for _, c := range t.Columns {
+		differs := "1"
+		if now != "" {
+			differs = t.dialect().differ([]Column{c}, was, now)
+		}
+		parts = append(parts, "'"+opening+"'", fmt.Sprintf("json_array(%s, %s || '', %s)", t.Literal(c.jsonName()), t.dialect().json(c, c.of(was)), differs))
+		opening = ","
+	}
+	return balanced(append(parts, "']'"), " || ")
 }

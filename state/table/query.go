@@ -38,6 +38,9 @@ func (t *Table) bounded(from string, maxState int) string {
 // lookupQuery finds the entities with the given ids through the primary key. It may also return a row
 // twice, or one whose key is equal to an id without being spelled the same.
 func (t *Table) lookupQuery(ids []string, maxState int, isolate bool) string {
+	if isolate {
+		t = t.Isolated()
+	}
 	var keys [][]string
 	for _, id := range ids {
 		if key, ok := t.split(id); ok {
@@ -58,7 +61,7 @@ type Page struct {
 	MaxState int
 	// Tenants keeps only these tenants' entities, unless it is empty.
 	Tenants []string
-	// Dead includes the soft-deleted rows, with a null id, so that the work for a page is bounded too.
+	// Dead includes the rows that are not Live, with a null id, so that the work for a page is bounded too.
 	Dead bool
 	// Partial keeps only the rows of Partitions, which are quoted names. There may be none.
 	Partial    bool
@@ -70,6 +73,9 @@ type Page struct {
 
 // PageQuery is the query for a page. It is for the caller to stop at p.Bytes.
 func (t *Table) PageQuery(p Page) (string, error) {
+	if p.Isolate {
+		t = t.Isolated()
+	}
 	key := strings.Join(mapped(t.Key, func(c Column) string { return c.compared("t") }), ", ")
 	conditions := []string{t.Live("t")}
 	state := t.stateOf(p.MaxState, p.Isolate)

@@ -22,7 +22,7 @@ type Row struct {
 	Failure error
 	// Position is set in a page.
 	Position string
-	// Dead marks a soft-deleted row, which has no ID.
+	// Dead marks a row that is not Live, and so has no ID.
 	Dead bool
 }
 
@@ -88,6 +88,9 @@ func (t *Table) Count(ctx context.Context, q sqldb.Querier) (count int64, err er
 	err = sqldb.WhileBusy(ctx, func() error {
 		return q.QueryRowContext(ctx, "select count(*) from "+t.Quoted()+" t where "+t.Live("t")).Scan(&count)
 	})
+	if t.RowFailure(err) && !t.isolated {
+		return t.Isolated().Count(ctx, q)
+	}
 	return count, err
 }
 

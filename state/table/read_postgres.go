@@ -11,7 +11,7 @@ import (
 )
 
 // rowFailures are the classes of SQLSTATE that the function try_state in the migrations catches.
-var rowFailures = []string{"0A", "22", "38", "54", "P0", "XX"}
+var rowFailures = []string{"0A", "22", "23", "38", "54", "P0", "XX"}
 
 func (postgres) rowFailure(err error) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
@@ -33,10 +33,12 @@ func (postgres) size(state string) string { return "octet_length(" + state + ")"
 
 func (postgres) validState(state []byte) []byte { return state }
 
-// isolatedState reads the row again, with a query of its own.
-func (postgres) isolatedState(t *Table) string {
-	query := "select " + t.State("t") + " from " + t.Quoted() + " t where t.tableoid = $1 and t.ctid = $2"
-	return t.Dialect.Q("outfeed.try_state(") + t.Literal(query) + ", t.tableoid, t.ctid)"
+func (postgres) isolatedState(t *Table) string { return t.tryOn("t", t.State("t")) }
+
+// tryOn computes a text from a row, as t, with a query of its own. After an error it is unreadableState.
+func (t *Table) tryOn(row, text string) string {
+	query := "select " + text + " from " + t.Quoted() + " t where t.tableoid = $1 and t.ctid = $2"
+	return t.Dialect.Q("outfeed.try_state(") + t.Literal(query) + ", " + row + ".tableoid, " + row + ".ctid)"
 }
 
 // postgresUnion stands for the table with the rows of only some partitions. Each may have its columns in

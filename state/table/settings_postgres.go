@@ -56,6 +56,15 @@ func (t *Table) OutputSettings(state bool) string {
 		printed = append(printed, t.Columns...)
 	}
 	needed := slices.Concat(mapped(printed, Column.settings)...)
+	// The predicate is immutable, but a session parses its constants.
+	for _, piece := range t.Where.SQL {
+		if strings.Contains(piece.Text, "::money") {
+			needed = append(needed, setMonetary)
+		}
+		if strings.Contains(piece.Text, `\`) {
+			needed = append(needed, "set standard_conforming_strings = on")
+		}
+	}
 	slices.Sort(needed)
 	return strings.Join(slices.Compact(needed), " ")
 }

@@ -41,6 +41,10 @@ type Definition struct {
 	Booleans []string
 	// Unset is the time that SoftDelete holds in a live row, if that is not NULL.
 	Unset string
+	// Where is a condition in SQL that a row must meet to be an entity.
+	Where string
+	// Changes gives events the changed columns and their old values.
+	Changes bool
 
 	// Schema, if set, is the table's, and Name is then never read as schema.table.
 	Schema string
@@ -48,6 +52,8 @@ type Definition struct {
 	Sources map[string]string
 	// Key is the unique index to keep, of those that can stand in for a primary key.
 	Key []string
+	// Compiled is an earlier predicate, which is kept if it is that of Where and still fits the table.
+	Compiled Predicate
 }
 
 // Kind is a group of column types that are written alike.
@@ -97,18 +103,22 @@ type Collated struct {
 type Table struct {
 	Dialect sqldb.Dialect `json:"-"`
 
-	Schema     string   `json:"schema,omitempty"`
-	Name       string   `json:"name"`
-	Key        []Column `json:"key"`
-	Columns    []Column `json:"columns"`
-	Tenant     Column   `json:"tenant,omitzero"`
-	SoftDelete Column   `json:"soft_delete,omitzero"`
+	Schema     string    `json:"schema,omitempty"`
+	Name       string    `json:"name"`
+	Key        []Column  `json:"key"`
+	Columns    []Column  `json:"columns"`
+	Tenant     Column    `json:"tenant,omitzero"`
+	SoftDelete Column    `json:"soft_delete,omitzero"`
+	Where      Predicate `json:"where,omitzero"`
+	Changes    bool      `json:"changes,omitempty"`
 	// Operators is the PostgreSQL search path on which the key's comparisons are found.
 	Operators string `json:"operators,omitempty"`
 	// Unique lists the SQLite indexes through which a REPLACE can delete rows.
 	Unique [][]Collated `json:"unique,omitempty"`
 	// Indexes lists those of them that are partial or have expressions, and are not in Unique.
 	Indexes []Index `json:"indexes,omitempty"`
+	// Generated lists the SQLite columns that can change without an UPDATE naming them.
+	Generated []string `json:"generated,omitempty"`
 	// Partitioned says that the rows are in PostgreSQL partitions.
 	Partitioned bool `json:"partitioned,omitempty"`
 
@@ -118,6 +128,9 @@ type Table struct {
 	Dropped []string `json:"dropped,omitempty"`
 	// Follow, if set, finds a tracked table as it is now, through any renames.
 	Follow func(context.Context, sqldb.Querier) (*Table, error) `json:"-"`
+
+	// isolated is set by Isolated.
+	isolated bool
 }
 
 // catalog is a table before any columns are chosen.
@@ -144,7 +157,15 @@ func Describe(ctx context.Context, q sqldb.Querier, d sqldb.Dialect, def Definit
 	if err != nil {
 		return nil, err
 	}
-	return c.choose(def)
+	t, err := c.choose(def)
+	if err != nil || def.Where == "" {
+		return t, err
+	}
+	t.Where, err = c.predicate(ctx, q, def)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
 // Find returns the table of a name, with no key or column chosen, or the [Problem] with it.
@@ -174,6 +195,9 @@ func (t *Table) Definition() Definition {
 		Tenant:     t.Tenant.Published(),
 		SoftDelete: t.SoftDelete.Published(),
 		Unset:      t.SoftDelete.Unset,
+		Where:      t.Where.Text,
+		Compiled:   t.Where,
+		Changes:    t.Changes,
 	}
 	for _, column := range t.Used() {
 		if column.Kind == Bool {
@@ -199,25 +223,12 @@ func (c *catalog) choose(def Definition) (*Table, error) {
 	}
 	var problem error
 	find := func(published string) Column {
-		name := cmp.Or(def.Sources[published], published)
-		i := slices.IndexFunc(c.Columns, func(column Column) bool { return column.Name == name })
-		switch {
-		case i < 0:
-			problem = Problemf("table %q has no column %q; it has %q", c, name, Names(c.Columns))
-			return Column{}
-		case c.unfit[name] != "":
-			problem = Problemf("column %q of table %q %s", name, c, c.unfit[name])
-		}
-		column := c.Columns[i]
-		if name != published {
-			column.As = published
-		}
-		if slices.Contains(def.Booleans, published) {
-			column = c.dialect().boolean(column)
-		}
+		column, err := c.find(def, published)
+		problem = cmp.Or(problem, err)
 		return column
 	}
 	t := c.Table
+	t.Changes = def.Changes
 	t.Key, t.Columns = mapped(mapped(key, def.published), find), mapped(def.Columns, find)
 	if def.Tenant != "" {
 		t.Tenant = find(def.Tenant)
@@ -232,6 +243,26 @@ func (c *catalog) choose(def Definition) (*Table, error) {
 	return &t, nil
 }
 
+// find returns the column that def means by a name, if it can be used.
+func (c *catalog) find(def Definition, published string) (Column, error) {
+	name := cmp.Or(def.Sources[published], published)
+	i := slices.IndexFunc(c.Columns, func(column Column) bool { return column.Name == name })
+	switch {
+	case i < 0:
+		return Column{}, Problemf("table %q has no column %q; it has %q", c, name, Names(c.Columns))
+	case c.unfit[name] != "":
+		return Column{}, Problemf("column %q of table %q %s", name, c, c.unfit[name])
+	}
+	column := c.Columns[i]
+	if name != published {
+		column.As = published
+	}
+	if slices.Contains(def.Booleans, published) {
+		column = c.dialect().boolean(column)
+	}
+	return column, nil
+}
+
 // String is the table's name as a user writes it.
 func (t *Table) String() string { return t.Current().String() }
 
@@ -243,9 +274,9 @@ func (t *Table) Quoted() string {
 	return sqldb.Quote(t.Schema) + "." + sqldb.Quote(t.Name)
 }
 
-// Used returns the key, published, tenant and soft-delete columns. One may occur twice.
+// Used returns the key, published, tenant and soft-delete columns, and those of the predicate. One may occur twice.
 func (t *Table) Used() []Column {
-	used := slices.Concat(t.Key, t.Columns, []Column{t.Tenant, t.SoftDelete})
+	used := slices.Concat(t.Key, t.Columns, []Column{t.Tenant, t.SoftDelete}, t.Where.Columns)
 	return slices.DeleteFunc(used, func(c Column) bool { return c.Name == "" })
 }
 
@@ -259,7 +290,7 @@ func (t *Table) Equal(other *Table) bool {
 	return reflect.DeepEqual(a, b)
 }
 
-// SameEntities reports whether both give a row the same id, tenant and state.
+// SameEntities reports whether both choose the same rows, and give each the same id, tenant and state.
 func (t *Table) SameEntities(other *Table) bool {
 	same := func(a, b Column) bool {
 		return a.Published() == b.Published() && a.Kind == b.Kind && a.Array == b.Array && a.AsText == b.AsText && a.Unset == b.Unset
@@ -267,7 +298,7 @@ func (t *Table) SameEntities(other *Table) bool {
 	sorted := func(columns []Column) []Column {
 		return slices.SortedFunc(slices.Values(columns), func(a, b Column) int { return strings.Compare(a.Published(), b.Published()) })
 	}
-	return same(t.Tenant, other.Tenant) && same(t.SoftDelete, other.SoftDelete) &&
+	return t.Where.Text == other.Where.Text && same(t.Tenant, other.Tenant) && same(t.SoftDelete, other.SoftDelete) &&
 		slices.EqualFunc(t.Key, other.Key, same) && slices.EqualFunc(sorted(t.Columns), sorted(other.Columns), same)
 }
 

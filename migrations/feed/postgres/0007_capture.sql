@@ -47,7 +47,7 @@ create function outfeed.try_state(query text, part oid, place tid, out state tex
 begin
   execute query into state using part, place;
 exception when data_exception or program_limit_exceeded or feature_not_supported or external_routine_exception
-    or plpgsql_error or internal_error then
+    or integrity_constraint_violation or plpgsql_error or internal_error then
   state := '0';
 end $$;
 
@@ -139,4 +139,29 @@ begin
     raise 'outfeed: a trigger cannot read its rows in %', tracked;
   end if;
   perform set_config('search_path', operators, true);
+end $$;
+
+-- Emits "deleted" for the rows of a table that is about to be truncated. A partition with a TRUNCATE
+-- trigger of its own speaks for itself, and one without the row trigger has been detached.
+-- id_and_tenant is a select list, which may have the events' metadata as its third column.
+create or replace function outfeed.capture_truncate(
+  of_type text, truncated regclass, row_trigger name, truncate_trigger name, id_and_tenant text, live text
+) returns void language plpgsql set row_security = off as $$
+declare
+  part regclass;
+begin
+  for part in
+    select c.oid from pg_class c
+    where c.oid in (select relid from pg_partition_tree(truncated) union select truncated) and c.relkind = 'r'
+      and exists (select from pg_trigger g where g.tgrelid = c.oid and g.tgname = row_trigger)
+      and (c.oid = truncated or not exists (select from pg_trigger g where g.tgrelid = c.oid and g.tgname = truncate_trigger))
+  loop
+    execute format('insert into outfeed.pending (entity_type, entity_id, event_type, tenant_id, metadata)
+      select $1, left(id, 65535), ''deleted'', tenant, metadata from (select %s, null::text from only %s t where %s) r (id, tenant, metadata)',
+      id_and_tenant, part, live) using of_type;
+  end loop;
+  -- TRUNCATE also removes the rows that are newer than this transaction's snapshot.
+  if current_setting('transaction_isolation') in ('repeatable read', 'serializable') then
+    insert into outfeed.gaps (entity_type) values (of_type) on conflict do nothing;
+  end if;
 end $$;

@@ -9,7 +9,7 @@ import (
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 )
 
-const trackOptions = ":type=NAME:columns=A,B:exclude=TABLE,TABLE.COLUMN:tenant=COLUMN:soft_delete=COLUMN:history=true:backfill=false"
+const trackOptions = ":type=NAME:columns=A,B:exclude=TABLE,TABLE.COLUMN:tenant=COLUMN:soft_delete=COLUMN:changes=true:history=true:backfill=false:where=SQL"
 
 // parseTracks reads the values of --track. Columns stays nil unless it is given.
 func parseTracks(values []string) ([]config.Track, error) {
@@ -32,12 +32,18 @@ func parseTracks(values []string) ([]config.Track, error) {
 }
 
 func parseTrack(value string) (config.Track, error) {
+	// The condition comes last, since SQL has colons of its own.
+	value, where, filtered := strings.Cut(value, ":where=")
 	parts := strings.Split(value, ":")
 	name := parts[0]
 	track := config.Track{Table: name}
 	ownName := name[strings.LastIndex(name, ".")+1:]
 	if ownName == "" {
 		return track, errors.New("the table's name is missing")
+	}
+	track.Where = where
+	if filtered && where == "" {
+		return track, errors.New("the where is empty")
 	}
 	seen := map[string]bool{}
 	for _, option := range parts[1:] {
@@ -56,6 +62,8 @@ func parseTrack(value string) (config.Track, error) {
 			track.Tenant = value
 		case key == "soft_delete":
 			track.SoftDelete = value
+		case key == "changes" && isBool:
+			track.Changes = value == "true"
 		case key == "history" && isBool:
 			track.History = value == "true"
 		case key == "backfill" && isBool:

@@ -74,6 +74,8 @@ type Track struct {
 	Exclude    []string `json:"exclude,omitempty" jsonschema:"With a pattern, the tables and columns that stay private, such as sessions or users.notes."`
 	Tenant     string   `json:"tenant,omitempty" jsonschema:"The column that holds the tenant's id."`
 	SoftDelete string   `json:"soft_delete,omitempty" jsonschema:"The column that marks a row as deleted."`
+	Where      string   `json:"where,omitempty" jsonschema:"A condition in SQL. Only the rows that meet it are published."`
+	Changes    bool     `json:"changes,omitempty" jsonschema:"Gives events the changed columns and their previous values."`
 	History    bool     `json:"history,omitempty" jsonschema:"Stores the published columns in each event's payload."`
 	Backfill   *bool    `json:"backfill,omitempty" jsonschema:"Whether rows that exist already get snapshot events. Default: true."`
 }

@@ -100,6 +100,8 @@ func (in Installer) trackTable(ctx context.Context, track config.Track, before f
 		Columns:    track.Columns,
 		Tenant:     track.Tenant,
 		SoftDelete: track.SoftDelete,
+		Where:      track.Where,
+		Changes:    track.Changes,
 		History:    track.History,
 		NoBackfill: track.Backfill != nil && !*track.Backfill,
 	})
