@@ -68,6 +68,10 @@ func encodeEvents(batch feed.Batch) []byte {
 			b = appendInt(b, 11, 1)
 		}
 		b = appendInt(b, 12, e.TransactionID)
+		for _, column := range e.Changed {
+			b = protowire.AppendString(append(b, tag(13, protowire.BytesType)), column)
+		}
+		b = appendText(b, 14, e.Previous)
 		b = end(b, event)
 	}
 	return b

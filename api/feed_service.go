@@ -35,7 +35,7 @@ func (s feedService) Subscribe(req *outfeedv1.SubscribeRequest, stream grpc.Serv
 		sub := feed.Subscription{
 			Filter: feed.Filter{
 				Types: filter.GetEntityTypes(), EventTypes: filter.GetEventTypes(),
-				Tenants: filter.GetTenantIds(), Entities: filter.GetEntityIds(),
+				Tenants: filter.GetTenantIds(), Entities: filter.GetEntityIds(), Changed: filter.GetChanged(),
 			},
 			Start:          feed.Start{Cursor: req.GetCursor(), After: req.GetAfterId(), Now: req.GetFromNow()},
 			Until:          req.GetUntilId(),

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"maps"
+
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/eventjson"
 	"github.com/outfeed/outfeed/internal/structjson"
@@ -17,6 +19,12 @@ func newEventJSON(e feed.Event, withPayload bool) eventJSON {
 		return j
 	}
 	j.ContentType, j.Metadata, j.Erased = e.ContentType, e.Metadata, e.Erased
+	j.Changed, j.Previous = e.Changed, e.Previous
+	if structjson.TooDeep(e.Previous) {
+		j.Previous = nil
+		j.Metadata = map[string]string{"previous_omitted": "too_large"}
+		maps.Copy(j.Metadata, e.Metadata)
+	}
 	if structjson.TooDeep(e.Payload) { // it could keep a client's parser from reading the whole page
 		j.PayloadBase64 = e.Payload
 	} else {

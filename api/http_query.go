@@ -96,7 +96,7 @@ func (q *query) list(name string, most int) []string {
 // filter reads the parameters that select events.
 func (q *query) filter() feed.Filter {
 	f := feed.Filter{
-		Types: q.list("type", 256), EventTypes: q.list("event_type", 256),
+		Types: q.list("type", 256), EventTypes: q.list("event_type", 256), Changed: q.list("changed", 256),
 		Tenants: q.list("tenant", 1024), Entities: q.list("entity", 1024),
 	}
 	if slices.Contains(f.Types, "") || slices.Contains(f.Types, "*") {

@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"maps"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -62,5 +63,6 @@ func eventMessage(e *feed.Event) *outfeedv1.Event {
 		Id: e.ID, EventType: e.Type, EntityType: e.EntityType, EntityId: e.EntityID,
 		Time: timestamppb.New(e.Time), TenantId: e.TenantID, TransactionId: e.TransactionID,
 		ContentType: e.ContentType, Payload: bytes.Clone(e.Payload), Metadata: maps.Clone(e.Metadata), Erased: e.Erased,
+		Changed: slices.Clone(e.Changed), Previous: string(e.Previous),
 	}
 }

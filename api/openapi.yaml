@@ -16,6 +16,7 @@ paths:
       parameters:
         - { name: type, in: query, description: Entity types., schema: { type: array, maxItems: 256, items: { type: string } } }
         - { name: event_type, in: query, description: Event types., schema: { type: array, maxItems: 256, items: { type: string } } }
+        - { name: changed, in: query, description: "Published columns, of which an update must have changed one.", schema: { type: array, maxItems: 256, items: { type: string } } }
         - { name: tenant, in: query, description: Tenants. An empty one means no tenant., schema: { type: array, maxItems: 1024, items: { type: string } } }
         - { name: entity, in: query, description: Entity ids., schema: { type: array, maxItems: 1024, items: { type: string } } }
         - { name: after, in: query, description: "Begin after this id, or at `head`.", schema: { type: string, pattern: "^([0-9]+|head)$" } }
@@ -74,6 +75,7 @@ paths:
       parameters:
         - { name: type, in: query, description: "Entity types.", schema: { type: array, items: { type: string } } }
         - { name: event_type, in: query, description: "Event types.", schema: { type: array, items: { type: string } } }
+        - { name: changed, in: query, description: "Published columns, of which an update must have changed one.", schema: { type: array, maxItems: 256, items: { type: string } } }
         - { name: tenant, in: query, description: "Tenants. An empty one means no tenant.", schema: { type: array, items: { type: string } } }
         - { name: entity, in: query, description: "Entity ids.", schema: { type: array, items: { type: string } } }
         - { name: since, in: query, description: "Leave out older events.", schema: { type: string, format: date-time } }
@@ -240,7 +242,9 @@ components:
         payload_base64: { type: string, contentEncoding: base64, description: Any other payload. }
         metadata: { type: object, additionalProperties: { type: string } }
         transaction_id: { type: integer, format: int64, description: "The id of the first event that its transaction wrote." }
-        erased: { type: boolean, description: "Erasure has removed the content type, the payload and the metadata." }
+        changed: { type: array, items: { type: string }, description: "On `updated`, of a type with changes: the published columns that changed." }
+        previous: { type: object, description: "Their old values, and on `deleted` the whole last state." }
+        erased: { type: boolean, description: "Erasure has removed the content type, the payload, the metadata and the changes." }
         state: { description: The entity's current state. }
         state_status: { type: string, enum: [found, gone, none, too_large, unreadable] }
         cursor: { type: string, description: "In a stream, on the last event of each batch." }
@@ -319,6 +323,7 @@ components:
         state: { type: string, enum: [idle, active, behind, stuck, disconnected] }
         types: { type: array, items: { type: string } }
         event_types: { type: array, items: { type: string } }
+        changed: { type: array, items: { type: string } }
         tenants: { type: array, items: { type: string } }
         entities: { type: array, items: { type: string } }
         checkpoint: { type: integer, format: int64 }

@@ -81,8 +81,11 @@ func receiveReports(stream reportStream) (<-chan *outfeedv1.ReportConsumerReques
 func reportedIdentity(req *outfeedv1.ReportConsumerRequest) feed.Identity {
 	f := req.GetFilter()
 	return feed.Identity{
-		Name:   req.GetName(),
-		Filter: feed.Filter{Types: f.GetEntityTypes(), EventTypes: f.GetEventTypes(), Tenants: f.GetTenantIds(), Entities: f.GetEntityIds()},
+		Name: req.GetName(),
+		Filter: feed.Filter{
+			Types: f.GetEntityTypes(), EventTypes: f.GetEventTypes(), Tenants: f.GetTenantIds(), Entities: f.GetEntityIds(),
+			Changed: f.GetChanged(),
+		},
 	}
 }
 

@@ -58,6 +58,7 @@ func newStatus(f feed.Status, consumers []feed.Consumer, connectors status.Conne
 		s.Consumers = append(s.Consumers, status.Consumer{
 			Name: c.Name, Owner: c.Owner, Connection: c.Connection, State: c.State,
 			Types: c.Filter.Types, EventTypes: c.Filter.EventTypes, Tenants: c.Filter.Tenants, Entities: c.Filter.Entities,
+			Changed:    c.Filter.Changed,
 			Checkpoint: c.Checkpoint, LastSent: c.LastSent, Lag: backlogOf(c.Lag), Copies: c.Copies, Seen: c.Seen,
 			LastError: c.LastError, LastErrorAt: c.LastErrorAt, Attempts: c.Attempts, Copy: c.Copy,
 		})

@@ -90,7 +90,7 @@ func (k *sink) locate(ctx context.Context, start Start) (after, head int64, err 
 	defer cancel()
 	from := k.spec.From
 	req := &outfeedv1.SubscribeRequest{
-		Filter: &outfeedv1.Filter{EntityTypes: from.Types, EventTypes: from.EventTypes, TenantIds: from.Tenants},
+		Filter: &outfeedv1.Filter{EntityTypes: from.Types, EventTypes: from.EventTypes, TenantIds: from.Tenants, Changed: from.Changed},
 		Start:  &outfeedv1.SubscribeRequest_AfterId{AfterId: start.After}, UntilHead: true, OmitPayloads: true, MaxBatchEvents: 1,
 	}
 	if !start.Since.IsZero() {

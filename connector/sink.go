@@ -126,7 +126,7 @@ func (k *sink) with(ctx context.Context, use func(*openSink) error) error {
 	}
 	from := k.spec.From
 	config := consumer.Config{
-		Name: k.spec.ID, Types: from.Types, EventTypes: from.EventTypes, Tenants: from.Tenants, Service: from.Service,
+		Name: k.spec.ID, Types: from.Types, EventTypes: from.EventTypes, Changed: from.Changed, Tenants: from.Tenants, Service: from.Service,
 		DeadLetters: traits.Store, Logger: k.worker.log,
 		MeterProvider: k.runner.config.MeterProvider, TracerProvider: k.runner.config.TracerProvider,
 	}

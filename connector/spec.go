@@ -33,6 +33,7 @@ type From struct {
 	Service    string    `json:"service,omitempty" jsonschema:"The full name of the producer's EventService, for a producer that serves only that."`
 	Types      []string  `json:"types,omitempty" jsonschema:"Entity types. Default: all."`
 	EventTypes []string  `json:"event_types,omitempty" jsonschema:"Event types. Default: all."`
+	Changed    []string  `json:"changed,omitempty" jsonschema:"Published columns, of which an update must have changed one. Default: any event."`
 	Tenants    []string  `json:"tenants,omitempty" jsonschema:"Tenants. Default: all."`
 	Start      Beginning `json:"start,omitempty" jsonschema:"Where to begin when there is no checkpoint. Default: beginning."`
 }
@@ -55,6 +56,10 @@ func (s Sink) Validate() error { return check.Under("id", check.Name(s.ID)) }
 // Validate reports what is wrong, without touching a network.
 func (f From) Validate() error {
 	errs := []error{check.Filter("types", f.Types, check.MaxTypes), check.Filter("event_types", f.EventTypes, check.MaxTypes), check.Filter("tenants", f.Tenants, check.MaxTenants)}
+	errs = append(errs, check.Filter("changed", f.Changed, check.MaxTypes))
+	if len(f.Changed) > 0 && f.Service != "" {
+		errs = append(errs, errors.New("changed: does not go with service, whose events name no columns"))
+	}
 	if f.URI != nil {
 		errs = append(errs, f.Endpoint.Validate())
 	} else if f.Token != "" || f.Service != "" || f.Client != (tlsconf.Client{}) {

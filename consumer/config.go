@@ -25,6 +25,10 @@ type Config struct {
 	// before the checkpoint.
 	Types, EventTypes, Tenants, Entities []string
 
+	// Changed selects the "updated" events that changed one of these published columns, of types that are
+	// tracked with their changes. The producer refuses a column that none of Types has.
+	Changed []string
+
 	// State asks for each entity's current state with its event.
 	State bool
 
@@ -81,11 +85,15 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fmt.Errorf("Config.MaxBackoff is %s; it cannot be negative", c.MaxBackoff)
 	case c.DeadLetterAfter < 0:
 		return c, fmt.Errorf("Config.DeadLetterAfter is %d; it cannot be negative", c.DeadLetterAfter)
+	case len(c.Changed) > 0 && c.Service != "":
+		return c, errNoChanges
 	case strings.ContainsAny(c.Service, "/ "):
 		return c, fmt.Errorf("Config.Service is %q; use a full service name such as outfeed.v1.EventService", c.Service)
 	}
 	return c, checkName(c.Name)
 }
+
+var errNoChanges = errors.New("a filter on changed columns needs FeedService; the events of EventService name none")
 
 func checkName(name string) error {
 	if name == "" {

@@ -143,6 +143,10 @@ func (d *decoder) event(data []byte, e, previous *Event) {
 			e.Erased = number != 0
 		case 12<<3 | varint:
 			e.TransactionID = int64(number)
+		case 13<<3 | sized:
+			e.Changed = append(e.Changed, d.string(value, ""))
+		case 14<<3 | sized:
+			e.Previous = keep(&d.bodies, value)
 		}
 	}
 	if e.TransactionID == 0 {

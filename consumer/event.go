@@ -8,8 +8,8 @@ import (
 	"github.com/outfeed/outfeed/internal/eventjson"
 )
 
-// Event says that an entity changed. A handler may keep it, but must not change its Payload, Metadata
-// or State, which a retry is given again.
+// Event says that an entity changed. A handler may keep it, but must not change its Payload, Metadata,
+// Changed, Previous or State, which a retry is given again.
 type Event struct {
 	// ID is the event's position in the feed.
 	ID int64
@@ -27,7 +27,11 @@ type Event struct {
 	ContentType string
 	Payload     []byte
 	Metadata    map[string]string
-	// Erased says that erasure has removed the content type, the payload and the metadata.
+	// Changed lists the published columns that an "updated" changed, if the type is tracked with its changes.
+	// Previous is then a JSON object of their old values, and on "deleted" of the whole last state.
+	Changed  []string
+	Previous json.RawMessage
+	// Erased says that erasure has removed the content type, the payload, the metadata and the changes.
 	Erased bool
 	// State is set if [Config.State] or the sink asks for it.
 	State State
@@ -51,6 +55,7 @@ func (e *Event) appendJSON(out []byte, encoder *eventjson.Encoder) []byte {
 	j.ID, j.TransactionID, j.Time = e.ID, cmp.Or(e.TransactionID, e.ID), eventjson.Time(e.Time)
 	j.EntityType, j.EntityID, j.EventType, j.TenantID = e.EntityType, e.EntityID, e.Type, e.TenantID
 	j.ContentType, j.Metadata, j.Erased = e.ContentType, e.Metadata, e.Erased
+	j.Changed, j.Previous = e.Changed, e.Previous
 	j.SetPayload(e.Payload)
 	j.StateStatus = e.State.Status.String()
 	if e.State.Status == StateFound {

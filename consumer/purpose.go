@@ -25,11 +25,13 @@ type selection struct {
 	EventTypes []string `json:"event_types,omitempty"`
 	Tenants    []string `json:"tenants,omitempty"`
 	Entities   []string `json:"entities,omitempty"`
+	Changed    []string `json:"changed,omitempty"`
 }
 
 func purposeOf(cfg *Config, target string) purpose {
 	set := func(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }
 	s := selection{Types: set(cfg.Types), EventTypes: set(cfg.EventTypes), Tenants: set(cfg.Tenants), Entities: set(cfg.Entities)}
+	s.Changed = set(cfg.Changed)
 	if slices.Contains(s.Types, "*") {
 		s.Types = nil
 	}
@@ -61,6 +63,7 @@ func (p purpose) String() string {
 		}
 	}
 	add("event types", s.EventTypes)
+	add("changed columns", s.Changed)
 	add("tenants", s.Tenants)
 	add("entities", s.Entities)
 	if p.target != "" {

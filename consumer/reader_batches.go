@@ -97,7 +97,7 @@ func (r *reader) checkEvents(resp *response) error {
 }
 
 func (c *Config) filter() *pb.Filter {
-	return &pb.Filter{EntityTypes: c.Types, EventTypes: c.EventTypes, TenantIds: c.Tenants, EntityIds: c.Entities}
+	return &pb.Filter{EntityTypes: c.Types, EventTypes: c.EventTypes, TenantIds: c.Tenants, EntityIds: c.Entities, Changed: c.Changed}
 }
 
 func (r *reader) request(cursor string) *pb.SubscribeRequest {

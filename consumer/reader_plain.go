@@ -20,6 +20,9 @@ import (
 
 // readPlain is one subscription to the published EventService. It returns nil at the end of the range.
 func (r *reader) readPlain(ctx context.Context, conn grpc.ClientConnInterface, cancel context.CancelCauseFunc) error {
+	if len(r.cfg.Changed) > 0 {
+		return status.Error(codes.InvalidArgument, errNoChanges.Error())
+	}
 	service := plainService{conn, "/" + cmp.Or(r.cfg.Service, pb.EventService_ServiceDesc.ServiceName)}
 	var probing sync.WaitGroup
 	probeCtx, stopProbing := context.WithCancel(ctx)

@@ -107,6 +107,7 @@ func (s *session) currentState(ctx context.Context, e Event) (State, error) {
 func (s *session) stateIn(ctx context.Context, e Event, bounds Range) (state State, _ error) {
 	cfg := *s.cfg
 	cfg.Types, cfg.Entities, cfg.EventTypes, cfg.Observe = []string{e.EntityType}, []string{e.EntityID}, nil, nil
+	cfg.Changed = nil
 	r := newReader(&reporter{cfg: &cfg}, s.conn, Checkpoint{ID: bounds.After, Valid: true}, bounds)
 	go r.run(ctx)
 	exact := false

@@ -11,6 +11,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
 
+	"github.com/outfeed/outfeed/internal/changes"
 	"github.com/outfeed/outfeed/internal/erased"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
@@ -42,7 +43,7 @@ type letterRow struct {
 	TenantID      string
 	ContentType   string
 	Payload       []byte
-	// Metadata is JSON, or the mark of erasure.
+	// Metadata is JSON that also holds the changes, or the mark of erasure.
 	Metadata string
 	Error    string
 	Attempts int
@@ -52,7 +53,7 @@ type letterRow struct {
 
 func newLetterRow(l *DeadLetter) *letterRow {
 	e := &l.Event
-	metadata, _ := json.Marshal(e.Metadata) // strings cannot fail
+	metadata := changes.Join(changes.Changes{Changed: e.Changed, Previous: e.Previous}, e.Metadata)
 	if e.Erased {
 		metadata = []byte(erased.Metadata)
 	}
@@ -73,7 +74,13 @@ func (r *letterRow) letter() (DeadLetter, error) {
 	if l.Event.Erased {
 		return l, nil
 	}
-	err := json.Unmarshal([]byte(r.Metadata), &l.Event.Metadata)
+	c, metadata := changes.Cut([]byte(r.Metadata))
+	l.Event.Changed = c.Changed
+	l.Event.Previous = c.Previous
+	if len(metadata) == 0 {
+		return l, nil
+	}
+	err := json.Unmarshal(metadata, &l.Event.Metadata)
 	return l, err
 }
 

@@ -66,6 +66,7 @@ func (r *reader) omitPayloads(events []Event) {
 	}
 	for i := range events {
 		events[i].Payload, events[i].ContentType, events[i].Metadata, events[i].Erased = nil, "", nil, false
+		events[i].Changed, events[i].Previous = nil, nil
 	}
 }
 

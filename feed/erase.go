@@ -8,7 +8,7 @@ import (
 	"github.com/outfeed/outfeed/store"
 )
 
-// Erase removes the payload, content type and metadata of every committed event that the filter
+// Erase removes the payload, content type, metadata and changes of every committed event that the filter
 // selects, marks those that had any as Erased, and returns their number. Ids, order and the other fields
 // stay. Every process that runs the feed drops its copies at its next pass.
 //
@@ -27,6 +27,9 @@ func (f *Feed) Erase(ctx context.Context, filter Filter) (int64, error) {
 	// The feed's own pass takes any backlog, since the caller's leaving would cancel that of the store.
 	if _, err := f.tail.sync(ctx); err != nil {
 		return 0, err
+	}
+	if len(filter.Changed) > 0 {
+		return 0, fault.ErrInvalid.New("erasure cannot choose by changed columns, since other events hold their values too")
 	}
 	done, err := f.store.Erase(ctx, store.Filter(filter), feedOfCheckpoint)
 	f.logErasure(ctx, done)

@@ -32,7 +32,11 @@ type Event struct {
 	Payload     []byte
 	ContentType string
 	Metadata    map[string]string
-	// Erased says that erasure has removed the three fields above. It is not set where they are left out.
+	// Changed lists the published columns that an "updated" changed, if the type is tracked with Table.Changes.
+	// Previous is then a JSON object of their old values, and on "deleted" of the whole last state. Append ignores both.
+	Changed  []string
+	Previous json.RawMessage
+	// Erased says that erasure has removed the five fields above. It is not set where they are left out.
 	// Append ignores it.
 	Erased bool
 }
@@ -61,6 +65,8 @@ type Filter struct {
 	Tenants    []string
 	// Entities lists entity ids.
 	Entities []string
+	// Changed lists published columns. It selects the "updated" events that have one of them in their own Changed.
+	Changed []string
 }
 
 // Match reports whether the filter selects e.

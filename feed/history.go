@@ -38,6 +38,9 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (HistoryPage, error)
 	if err := cmp.Or(checkFilter(q.Filter), inRange("events per page", q.Limit, 1, 1000)); err != nil {
 		return HistoryPage{}, err
 	}
+	if err := f.checkChanged(ctx, q.Filter); err != nil {
+		return HistoryPage{}, err
+	}
 	if q.Before < 0 {
 		return HistoryPage{}, fault.ErrInvalid.New("the id to end before is %d; it must not be negative", q.Before)
 	}

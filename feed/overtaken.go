@@ -14,7 +14,7 @@ import (
 // ends before it.
 
 // picksEvents reports whether a filter can select one event of an entity and leave out a later one.
-func picksEvents(f Filter) bool { return len(f.EventTypes) > 0 }
+func picksEvents(f Filter) bool { return len(f.EventTypes)+len(f.Changed) > 0 }
 
 // endingHead returns where a subscription with UntilHead ends, for now. resumed is its cursor, or zero.
 func endingHead(s Subscription, resumed cursor, tip store.Tip) int64 {

@@ -54,6 +54,7 @@ type report struct {
 	EventTypes []string  `json:"event_types,omitempty"`
 	Tenants    []string  `json:"tenants,omitempty"`
 	Entities   []string  `json:"entities,omitempty"`
+	Changed    []string  `json:"changed,omitempty"`
 	Checkpoint int64     `json:"checkpoint"`
 	LastSent   int64     `json:"last_sent,omitempty"`
 	Moved      time.Time `json:"moved"`
@@ -65,7 +66,7 @@ type report struct {
 }
 
 func (r *report) filter() Filter {
-	return Filter{Types: r.Types, EventTypes: r.EventTypes, Tenants: r.Tenants, Entities: r.Entities}
+	return Filter{Types: r.Types, EventTypes: r.EventTypes, Tenants: r.Tenants, Entities: r.Entities, Changed: r.Changed}
 }
 
 // Reporter keeps a reader in the list of [Feed.Consumers]. Package api makes one for each client.
@@ -79,7 +80,8 @@ type Reporter struct {
 func (f *Feed) NewReporter(ctx context.Context, who Identity) (*Reporter, error) {
 	r := report{
 		Types: who.Filter.Types, EventTypes: who.Filter.EventTypes, Tenants: who.Filter.Tenants, Entities: who.Filter.Entities,
-		Moved: time.Now().UTC(),
+		Changed: who.Filter.Changed,
+		Moved:   time.Now().UTC(),
 	}
 	if err := who.check(); err != nil {
 		return nil, err
@@ -108,7 +110,7 @@ func (f *Feed) NewReporter(ctx context.Context, who Identity) (*Reporter, error)
 }
 
 func filterJSON(f Filter) string {
-	text, _ := json.Marshal(report{Types: f.Types, EventTypes: f.EventTypes, Tenants: f.Tenants, Entities: f.Entities})
+	text, _ := json.Marshal(report{Types: f.Types, EventTypes: f.EventTypes, Tenants: f.Tenants, Entities: f.Entities, Changed: f.Changed})
 	return string(text)
 }
 

@@ -33,6 +33,9 @@ func (f *Feed) Subscribe(ctx context.Context, s Subscription, handle func(Batch)
 	defer cancel(nil)
 	defer context.AfterFunc(f.life, func() { cancel(context.Cause(f.life)) })()
 
+	if err := f.checkChanged(ctx, s.Filter); err != nil {
+		return err
+	}
 	if err := r.start(ctx); err != nil {
 		return err
 	}

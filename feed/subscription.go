@@ -55,7 +55,7 @@ type Subscription struct {
 	// StateAcrossTenants finds an entity that has another tenant than its event, if Filter includes that
 	// tenant. Its state is then gone only if the subscription sees no such entity.
 	StateAcrossTenants bool
-	// OmitPayloads leaves out each event's payload, content type and metadata, which is faster.
+	// OmitPayloads leaves out each event's payload, content type, metadata and changes, which is faster.
 	OmitPayloads bool
 
 	// MaxBatchEvents is 4096 by default and at most.
@@ -152,6 +152,7 @@ func checkFilter(f Filter) error {
 	return errors.Join(
 		checkList("entity types", f.Types, maxTypes),
 		checkList("event types", f.EventTypes, maxTypes),
+		checkList("changed columns", f.Changed, maxTypes),
 		checkList("tenants", f.Tenants, maxFilterValues),
 		checkList("entity ids", f.Entities, maxFilterValues),
 	)

@@ -95,3 +95,30 @@ func (f *Feed) trackedTable(ctx context.Context, entityType string, eventID int6
 	}
 	return nil, nil
 }
+
+// checkChanged refuses a filter that names a column which none of its types can change, since it would
+// select nothing for ever.
+func (f *Feed) checkChanged(ctx context.Context, filter Filter) error {
+	if len(filter.Changed) == 0 {
+		return nil
+	}
+	tracks, err := shared(ctx, f.reads, f.store.Tracks)
+	if err != nil {
+		return err
+	}
+	var known []string
+	for _, t := range tracks {
+		if t.Table.Changes && (len(filter.Types) == 0 || slices.Contains(filter.Types, t.Type)) {
+			known = append(known, t.Table.Definition().Columns...)
+		}
+	}
+	for _, column := range filter.Changed {
+		switch {
+		case len(known) == 0:
+			return fault.ErrInvalid.New("no event has %.64q as a changed column: none of the filter's types is tracked with changes", column)
+		case !slices.Contains(known, column):
+			return fault.ErrInvalid.New("no event has %.64q as a changed column: none of the filter's types with changes publishes it", column)
+		}
+	}
+	return nil
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/outfeed/outfeed/internal/changes"
 	"github.com/outfeed/outfeed/internal/erased"
 	"github.com/outfeed/outfeed/internal/eventjson"
 )
@@ -33,6 +34,8 @@ type Event struct {
 	Payload     []byte
 	ContentType string
 	Metadata    map[string]string
+	Changed     []string
+	Previous    json.RawMessage
 	Erased      bool
 }
 
@@ -93,7 +96,10 @@ func checkSize(field string, size, most int) error {
 
 // Size estimates the bytes that the event takes in a message. It never falls short.
 func (e *Event) Size() int {
-	size := 64 + len(e.EntityType) + len(e.EntityID) + len(e.Type) + len(e.TenantID) + len(e.ContentType) + len(e.Payload)
+	size := 64 + len(e.EntityType) + len(e.EntityID) + len(e.Type) + len(e.TenantID) + len(e.ContentType) + len(e.Payload) + len(e.Previous)
+	for _, column := range e.Changed {
+		size += 4 + len(column)
+	}
 	if e.Metadata == nil { // even an empty range has a cost that shows in a replay's profile
 		return size
 	}
@@ -112,12 +118,16 @@ func encodeMetadata(metadata map[string]string) string {
 	return string(text)
 }
 
-// setMetadata takes the metadata column, which also holds the mark of erasure.
+// setMetadata takes the metadata column, which also holds the changes, or the mark of erasure.
 func (e *Event) setMetadata(text []byte) {
 	e.Erased = string(text) == erased.Metadata
-	if !e.Erased {
-		e.Metadata = decodeMetadata(text)
+	if e.Erased || len(text) == 0 {
+		return
 	}
+	c, rest := changes.Cut(text)
+	e.Changed = c.Changed
+	e.Previous = c.Previous
+	e.Metadata = decodeMetadata(rest)
 }
 
 // decodeMetadata reads the stored form. Only a hand-written insert can store something else than an

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/outfeed/outfeed/internal/changes"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
@@ -15,11 +16,14 @@ type Filter struct {
 	Tenants    []string
 	// Entities lists entity ids.
 	Entities []string
+	// Changed lists columns, of which an update must have changed one.
+	Changed []string
 }
 
 // Match reports whether the filter selects e.
 func (f *Filter) Match(e *Event) bool {
-	return allows(f.Types, e.EntityType) && allows(f.EventTypes, e.Type) && allows(f.Tenants, e.TenantID) && allows(f.Entities, e.EntityID)
+	return allows(f.Types, e.EntityType) && allows(f.EventTypes, e.Type) && allows(f.Tenants, e.TenantID) && allows(f.Entities, e.EntityID) &&
+		(len(f.Changed) == 0 || slices.ContainsFunc(e.Changed, func(column string) bool { return slices.Contains(f.Changed, column) }))
 }
 
 func allows(list []string, value string) bool { return len(list) == 0 || slices.Contains(list, value) }
@@ -37,6 +41,9 @@ func (f *Filter) where(d syntax, args *sqldb.Args) string {
 	if len(f.EventTypes) > 0 {
 		b.WriteString(" and event_type in " + sqldb.List(args, f.EventTypes))
 	}
+	if len(f.Changed) > 0 {
+		b.WriteString(byChanged(args, f.Changed))
+	}
 	if len(f.Entities) > 0 {
 		b.WriteString(byPrefix(d, args, "entity_id", f.Entities))
 	}
@@ -47,6 +54,18 @@ func (f *Filter) where(d syntax, args *sqldb.Args) string {
 		}
 	}
 	return b.String()
+}
+
+// byChanged searches the text, since JSON functions would fail the read on metadata that a hand-written
+// insert has left invalid.
+func byChanged(args *sqldb.Args, columns []string) string {
+	holds := func(text string) string { return "replace(metadata, " + args.Add(text) + ", '') <> metadata" }
+	marked := holds(changes.Mark)
+	entries := make([]string, len(columns))
+	for i, column := range columns {
+		entries[i] = holds(changes.Entry(column))
+	}
+	return " and event_type = 'updated' and " + marked + " and (" + strings.Join(entries, " or ") + ")"
 }
 
 // indexedChars is how much of an entity id or a tenant PostgreSQL's indexes and the floors hold.
@@ -92,7 +111,7 @@ func (f *Filter) branches() []Filter {
 		func(f *Filter) *[]string { return &f.Tenants },
 	} {
 		values := slices.Compact(slices.Sorted(slices.Values(*list(f))))
-		if len(values) == 0 || len(values) > maxBranches || len(values)*(len(f.Tenants)+len(f.Entities)+len(f.EventTypes)+len(f.Types)) > 8192 {
+		if len(values) == 0 || len(values) > maxBranches || len(values)*(len(f.Tenants)+len(f.Entities)+len(f.EventTypes)+len(f.Changed)+len(f.Types)) > 8192 {
 			continue
 		}
 		branches := make([]Filter, len(values))

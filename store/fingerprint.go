@@ -101,10 +101,11 @@ func (c change) gap(stored, want *table.Table) gap {
 			}
 		}
 	}
+	g := c.dialect.findGap(c, stored, want, kept)
 	for _, names := range kept {
-		if c.dialect.successor(c, names[0]) != names[1] {
+		if !g.whole && c.dialect.successor(c, names[0]) != names[1] {
 			return wholeGap("column %q has been replaced", names[1])
 		}
 	}
-	return c.dialect.findGap(c, stored, want, kept)
+	return g
 }

@@ -23,6 +23,9 @@ func (s *Store) EventFloors(ctx context.Context, filter Filter, after, prunes in
 	}
 	among("entity_type", filter.Types)
 	among("event_type", filter.EventTypes)
+	if len(filter.Changed) > 0 {
+		among("event_type", []string{"updated"})
+	}
 	among("tenant_id", indexedPrefixes(filter.Tenants))
 	fields := func(f *Floor) []any { return []any{&f.Type, &f.ID, &f.Compacted, &f.Prunes} }
 	floors, err := readAll(ctx, s, fields, query+" group by entity_type, compacted", args...)

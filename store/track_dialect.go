@@ -47,7 +47,7 @@ type fingerprinter interface {
 	readFingerprints(ctx context.Context, q sqldb.Querier, tracks []Track) ([]fingerprint, error)
 	// successor returns the name that a column has now, or "" if it has gone or cannot be told.
 	successor(c change, name string) string
-	// findGap is change.gap for a table that has kept its columns. kept has the names that each had, and has.
+	// findGap does the work of change.gap. kept has the names that each column which stays in use had, and has.
 	findGap(c change, stored, want *table.Table, kept [][2]string) gap
 	// narrowGap leaves out the parts of the table that hold no row.
 	narrowGap(ctx context.Context, tx sqldb.Querier, g gap) (gap, error)

@@ -4,7 +4,7 @@
 // They stand in the metadata column, so they cost other events nothing, and erasure takes them with the
 // metadata. No append can store them, because an appended event's metadata holds no object:
 //
-//	{"outfeed.changes":{"changed":[["status"]],"previous":"{\"status\":\"new\"}"}}
+//	{"outfeed:changes":{"changed":[["status"]],"previous":"{\"status\":\"new\"}"}}
 //
 // Each name is in an array of its own, and the old values are a string, so that a search of the text finds
 // a changed column and nothing else. The migrations write this form.
@@ -16,7 +16,8 @@ import (
 	"strings"
 )
 
-const key = "outfeed.changes"
+// key has no dot or underscore after "outfeed", which the migrations would take for the schema.
+const key = "outfeed:changes"
 
 // Mark is in the text of every event that has changes.
 const Mark = `"` + key + `":{`

@@ -28,8 +28,11 @@ type Event struct {
 	Payload       json.RawMessage   `json:"payload,omitempty"`
 	PayloadBase64 []byte            `json:"payload_base64,omitempty"`
 	Metadata      map[string]string `json:"metadata,omitempty"`
-	Erased        bool              `json:"erased,omitempty"`
-	StateStatus   string            `json:"state_status,omitempty"`
+	Changed       []string          `json:"changed,omitempty"`
+	// Previous must be valid JSON.
+	Previous    json.RawMessage `json:"previous,omitempty"`
+	Erased      bool            `json:"erased,omitempty"`
+	StateStatus string          `json:"state_status,omitempty"`
 	// State must be valid JSON.
 	State json.RawMessage `json:"state,omitempty"`
 	// Cursor is set in Server-Sent Events, on the last event of each batch.
@@ -84,6 +87,12 @@ func (enc *Encoder) Append(out []byte, e *Event) []byte {
 	if len(e.Metadata) > 0 {
 		out = appendObject(append(out, `,"metadata":`...), e.Metadata)
 	}
+	if len(e.Changed) > 0 {
+		out = appendArray(append(out, `,"changed":`...), e.Changed)
+	}
+	if len(e.Previous) > 0 {
+		out = AppendValue(append(out, `,"previous":`...), e.Previous)
+	}
 	if e.Erased {
 		out = append(out, `,"erased":true`...)
 	}
@@ -121,6 +130,16 @@ func appendObject(out []byte, object map[string]string) []byte {
 		before = ','
 	}
 	return append(out, '}')
+}
+
+// appendArray writes a list that is not empty.
+func appendArray(out []byte, texts []string) []byte {
+	before := byte('[')
+	for _, text := range texts {
+		out = appendString(append(out, before), text)
+		before = ','
+	}
+	return append(out, ']')
 }
 
 func appendString(out []byte, text string) []byte {

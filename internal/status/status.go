@@ -56,6 +56,7 @@ type Consumer struct {
 	State       State     `json:"state"`
 	Types       []string  `json:"types,omitempty"`
 	EventTypes  []string  `json:"event_types,omitempty"`
+	Changed     []string  `json:"changed,omitempty"`
 	Tenants     []string  `json:"tenants,omitempty"`
 	Entities    []string  `json:"entities,omitempty"`
 	Checkpoint  int64     `json:"checkpoint"`

@@ -6,7 +6,7 @@ import { action, ago, ask, card, copyPhase, empty, heading, lastError, mono, non
 export const consumerKey = (c) => JSON.stringify([c.connection, c.owner, c.name]);
 
 function reads(c) {
-  const lists = [["", c.types], ["events ", c.event_types], ["tenants ", c.tenants], ["entities ", c.entities]].filter(([, list]) => list);
+  const lists = [["", c.types], ["events ", c.event_types], ["changed ", c.changed], ["tenants ", c.tenants], ["entities ", c.entities]].filter(([, list]) => list);
   const words = lists.map(([label, list]) => label + list.slice(0, 4).join(", ") + (list.length > 4 ? ` and ${list.length - 4} more` : ""));
   return printable(words.join("; ") || "everything");
 }

@@ -6,10 +6,10 @@ create function outfeed.change_metadata(changed text, previous text, history boo
   select case when not history or octet_length(state) <= 2097152 then '{'
               when state is null then '{"payload_omitted":"unreadable",'
               else '{"payload_omitted":"too_large",' end
-      || case when previous is null then '"previous_omitted":"unreadable","outfeed.changes":{'
+      || case when previous is null then '"previous_omitted":"unreadable","outfeed:changes":{'
               when octet_length(previous) > least(1048576, case when octet_length(state) <= 2097152 then 2097152 - octet_length(state) end)
-                then '"previous_omitted":"too_large","outfeed.changes":{'
-              else '"outfeed.changes":{"previous":' || to_json(previous)::text || ',' end
+                then '"previous_omitted":"too_large","outfeed:changes":{'
+              else '"outfeed:changes":{"previous":' || to_json(previous)::text || ',' end
       || '"changed":[' || changed || ']}}'
 $$;
 

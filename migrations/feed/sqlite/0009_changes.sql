@@ -10,7 +10,7 @@ create trigger outfeed_detail instead of insert on outfeed_detailed_changes begi
          case when new.old_id is null or same and not new.changed then new.changed else
            iif(same and state_bytes > 2097152, '{"payload_omitted":"too_large",', '{')
            || iif(length(cast(previous as blob)) > iif(same and state_bytes between 1048576 and 2097152, 2097152 - state_bytes, 1048576),
-                  '"previous_omitted":"too_large","outfeed.changes":{', '"outfeed.changes":{"previous":' || json_quote(previous) || ',')
+                  '"previous_omitted":"too_large","outfeed:changes":{', '"outfeed:changes":{"previous":' || json_quote(previous) || ',')
            || '"changed":[' || iif(same, names, '') || ']}}'
          end,
          new.state

@@ -76,6 +76,7 @@ func (f *readFlags) add(cmd *cobra.Command, afterUsage string) {
 	flags.StringSliceVar(&f.config.Types, "type", nil, "only this entity `TYPE`; repeat it, or use commas, for several")
 	flags.StringArrayVar(&f.config.Tenants, "tenant", nil, "only this `TENANT`; repeat it for several")
 	flags.StringArrayVar(&f.config.Entities, "entity", nil, "only the entity with this `ID`; repeat it for several")
+	flags.StringSliceVar(&f.config.Changed, "changed", nil, "only updates of this `COLUMN`; repeat it, or use commas, for several")
 	flags.Var((*idFlag)(&f.bounds.After), "after", afterUsage)
 	flags.StringVar(&f.since, "since", "", "leave out events before this `TIME`: "+timeForms)
 	flags.BoolVar(&f.config.State, "state", false, "add each entity's current state")
@@ -87,6 +88,9 @@ func (f *readFlags) add(cmd *cobra.Command, afterUsage string) {
 func (f *readFlags) read(cmd *cobra.Command, a *app, observe func(consumer.Status)) (err error) {
 	if cmd.Flags().Changed("type") && len(f.config.Types) == 0 || slices.Contains(f.config.Entities, "") {
 		return usageError("--type and --entity cannot be empty")
+	}
+	if cmd.Flags().Changed("changed") && len(f.config.Changed) == 0 {
+		return usageError("--changed cannot be empty")
 	}
 	if cmd.Flags().Changed("since") {
 		if f.bounds.Since, err = parseTime(f.since, time.Now()); err != nil {

@@ -22,7 +22,7 @@ func (in Installer) Check(ctx context.Context, installed, next []config.Track) e
 		if track.IsPattern() || slices.ContainsFunc(installed, func(t config.Track) bool { return reflect.DeepEqual(t, track) }) {
 			continue
 		}
-		wanted := table.Definition{Name: track.Table, Columns: track.Columns, Tenant: track.Tenant, SoftDelete: track.SoftDelete}
+		wanted := table.Definition{Name: track.Table, Columns: track.Columns, Tenant: track.Tenant, SoftDelete: track.SoftDelete, Where: track.Where}
 		if _, err := table.Describe(ctx, db.Pool, db.Dialect, wanted); err != nil {
 			return fmt.Errorf("tracking type %q: %w", track.Type, err)
 		}
