@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
@@ -47,6 +48,8 @@ func filledEvent(t *testing.T, size int) (e feed.Event) {
 		case *string:
 			*field = text
 		case *[]byte:
+			*field = []byte(text)
+		case *json.RawMessage:
 			*field = []byte(text)
 		case *[]string:
 			*field = []string{text, "b"}

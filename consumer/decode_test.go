@@ -29,6 +29,8 @@ func stock(data []byte) (response, error) {
 		}
 		e.TransactionID = cmp.Or(m.GetTransactionId(), e.ID)
 		e.Payload = append(e.Payload, m.GetPayload()...)
+		e.Changed = append(e.Changed, m.GetChanged()...)
+		e.Previous = append(e.Previous, m.GetPrevious()...)
 		e.State.JSON = append(e.State.JSON, m.GetState().GetJson()...)
 		if m.GetTime() != nil {
 			e.Time = m.GetTime().AsTime()
@@ -59,6 +61,7 @@ func drawMessage(t *rapid.T) []byte {
 			EntityId: text.Draw(t, "entity"), TenantId: text.Draw(t, "tenant"), ContentType: text.Draw(t, "content type"),
 			Payload: rapid.SliceOf(rapid.Byte()).Draw(t, "payload"), Metadata: rapid.MapOfN(text, text, 0, 3).Draw(t, "metadata"),
 			Erased: rapid.Bool().Draw(t, "erased"), TransactionId: rapid.Int64().Draw(t, "transaction"),
+			Changed: rapid.SliceOfN(text, 0, 3).Draw(t, "changed"), Previous: text.Draw(t, "previous"),
 		}
 		if rapid.Bool().Draw(t, "full") {
 			e.Time = withUnknown(t, &timestamppb.Timestamp{Seconds: rapid.Int64Range(-1e10, 1e10).Draw(t, "s"), Nanos: rapid.Int32().Draw(t, "ns")})

@@ -23,7 +23,8 @@ type Pattern struct {
 	// Tenant and SoftDelete are as in a Table, for the tables that have such a column.
 	Tenant     string `json:"tenant,omitempty"`
 	SoftDelete string `json:"soft_delete,omitempty"`
-	// History and NoBackfill are as in a Table.
+	// Changes, History and NoBackfill are as in a Table.
+	Changes    bool `json:"changes,omitempty"`
 	History    bool `json:"history,omitempty"`
 	NoBackfill bool `json:"no_backfill,omitempty"`
 }

@@ -132,6 +132,7 @@ func (c *chooser) choose(t seenTable, l table.Listed) {
 
 func (c *chooser) define(p Pattern, t seenTable, l table.Listed) table.Definition {
 	def := table.Definition{Schema: t.Schema, Name: t.Name.Name, Tenant: t.serving(p.Tenant), SoftDelete: t.serving(p.SoftDelete)}
+	def.Changes = p.Changes
 	var unfit []string
 	for i, column := range t.Columns {
 		switch {

@@ -28,6 +28,8 @@ func TestAppendAgreesWithTheTagsAndATerminalOnlyDisplaysIt(t *testing.T) {
 				*into = rapid.SliceOf(rapid.Byte()).Draw(t, field.Name)
 			case *Time:
 				*into = Time(time.UnixMicro(rapid.Int64Range(-1e15, 1e16).Draw(t, field.Name)))
+			case *[]string:
+				*into = rapid.SliceOfN(text, 0, 3).Draw(t, field.Name)
 			case *map[string]string:
 				*into = rapid.MapOfN(text, text, 0, 3).Draw(t, field.Name)
 			case *json.RawMessage:

@@ -26,6 +26,7 @@ func (t Track) Pattern() feed.Pattern {
 		Exclude:    t.Exclude,
 		Tenant:     t.Tenant,
 		SoftDelete: t.SoftDelete,
+		Changes:    t.Changes,
 		History:    t.History,
 		NoBackfill: t.Backfill != nil && !*t.Backfill,
 	}
@@ -59,6 +60,9 @@ func (t Track) Validate() error {
 func (t Track) checkPattern() error {
 	if t.Columns != nil {
 		return errors.New("columns: does not go with a pattern; use exclude, or give the table an entry of its own")
+	}
+	if t.Where != "" {
+		return errors.New("where: does not go with a pattern; give the table an entry of its own")
 	}
 	if err := table.CheckPattern(t.Table, nil); err != nil {
 		return check.Under("table", err)
