@@ -36,7 +36,7 @@ func triggerCosts(b *testing.B, database, url string, rows int, most float64) {
 	report(b, figure{name: database + ": committed update of one tracked row, against an untracked one", value: costs[0], reference: costs[1], unit: "µs"})
 	report(b, figure{
 		name:  database + ": update of " + number(float64(rows)) + " tracked rows at once, against untracked ones",
-		value: costs[2], reference: costs[3], unit: "µs a row", MOST: most,
+		value: costs[2], reference: costs[3], unit: "µs a row", atMost: most,
 	})
 }
 

@@ -50,6 +50,7 @@ func checkSink(sink connector.Sink, c mirror.Config) error {
 	}
 	refuse(c.Table != "" && len(sink.From.Types) != 1, "from.types: a mirror with a table copies exactly one entity type")
 	refuse(len(sink.From.EventTypes) > 0, "from.event_types: a mirror needs every event of its type")
+	refuse(len(sink.From.Changed) > 0, "from.changed: a mirror needs every event of its type")
 	refuse(sink.From.Start == connector.StartNow, "from.start: a mirror needs every event of its type, from the beginning")
 	refuse(sink.From.Service != "", "from.service: a mirror needs outfeed.v1.FeedService, which only Outfeed serves")
 	refuse(len(sink.Rename) > 0, "rename: a mirror writes rows, and has no use for event names")

@@ -53,7 +53,7 @@ type Sink struct {
 // New returns a mirror in db of the producer behind conn, which is the connection to give to Run.
 // Both stay the caller's.
 //
-// Run refuses a [consumer.Config] that would hide changes from the mirror: EventTypes, Entities,
+// Run refuses a [consumer.Config] that would hide changes from the mirror: EventTypes, Changed, Entities,
 // FromNow, Service, or other Types than Config.Type. Tenants is allowed.
 func New(db *gorm.DB, conn grpc.ClientConnInterface, config Config) *Sink {
 	return &Sink{config: config, gorm: db, conn: conn}
@@ -101,8 +101,8 @@ func (s *Sink) configure(cfg *consumer.Config) error {
 		cfg.Types = types
 	}
 	switch {
-	case len(cfg.EventTypes)+len(cfg.Entities) > 0 || cfg.FromNow:
-		return errors.New("a mirror needs every event of its types: leave out Config.EventTypes, Entities and FromNow")
+	case len(cfg.EventTypes)+len(cfg.Changed)+len(cfg.Entities) > 0 || cfg.FromNow:
+		return errors.New("a mirror needs every event of its types: leave out Config.EventTypes, Changed, Entities and FromNow")
 	case cfg.Service != "":
 		return errors.New("a mirror needs outfeed.v1.FeedService: leave out Config.Service")
 	case slices.Contains(cfg.Types, "*"):
