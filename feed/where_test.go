@@ -84,14 +84,14 @@ func TestBadWhereIsRefusedByName(t *testing.T) {
 	captureOnEach(t, func(r *captureRig) {
 		r.exec(createOrdersWithStatus, `create table others (id int)`)
 		cases := map[string]string{
-			`status <>`:                      "does not parse",
-			`total > 1) or (true`:            "does not parse",
-			`true); drop table others; --`:   "does not parse",
-			`"statsu" = 'a'`:                 "statsu",
-			`id in (select id from others)`:  "no other table",
-			`others.id = 1`:                  "no other table",
-			`placed < current_timestamp`:     "not immutable",
-			`random() > 0`:                   "not immutable",
+			`status <>`:                                    "does not parse",
+			`total > 1) or (true`:                          "does not parse",
+			`true); drop table others; --`:                 "does not parse",
+			`"statsu" = 'a'`:                               "statsu",
+			`id in (select id from others)`:                "no other table",
+			`others.id = 1`:                                "no other table",
+			`placed < current_timestamp`:                   "not immutable",
+			`random() > 0`:                                 "not immutable",
 			r.pick(`orders is not null`, `abs(total) > 1`): r.pick("whole row", "abs"),
 			r.pick(`total`, `status like doc`):             r.pick("boolean", "like"),
 			r.pick(`sum(total) > 1`, `max(total) > 1`):     "aggregate",
