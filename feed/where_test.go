@@ -74,6 +74,11 @@ func TestRowThatFailsTheWhereIsLeftOut(t *testing.T) {
 		r.expectStates(events, "gone", `{"id":3,"total":null}`)
 		r.do(`update orders set doc = '{"n":1}' where id = 2`, "created 2")
 		r.expectListed("order", "2 3")
+		page, err := r.feed.ReadRows(r.Context(), feed.RowQuery{Type: "order"})
+		r.ok(err)
+		if got := string(page.Rows.Lines); strings.Count(got, "\n") != 2 || !strings.HasPrefix(got, "2\t") || !strings.Contains(got, "\n3\t") {
+			r.Errorf("a mirror would get %q", got)
+		}
 		r.do(`delete from orders where id = 4`)
 		feed.TrackChecker(r.feed)(r.Context())
 		r.expect()

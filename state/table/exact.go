@@ -132,9 +132,13 @@ func (r *ExactReader) keyOf(id string) ([]string, bool) {
 
 // visible is true of a row t that is an entity of one of the tenants.
 func (r *ExactReader) visible() string {
-	conditions := []string{r.Table.Live("t")}
+	t := r.Table
+	if r.Isolate {
+		t = t.Isolated()
+	}
+	conditions := []string{t.Live("t")}
 	if len(r.Tenants) > 0 {
-		conditions = slices.Concat(conditions, r.Table.ofTenants(r.Tenants))
+		conditions = slices.Concat(conditions, t.ofTenants(r.Tenants))
 	}
 	if len(r.Parts) > 0 {
 		conditions = append(conditions, "t.tableoid in ("+strings.Join(mapped(r.Parts, func(id int64) string { return fmt.Sprint(id) }), ", ")+")")
