@@ -9,7 +9,7 @@ TEST_PROGRAMS += sqlite3
 TEST_PROGRAMS += grpcurl
 TEST_PROGRAMS += chromium
 TEST_PROGRAMS += node npm
-TEST_PROGRAMS += javac java protoc grpc_java_plugin struct.proto grpc.jar protobuf.jar netty.jar guava.jar gson.jar perfmark.jar annotation.jar
+TEST_PROGRAMS += javac java mvn
 TEST_PROGRAMS += curl docker-compose
 SERVICE_PROGRAMS := mongod nats-server kafka
 
@@ -64,6 +64,28 @@ test-services: examples/sidecar-node/node_modules ## Run the tests that need Mon
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres \
 	$(gotest) -tags services -run 'Mongo|NATS|Kafka|Node' ./tests/connectors ./connector/natssink ./connector/projector/mongotarget
 
+.PHONY: java lint-java test-java
+mvn := MAVEN_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC $${MAVEN_OPTS:-}" mvn -B -ntp -f clients/java
+java_built := clients/java/target/built
+java_sources := $(shell find clients/java -name target -prune -o -type f -print) $(wildcard proto/outfeed/v1/*.proto migrations/consumer/postgres/*)
+
+$(java_built): $(java_sources)
+	@scripts/need javac mvn
+	$(mvn) -q -Pdevelop -DskipTests package
+	mkdir -p $(@D) && touch $@
+
+test bench: $(java_built)
+
+java: $(java_built) ## Compile the Java libraries with warnings as errors, and pack the programs that the tests run
+
+lint-java: ## Run Checkstyle on all Java code
+	@scripts/need java mvn
+	$(mvn) -q -N checkstyle:check
+
+test-java: $(java_built) ## Run the Java libraries' own tests
+	go build $(race) -o bin/test/outfeed ./cmd/outfeed
+	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres env $(mvn) -Pdevelop test
+
 .PHONY: test-versions
 POSTGRES ?= 14 18
 # Under root a server runs as nobody, who cannot reach the programs in root's home.
@@ -93,8 +115,8 @@ dist: ## Write release archives and their checksums to dist/ (TARGETS=linux/amd6
 	$(if $(filter windows/%,$(TARGETS)),@scripts/need zip)
 	scripts/dist '$(DIST)' '$(VERSION)' $(TARGETS)
 
-test-install: ## Run the main job from a release archive, from go install and from a new module
-	@scripts/need protoc struct.proto
+test-install: ## Run the main job from a release archive, from go install, from a new module and from Java
+	@scripts/need protoc struct.proto javac java mvn
 	scripts/with-postgres $(gotest) -tags install -run Install ./tests/acceptance
 
 BENCH ?= .
@@ -145,4 +167,4 @@ fixtures: ## Dump a database of each kind for the upgrade test (RELEASE=v0.1.0 n
 	@scripts/need sqlite3
 	scripts/with-postgres go test -count=1 -run Upgrade ./tests/acceptance -fixture '$(or $(RELEASE),$(error set RELEASE, as in RELEASE=v0.1.0))'
 
-check: check-proto check-alerts check-compat vet lint test test-install ## Run everything that CI runs, except test-services
+check: check-proto check-alerts check-compat vet lint lint-java test test-java test-install ## Run everything that CI runs, except test-services

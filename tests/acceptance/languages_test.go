@@ -62,35 +62,6 @@ func TestTheNodeConsumer(t *testing.T) {
 	})
 }
 
-func TestTheJavaConsumer(t *testing.T) {
-	t.Parallel()
-	build := t.TempDir()
-	java := testkit.Program(t, "java")
-	run(t, exec.Command("make", "-C", filepath.Join(testkit.Root(), "examples", "java-consumer"), "BUILD="+build))
-	type line struct {
-		Event struct{ ID, EventType, EntityID string }
-		State struct {
-			Content struct{ Name string }
-			Error   struct{ Type string }
-		}
-	}
-	testExample(t, example{
-		command: []string{java, "-jar", filepath.Join(build, "consumer.jar")},
-		expired: "OUT_OF_RANGE",
-		printed: func(stdout string) (events []string) {
-			for _, l := range jsonLines[line](t, stdout) {
-				if l.State.Error.Type == "ENTITY_GONE" {
-					l.State.Content.Name = "gone"
-				}
-				events = append(events, fmt.Sprintln(l.Event.ID, l.Event.EventType, l.Event.EntityID, l.State.Content.Name))
-			}
-			return events
-		},
-		checkpoint: func(_ string, id int64) string { return fmt.Sprintln(id) },
-		reached:    func(_, checkpoint string, id int64) bool { return checkpoint == fmt.Sprintln(id) },
-	})
-}
-
 // testExample takes a consumer through the server's death, its own, a proxy's answers, large ids, and a position that has expired.
 func testExample(t *testing.T, x example) {
 	url := dbtest.PostgresURL(t)
