@@ -47,6 +47,7 @@ func (s feedService) Subscribe(req *outfeedv1.SubscribeRequest, stream grpc.Serv
 			MaxBatchBytes:  int(req.GetMaxBatchBytes()),
 			Heartbeat:      time.Duration(req.GetHeartbeatMillis()) * time.Millisecond,
 		}
+		sub.Shard = shardOf(req.GetShard())
 		sub.StateAcrossTenants = req.GetStateAcrossTenants()
 		if since := req.GetSince(); since != nil {
 			if err := since.CheckValid(); err != nil {

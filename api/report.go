@@ -89,8 +89,13 @@ func reportedIdentity(req *outfeedv1.ReportConsumerRequest) feed.Identity {
 	}
 }
 
+func shardOf(s *outfeedv1.Shard) feed.Shard {
+	return feed.Shard{Index: int(s.GetIndex()), Count: int(s.GetCount())}
+}
+
 func reportedProgress(req *outfeedv1.ReportConsumerRequest) feed.Progress {
 	p := feed.Progress{Checkpoint: -1, Subscribed: req.GetSubscribed(), Error: req.GetError(), Attempts: int(req.GetAttempts())}
+	p.Standby, p.Slowest = req.GetStandby(), shardOf(req.GetSlowestShard())
 	if req.Checkpoint != nil {
 		p.Checkpoint = req.GetCheckpoint()
 	}

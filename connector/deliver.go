@@ -6,10 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/lease"
@@ -24,63 +21,15 @@ func (k *sink) leases() lease.Table {
 	return lease.Table{DB: k.runner.db, Name: "outfeed.sink_leases", Logger: k.worker.log}
 }
 
-// run delivers whenever this replica has the lease, and ends if that is another sink's with the same id.
+// run delivers whenever this replica has the consumer's lease, or its share of the shards.
 func (k *sink) run(ctx context.Context) error {
 	if _, err := k.runner.states.open(ctx); err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	var holding atomic.Bool
-	var both errgroup.Group
-	both.Go(func() error {
-		defer stop()
-		return k.worker.recovering(func() error { return k.standBy(ctx, &holding) })
-	})
-	err := k.worker.recovering(func() error {
-		return k.leases().Hold(ctx, k.spec.ID, func(term context.Context, _ *lease.Lease) error {
-			holding.Store(true)
-			defer holding.Store(false)
-			err := k.with(term, func(s *openSink) error { return k.deliver(term, s) })
-			if term.Err() != nil {
-				k.worker.show(status.Signs{Standby: true}, nil)
-			}
-			return err
-		})
-	})
-	stop()
-	return cmp.Or(both.Wait(), err)
-}
-
-// standBy returns an error once the sink is found to wait for another that has only its id in common with
-// it, and nil when ctx ends.
-func (k *sink) standBy(ctx context.Context, holding *atomic.Bool) error {
-	for pause := time.Second; pace.Sleep(ctx, pause) == nil; pause = min(2*pause, time.Minute) {
-		if holding.Load() {
-			continue
-		}
-		err := k.checkRivals(ctx)
-		if errors.Is(err, consumer.ErrOtherPurpose) {
-			return err
-		}
-		// Any other failure shows when the sink gets its turn.
-		k.worker.mu.Lock()
-		if !holding.Load() && ctx.Err() == nil {
-			k.worker.showLocked(status.Signs{Standby: true}, nil)
-		}
-		k.worker.mu.Unlock()
-	}
-	return nil
-}
-
-func (k *sink) checkRivals(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, actionTimeout)
-	defer cancel()
-	return k.with(ctx, func(s *openSink) error { return consumer.CheckRivals(ctx, s.conn, s.config, s) })
+	return k.with(ctx, func(s *openSink) error { return k.deliver(ctx, s) })
 }
 
 func (k *sink) deliver(ctx context.Context, s *openSink) error {
-	k.worker.log.Info("this replica delivers")
 	var counting sync.WaitGroup
 	defer counting.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -95,6 +44,7 @@ func (k *sink) deliver(ctx context.Context, s *openSink) error {
 		watch := k.watchProgress()
 		config := s.config
 		config.FromNow, config.Observe = k.spec.From.Start == StartNow, watch.observe
+		config.Shards = k.spec.Shards
 		err := consumer.Run(ctx, s.conn, config, s)
 		if !checkpointRefused(err) {
 			return err
@@ -182,7 +132,7 @@ func (k *sink) watchProgress() *progress {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.signs.Failing {
-		w.showLocked(status.Signs{}, nil)
+		w.showLocked(status.Signs{Standby: true}, nil)
 	}
 	return &progress{worker: w, recovering: w.signs.Failing}
 }
@@ -192,7 +142,7 @@ func (p *progress) observe(s consumer.Status) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	moved := p.connected && s.Checkpoint != p.checkpoint
-	if moved || s.Connected && s.Checkpoint >= s.Head || s.ConnErr != nil || s.Attempts > w.signs.Attempts {
+	if moved || s.Standby || s.Connected && s.Checkpoint >= s.Head || s.ConnErr != nil || s.Attempts > w.signs.Attempts {
 		p.recovering = false
 	}
 	p.connected, p.checkpoint = p.connected || s.Connected, s.Checkpoint
@@ -204,14 +154,14 @@ func (p *progress) observe(s consumer.Status) {
 	if s.Head > 0 {
 		w.account.Checkpoint, w.account.Head = s.Checkpoint, s.Head
 	}
-	signs := status.Signs{Failing: s.Err != nil, Attempts: s.Attempts, Disconnected: s.ConnErr != nil}
+	signs := status.Signs{Failing: s.Err != nil, Attempts: s.Attempts, Disconnected: s.ConnErr != nil, Standby: s.Standby}
 	if p.recovering {
 		signs = w.signs
 	}
 	w.showLocked(signs, cmp.Or(s.Err, s.ConnErr))
 }
 
-// countLetters reports the dead letters in a sink's own database, which only the replica that delivers has open.
+// countLetters reports the dead letters in a sink's own database, which only the replicas that run it have open.
 func (k *sink) countLetters(ctx context.Context, store *consumer.Store) {
 	local, err := k.runner.states.open(ctx)
 	if err == nil && *local == *store {

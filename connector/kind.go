@@ -35,7 +35,10 @@ type SinkKind[T any] struct {
 	Defaults T
 	// Check, if set, validates what T's own Validate cannot see.
 	Check func(Sink, T) error
-	// Open makes a new sink: whenever this replica gets the lease, and for each replay or rewind, so
+	// Shardable allows [Sink.Shards]. The sink keeps its checkpoint in a [consumer.Store], and takes the
+	// batches of several shards at once.
+	Shardable bool
+	// Open makes a new sink: on every replica, also one that stands by, and for each replay or rewind, so
 	// several can be open at once. It may connect, and its error is retried. release may be nil.
 	Open func(ctx context.Context, env SinkEnv, config T) (sink consumer.Sink, release func(), err error)
 }
@@ -106,6 +109,9 @@ type Description struct {
 func (k SinkKind[T]) Describe() Description {
 	d := Description{Name: k.Name, Role: SinkRole, Defaults: k.Defaults}
 	d.CheckSink = func(s Sink) error {
+		if s.Shards > 1 && !k.Shardable {
+			return fmt.Errorf("shards: a sink of kind %s cannot be split", k.Name)
+		}
 		if k.Check == nil {
 			return nil
 		}

@@ -24,7 +24,7 @@ type sink struct {
 	kind   Description
 	// replayDue wakes serveReplays.
 	replayDue chan struct{}
-	// unstored is a stop that the database has yet to take. Only the lease's holder touches it.
+	// unstored is a stop that the database has yet to take. Only run touches it.
 	unstored *stop
 
 	mu       sync.Mutex

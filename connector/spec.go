@@ -2,9 +2,11 @@ package connector
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/outfeed/outfeed/internal/check"
 	"github.com/outfeed/outfeed/internal/dial"
+	"github.com/outfeed/outfeed/internal/shard"
 	"github.com/outfeed/outfeed/internal/tlsconf"
 )
 
@@ -22,6 +24,7 @@ type Sink struct {
 	Kind        string            `json:"kind" jsonschema:"What it is, which decides the keys of config."`
 	From        From              `json:"from,omitzero" jsonschema:"Which events it gets. Default: all of this feed."`
 	DeadLetters bool              `json:"dead_letters,omitempty" jsonschema:"Sets aside an event that keeps failing, instead of blocking on it."`
+	Shards      int               `json:"shards,omitempty" jsonschema:"Splits it by entity into up to 256 parts, which the replicas divide among them. Default: 1."`
 	Rename      map[string]string `json:"rename,omitempty" jsonschema:"Maps event types to the names that the destination expects."`
 	// Config is a value of its kind's config type, or nil for the defaults.
 	Config any `json:"config,omitempty" jsonschema:"The settings of its kind."`
@@ -50,8 +53,14 @@ const (
 // Validate checks the id.
 func (s Source) Validate() error { return check.Under("id", check.Name(s.ID)) }
 
-// Validate checks the id.
-func (s Sink) Validate() error { return check.Under("id", check.Name(s.ID)) }
+// Validate checks the id and the number of shards.
+func (s Sink) Validate() error {
+	err := check.Under("id", check.Name(s.ID))
+	if s.Shards < 0 || s.Shards > shard.MaxCount {
+		err = errors.Join(err, fmt.Errorf("shards: is %d; want 1 to %d", s.Shards, shard.MaxCount))
+	}
+	return err
+}
 
 // Validate reports what is wrong, without touching a network.
 func (f From) Validate() error {

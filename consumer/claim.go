@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/outfeed/outfeed/internal/pace"
 )
 
@@ -19,17 +17,9 @@ const (
 	challengePause = 100 * time.Millisecond
 )
 
-// CheckRivals returns [ErrOtherPurpose] if a running consumer would make [Run] refuse this one. It is for
-// a copy that waits for its turn, which would never come. It opens the sink and delivers nothing.
-func CheckRivals(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, sink Sink) error {
-	l, err := newLoop(conn, cfg, sink)
-	if err != nil {
-		return err
-	}
-	if err := l.open(ctx); err != nil || l.purposes() == nil {
-		return err
-	}
-	named, other, err := l.purposes().claims(ctx, cfg.Name, l.purpose.target)
+// checkRivals returns [ErrOtherPurpose] if a running consumer would make claim refuse this one.
+func (l *loop) checkRivals(ctx context.Context) error {
+	named, other, err := l.purposes().claims(ctx, l.cfg.Name, l.purpose.target)
 	if rival := l.rival(named, other); err == nil && rival != nil {
 		_, err = l.outwait(ctx, rival)
 	}

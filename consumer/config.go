@@ -12,6 +12,8 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/outfeed/outfeed/internal/shard"
 )
 
 // Config describes a consumer. Only Name is required.
@@ -37,6 +39,20 @@ type Config struct {
 
 	// FromNow makes a consumer that has no checkpoint begin at the head, not at the oldest event kept.
 	FromNow bool
+
+	// Shards splits the consumer by entity into up to 256 parts, each with its own checkpoint, which the
+	// running copies divide among them. With 0 or 1, one copy delivers and the others stand by. The sink needs
+	// a [Traits.Store], and is called for several shards at once. A new number takes effect once no copy
+	// with the old one runs, and loses and repeats nothing.
+	Shards int
+
+	// StopTimeout is how long the handlers that are running may go on once Run is cancelled, or their shard
+	// passes to another copy: 3 s by default. Then their context ends, and their events come again. A sink that
+	// rolls back, such as gormsink, stops at once.
+	StopTimeout time.Duration
+
+	// OmitErasures keeps the events that erasure appends from the sink, unless EventTypes names "erased".
+	OmitErasures bool
 
 	// Service is the full name under which a server offers only the published EventService, such as
 	// "EventService". By default the consumer uses outfeed.v1.FeedService, or outfeed.v1.EventService
@@ -72,13 +88,21 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 
 	stateAcrossTenants bool
+	// shard is the one that a loop of a group delivers.
+	shard shard.Shard
 }
 
 func (c Config) withDefaults() (Config, error) {
 	c.Heartbeat = cmp.Or(c.Heartbeat, 5*time.Second)
 	c.MaxBackoff = cmp.Or(c.MaxBackoff, 5*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default()).With("consumer", c.Name)
+	c.Shards = cmp.Or(c.Shards, 1)
+	c.StopTimeout = cmp.Or(c.StopTimeout, 3*time.Second)
 	switch {
+	case c.Shards < 1 || c.Shards > shard.MaxCount:
+		return c, fmt.Errorf("Config.Shards is %d; use 1 to %d", c.Shards, shard.MaxCount)
+	case c.StopTimeout < 0:
+		return c, fmt.Errorf("Config.StopTimeout is %s; it cannot be negative", c.StopTimeout)
 	case c.Heartbeat < 50*time.Millisecond || c.Heartbeat > time.Minute:
 		return c, fmt.Errorf("Config.Heartbeat is %s; use 50ms to 1m", c.Heartbeat)
 	case c.MaxBackoff < 0:

@@ -97,6 +97,9 @@ func start(t *testing.T, conn grpc.ClientConnInterface, cfg consumer.Config, sin
 		cfg.Heartbeat = 50 * time.Millisecond
 	}
 	cfg.MaxBackoff = 20 * time.Millisecond
+	if cfg.StopTimeout == 0 {
+		cfg.StopTimeout = 500 * time.Millisecond
+	}
 	cfg.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(&r.log, t.Output()), nil))
 	cfg.Observe = func(s consumer.Status) { r.status.Store(&s) }
 	go func() {

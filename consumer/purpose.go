@@ -44,6 +44,11 @@ func (p purpose) selection() (s selection) {
 	return s
 }
 
+// configure gives a Config this filter.
+func (s selection) configure(cfg *Config) {
+	cfg.Types, cfg.EventTypes, cfg.Tenants, cfg.Entities = s.Types, s.EventTypes, s.Tenants, s.Entities
+}
+
 // continues says that a sink with this purpose can go on from the checkpoint of an earlier one.
 func (p purpose) continues(earlier purpose) bool {
 	now, was := p.selection().Types, earlier.selection().Types

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"sync"
 	"time"
 
@@ -43,6 +44,9 @@ type reader struct {
 
 	// rows, if set, is called in place of each subscription to events.
 	rows func(context.Context, grpc.ClientConnInterface, context.CancelCauseFunc) error
+
+	// handled is what it passes over.
+	handled coverage
 
 	out chan *response
 	// err says why out was closed: nil at the end of the range. refused says that it is the producer's.
@@ -91,6 +95,22 @@ func (r *reader) run(ctx context.Context) {
 		r.cfg.Logger.WarnContext(ctx, "no connection to the feed", "error", err, "retry_in", wait.Round(time.Millisecond))
 		if r.err = pace.Sleep(ctx, wait); r.err != nil {
 			return
+		}
+	}
+}
+
+// responses runs the reader for as long as its caller goes on.
+func (r *reader) responses(ctx context.Context) iter.Seq[*response] {
+	return func(yield func(*response) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		var reading sync.WaitGroup
+		defer reading.Wait()
+		defer cancel()
+		reading.Go(func() { r.run(ctx) })
+		for resp := range r.out {
+			if !yield(resp) {
+				return
+			}
 		}
 	}
 }
@@ -145,6 +165,7 @@ func refusal(err error) bool { return rpcerr.Of(err).Final() || fault.IsPermanen
 
 // pass hands a response to the sink's side, and takes as long as that needs to make room.
 func (r *reader) pass(ctx context.Context, resp *response) error {
+	r.sift(resp)
 	next := resp.end()
 	select {
 	case r.out <- resp:

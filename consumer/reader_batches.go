@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/shard"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -53,6 +54,9 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 		watchdog.Stop()
 		if first {
 			r.skips.Store(new(resp.skips))
+			if err := r.handled.checkHistory(resp); err != nil {
+				return err
+			}
 		}
 		r.connected(resp.head)
 		if !r.follow && r.firstHead == 0 {
@@ -100,6 +104,13 @@ func (c *Config) filter() *pb.Filter {
 	return &pb.Filter{EntityTypes: c.Types, EventTypes: c.EventTypes, TenantIds: c.Tenants, EntityIds: c.Entities, Changed: c.Changed}
 }
 
+func shardMessage(s shard.Shard) *pb.Shard {
+	if s.Count <= 1 {
+		return nil
+	}
+	return &pb.Shard{Index: int32(s.Index), Count: int32(s.Count)}
+}
+
 func (r *reader) request(cursor string) *pb.SubscribeRequest {
 	req := &pb.SubscribeRequest{
 		Filter:             r.cfg.filter(),
@@ -110,6 +121,8 @@ func (r *reader) request(cursor string) *pb.SubscribeRequest {
 		StateAcrossTenants: r.cfg.stateAcrossTenants,
 		HeartbeatMillis:    int32(r.cfg.Heartbeat.Milliseconds()),
 	}
+	req.Filter.EventTypes = r.cfg.subscribedTypes()
+	req.Shard = shardMessage(r.cfg.shard)
 	if !r.since.IsZero() {
 		req.Since = timestamppb.New(r.since)
 	}

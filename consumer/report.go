@@ -113,6 +113,7 @@ func (r *reporter) report() *pb.ReportConsumerRequest {
 	r.mu.Unlock()
 	report := &pb.ReportConsumerRequest{Subscribed: s.Connected, Attempts: int32(min(s.Attempts, 1<<30))}
 	report.CopyPhase = phaseMessages[s.Copy.Phase]
+	report.Standby, report.SlowestShard = s.Standby, shardMessage(s.slowest)
 	if loaded {
 		report.Checkpoint = &s.Checkpoint
 	}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/outfeed/outfeed/internal/lease"
 	"github.com/outfeed/outfeed/internal/pace"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
@@ -25,6 +26,9 @@ import (
 // long as it fails, unless dead letters are on. It returns an error only where waiting cannot help: a
 // bad Config, a checkpoint or a token that the producer refuses ([ErrRewound] and the like), a
 // checkpoint that is for something else ([ErrOtherPurpose]), or a [Permanent] error from the sink.
+//
+// Copies with one name share a lease in the sink's store, or else in [Config.DeadLetters]: one delivers, and
+// the others stand by or, with [Config.Shards], take their share.
 //
 // Run also reports its checkpoint and last error to the producer, for its operators. That is best
 // effort, and never holds up an event.
@@ -48,7 +52,7 @@ func Run(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, sink Si
 		letters.Store(l.cfg.DeadLetters)
 		defer l.watchTypes(ctx)()
 		defer l.joinLookout()()
-		err = l.follow(ctx)
+		err = l.share(ctx)
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -87,6 +91,10 @@ type loop struct {
 	lookout *lookout // nil for most
 
 	telemetry *telemetry
+
+	// lease is the one that this copy delivers under, and term ends with it. Both are nil without one.
+	lease *lease.Lease
+	term  context.Context
 }
 
 const maxPartitions = 1024
@@ -128,6 +136,8 @@ func (l *loop) open(ctx context.Context) error {
 		return fmt.Errorf("the sink's MaxTransaction is %d; it cannot be negative, and does not go with partitions", t.MaxTransaction)
 	case t.Resync && t.Partitions > 0:
 		return errors.New("a sink with partitions cannot resync")
+	case cfg.Shards > 1 && (t.Store == nil || t.Resync || t.BareID):
+		return fmt.Errorf("Config.Shards is %d, but this sink cannot be split: it needs a Store for its checkpoint, and must not resync", cfg.Shards)
 	case cfg.DeadLetterAfter > 0 && cfg.DeadLetters == nil:
 		return errors.New("dead letters are on, but this sink has no store for them: set Config.DeadLetters")
 	}
@@ -142,7 +152,7 @@ func (l *loop) follow(ctx context.Context) error {
 			if err := l.claim(ctx); err != nil {
 				return err
 			}
-			s.stored, err = l.sink.Load(ctx, l.cfg.Name)
+			s.stored, err = l.load(ctx)
 			return err
 		})
 		if errors.Is(err, ErrMoved) { // Another copy has begun the same resync.
@@ -151,10 +161,20 @@ func (l *loop) follow(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if l.cfg.shard.Count > 0 && !s.stored.Valid {
+			return errRecounted
+		}
 		l.update(func(status *Status) { status.Checkpoint, l.loaded = s.stored.ID, true })
 		from := s.stored
+		if l.traits.Store != nil {
+			from, s.marks, err = splitMarks(s.stored)
+		}
+		if err != nil {
+			return err
+		}
 		from.Valid = from.Valid || started // a sink that loses its checkpoint must repeat events, not skip to now
 		r := newReader(l.reporter, l.conn, from, Range{Follow: true})
+		r.handled = s.marks.coverage()
 		err = s.run(ctx, r)
 		started = started || s.stored.Valid
 

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/outfeed/outfeed/internal/pace"
+	"github.com/outfeed/outfeed/internal/shard"
 )
 
 // session delivers events from one loaded checkpoint, for as long as nobody else moves it.
@@ -28,6 +30,7 @@ type session struct {
 	mu       sync.Mutex
 	stored   Checkpoint
 	storedAt time.Time
+	marks    marks
 }
 
 // run returns nil when r has reached the end of its range and everything is handled.
@@ -115,6 +118,23 @@ func (s *session) checkpoint() Checkpoint {
 func (s *session) apply(ctx context.Context, b Batch) error {
 	b.Consumer, b.Replay, b.purpose = s.cfg.Name, s.replayID, s.purpose
 	b.skips = s.skips.Load()
+	b.shard = s.cfg.shard
+	if s.traits.Store != nil {
+		b.lease = s.lease
+	}
+	if s.lease != nil && s.lease.Stale() {
+		return ErrMoved
+	}
+	if len(b.Events) > 0 {
+		var done func()
+		ctx, done = s.lingering(ctx)
+		defer done()
+		var err error
+		b.Events, err = s.heedErasures(ctx, b.Events)
+		if err != nil || len(b.Events) == 0 && !b.To.Valid && b.retried == nil {
+			return err
+		}
+	}
 	call := func() error { return s.telemetry.apply(ctx, s.sink, b) }
 	to := b.To
 	if to.Valid || s.traits.Partitions == 0 {
@@ -127,6 +147,7 @@ func (s *session) apply(ctx context.Context, b Batch) error {
 	if s.traits.BareID {
 		to.Cursor = ""
 	}
+	to = s.marks.onto(to)
 	b.From, b.To = s.stored, to
 	if s.replay {
 		b.From, b.To, b.CaughtUp = Checkpoint{}, Checkpoint{}, false
@@ -142,6 +163,7 @@ func (s *session) apply(ctx context.Context, b Batch) error {
 	}
 	if to != s.stored {
 		s.stored, s.storedAt = to, time.Now()
+		maps.DeleteFunc(s.marks, func(_ shard.Shard, id int64) bool { return id <= to.ID })
 		s.update(func(status *Status) { status.Checkpoint = to.ID })
 	}
 	return nil
@@ -150,7 +172,7 @@ func (s *session) apply(ctx context.Context, b Batch) error {
 // unmoved returns ErrMoved if the sink's checkpoint is not the session's. The caller holds mu.
 func (s *session) unmoved(ctx context.Context) error {
 	return recovering(func() error {
-		loaded, err := s.sink.Load(ctx, s.cfg.Name)
+		loaded, err := s.load(ctx)
 		if err == nil && loaded != s.stored {
 			return ErrMoved
 		}
@@ -220,13 +242,13 @@ func (s *session) deliver(ctx context.Context, lane int, events []Event, within 
 			b.CaughtUp = within.caughtUp && len(b.Events) == len(events)
 		}
 		err := s.applyInLane(ctx, lane, b)
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
 		if err == nil {
 			advance(len(b.Events))
 			size = min(2*size, most)
 			continue
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
 		if final(ctx, err) {
 			return err

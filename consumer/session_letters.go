@@ -43,6 +43,9 @@ func (s *session) retryLetters(ctx context.Context) error {
 		}
 		for _, letter := range letters {
 			after = letter.Event.ID
+			if !s.cfg.shard.Has(letter.Event.EntityType, letter.Event.EntityID) {
+				continue
+			}
 			err := s.retryLetter(ctx, &letter)
 			switch {
 			case err == nil:
@@ -75,7 +78,7 @@ func (s *session) retryLetter(ctx context.Context, letter *DeadLetter) error {
 	if s.lettersCommitWithSink() {
 		b.retried = letter
 	}
-	err := s.applyInLane(ctx, partitionOf(&e, len(s.lanes)), b)
+	err := s.applyInLane(ctx, partitionOf(&e, s.cfg.shard, len(s.lanes)), b)
 	if err != nil || b.retried != nil {
 		return err
 	}

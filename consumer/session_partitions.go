@@ -17,7 +17,7 @@ const (
 
 // inPartitions gives the sink each entity's events in order, and the finished prefix as its checkpoint.
 func (s *session) inPartitions(ctx context.Context, in <-chan *response) error {
-	w := newWindow(s.traits.Partitions)
+	w := newWindow(s.cfg.shard, s.traits.Partitions)
 	working, stop := context.WithCancelCause(ctx)
 	var workers sync.WaitGroup
 	for partition := range s.traits.Partitions {
@@ -30,7 +30,9 @@ func (s *session) inPartitions(ctx context.Context, in <-chan *response) error {
 	stop(nil)
 	workers.Wait()
 
-	if p := w.settle(); p.lastID > s.checkpoint().ID && !errors.Is(err, ErrMoved) {
+	p := w.settle()
+	marked := s.markAhead(w, p.to)
+	if (marked || p.lastID > s.checkpoint().ID) && !errors.Is(err, ErrMoved) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastStoreTimeout)
 		defer cancel()
 		if err := s.apply(ctx, Batch{To: p.to}); err != nil && !errors.Is(err, ErrMoved) {
@@ -38,6 +40,22 @@ func (s *session) inPartitions(ctx context.Context, in <-chan *response) error {
 		}
 	}
 	return err
+}
+
+// markAhead notes the partitions that have come beyond a last checkpoint, and reports whether any has.
+func (s *session) markAhead(w *window, last Checkpoint) (marked bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.marks == nil || s.traits.BareID || !last.Valid {
+		return false
+	}
+	for partition, id := range w.handled {
+		if id > last.ID {
+			s.marks.add(partitionShard(w.shard, partition, len(w.handled)), id)
+			marked = true
+		}
+	}
+	return marked
 }
 
 // dispatch fills the window and stores its prefix, until in is closed and the window is empty.

@@ -8,6 +8,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/outfeed/outfeed/internal/ids"
+	"github.com/outfeed/outfeed/internal/lease"
+	"github.com/outfeed/outfeed/internal/shard"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -51,8 +53,8 @@ type Traits struct {
 	// does one with a dead letter. It does not go with Partitions.
 	MaxTransaction int
 
-	// Partitions is 0 for a sink that takes events and checkpoint together. Its calls never overlap, and
-	// the events of a failed Apply are all sent again.
+	// Partitions is 0 for a sink that takes events and checkpoint together. Its calls never overlap, but for
+	// those of different shards, and the events of a failed Apply are all sent again.
 	//
 	// Above 0, delivery is at least once. Events are divided by entity, and each partition has one Apply
 	// at a time, without a checkpoint. If it blames an event, those before it count as handled. Beside
@@ -119,6 +121,9 @@ type Batch struct {
 	// purpose must still be the checkpoint's for it to move, unless it is zero.
 	purpose purpose
 	skips   *ids.Skips
+	// shard says whose checkpoint moves, and lease, unless it is nil, must still be held for that.
+	shard shard.Shard
+	lease *lease.Lease
 }
 
 // Count is [Status.Count] for a sink. Count(0, e.ID) numbers events as if no id had been skipped.

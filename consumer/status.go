@@ -14,15 +14,19 @@ import (
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/ids"
 	"github.com/outfeed/outfeed/internal/pace"
+	"github.com/outfeed/outfeed/internal/shard"
 )
 
 // Status is what a running consumer is doing. An idle one is Connected with no Err, a disconnected one
 // has a ConnErr, and a stuck one has an Err.
 type Status struct {
-	// Checkpoint is the id of the stored checkpoint. In a Replay it is how far the replay has come.
+	// Checkpoint is the id of the stored checkpoint. In a Replay it is how far the replay has come, and in a
+	// group that of the slowest shard, whichever copy has it.
 	Checkpoint int64
 	// Head is the feed's highest id when the producer last told it.
 	Head int64
+	// Standby says that other copies deliver, and this one has nothing to do.
+	Standby bool
 	// Connected says that a subscription is open.
 	Connected bool
 	// ConnErr is why the last subscription failed, until another one opens.
@@ -38,7 +42,8 @@ type Status struct {
 	// Copy is set for a mirror of tracked types.
 	Copy CopyStatus
 
-	skips *ids.Skips // a pointer, so that statuses can be compared
+	skips   *ids.Skips // a pointer, so that statuses can be compared
+	slowest shard.Shard
 }
 
 // Count returns how many ids lie above after and up to until, without those that the producer has
@@ -110,16 +115,21 @@ func (r *retrier) failed(ctx context.Context, err error) error {
 	if final(ctx, err) {
 		return err
 	}
+	r.note(err)
+	pause := r.pause.NextBackOff()
+	r.cfg.Logger.ErrorContext(ctx, "the sink failed and is blocked",
+		append(describe(err), "attempt", r.last.attempts, "retry_in", pause.Round(time.Millisecond))...)
+	return pace.Sleep(ctx, pause)
+}
+
+// note shows one more failure in the status.
+func (r *retrier) note(err error) {
 	if r.last.err == nil {
 		r.last.since, r.pause = time.Now(), pace.Backoff(r.cfg.MaxBackoff)
 	}
 	r.last.err = err
 	r.last.attempts++
 	r.block(r, r.last)
-	pause := r.pause.NextBackOff()
-	r.cfg.Logger.ErrorContext(ctx, "the sink failed and is blocked",
-		append(describe(err), "attempt", r.last.attempts, "retry_in", pause.Round(time.Millisecond))...)
-	return pace.Sleep(ctx, pause)
 }
 
 // reset ends a run of failures.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"gorm.io/gorm"
@@ -80,13 +81,38 @@ type Tx interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 }
 
-// Load returns a consumer's checkpoint, or the zero value if it has none.
+// Load returns a consumer's checkpoint, or the zero value if it has none. A group's is its slowest shard's.
 func (s *Store) Load(ctx context.Context, name string) (Checkpoint, error) {
+	own, err := s.loadRow(ctx, name)
+	if err != nil || shardCount(own) == 1 {
+		return own, err
+	}
+	shards, err := s.layout(ctx, s.db.Pool, name)
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	return shards[shards.slowest().Index].Checkpoint, nil
+}
+
+// Check returns [ErrMoved] if the checkpoint that a batch would move is not b.From. [Store.Commit] finds that
+// out too: this only spares a sink the handling of stale events.
+func (s *Store) Check(ctx context.Context, b Batch) error {
+	if !b.To.Valid {
+		return nil
+	}
+	stored, err := s.loadRow(ctx, checkpointKey(b.Consumer, b.shard))
+	if err == nil && stored != b.From {
+		return ErrMoved
+	}
+	return err
+}
+
+func (s *Store) loadRow(ctx context.Context, key string) (Checkpoint, error) {
 	// Each attempt begins here, and none can commit while the pool leads to a standby.
 	s.db.LeaveStandby(ctx)
 	var rows []checkpointRow
 	err := s.find(ctx, checkpointsTable, func(db *gorm.DB) *gorm.DB {
-		return db.Select("event_id, cursor").Where("consumer = ?", name).Find(&rows) // no time, whose text depends on the DateStyle
+		return db.Select("event_id, cursor").Where("consumer = ?", key).Find(&rows) // no time, whose text depends on the DateStyle
 	})
 	if err != nil {
 		return Checkpoint{}, fmt.Errorf("reading the checkpoint: %w", err)
@@ -99,10 +125,11 @@ func (s *Store) Load(ctx context.Context, name string) (Checkpoint, error) {
 
 // Commit records a batch in the sink's transaction on the store's database: it moves the checkpoint
 // from b.From to b.To, and adds or removes the dead letter that the batch stands for. If it returns an
-// error, such as [ErrMoved], the transaction must roll back.
+// error, such as [ErrMoved] for a copy that has lost its lease, the transaction must roll back.
 //
 // On PostgreSQL call it last, so that a paused copy holds no lock on the checkpoint. On SQLite call it
-// first, so that the transaction waits for the write lock before it reads.
+// first, so that the transaction waits for the write lock before it reads. After it, PostgreSQL ends a
+// transaction that sits idle for 6 s.
 func (s *Store) Commit(ctx context.Context, tx Tx, b Batch) error {
 	if b.To.Valid {
 		if err := s.moveCheckpoint(ctx, tx, b); err != nil {
@@ -113,21 +140,30 @@ func (s *Store) Commit(ctx context.Context, tx Tx, b Batch) error {
 	case b.failed != nil:
 		return s.addLetter(ctx, tx, b.failed)
 	case b.retried != nil:
-		return s.removeRetried(ctx, tx, b.retried)
+		return s.removeRetried(ctx, tx, b.retried, b.leased())
 	}
 	return nil
 }
 
+// leased is the condition that the batch's copy has its lease.
+func (b Batch) leased() clause.Expr {
+	if b.lease == nil {
+		return gorm.Expr("true")
+	}
+	return b.lease.Holds()
+}
+
 func (s *Store) moveCheckpoint(ctx context.Context, tx Tx, b Batch) error {
 	now := sqldb.Time(time.Now())
-	holds := s.purposeHolds(b.Consumer, b.purpose)
+	key := checkpointKey(b.Consumer, b.shard)
+	holds := gorm.Expr("? and ?", s.purposeHolds(b.Consumer, b.purpose), b.leased())
 	return s.changeOne(ctx, tx, checkpointsTable, func(db *gorm.DB) *gorm.DB {
 		if !b.From.Valid { // Create takes no condition.
 			return db.Exec("insert into ? (consumer, event_id, cursor, moved_at) select ?, ?, ?, ? where ? on conflict do nothing",
-				s.db.Table(checkpointsTable), b.Consumer, b.To.ID, b.To.Cursor, now, holds)
+				s.db.Table(checkpointsTable), key, b.To.ID, b.To.Cursor, now, holds)
 		}
 		return db.
-			Where("consumer = ? and event_id = ? and cursor = ? and ?", b.Consumer, b.From.ID, b.From.Cursor, holds).
+			Where("consumer = ? and event_id = ? and cursor = ? and ?", key, b.From.ID, b.From.Cursor, holds).
 			Select("event_id", "cursor", "moved_at").
 			Updates(&checkpointRow{EventID: b.To.ID, Cursor: b.To.Cursor, MovedAt: now})
 	})
@@ -148,7 +184,7 @@ type StoredCheckpoint struct {
 	MovedAt time.Time
 }
 
-// Checkpoints lists every consumer's checkpoint, by name.
+// Checkpoints lists every consumer's checkpoint, by name. A group's is its slowest shard's.
 func (s *Store) Checkpoints(ctx context.Context) ([]StoredCheckpoint, error) {
 	var rows []checkpointRow
 	err := s.find(ctx, checkpointsTable, func(db *gorm.DB) *gorm.DB { return db.Order("consumer").Find(&rows) })
@@ -156,8 +192,16 @@ func (s *Store) Checkpoints(ctx context.Context) ([]StoredCheckpoint, error) {
 		return nil, err
 	}
 	var all []StoredCheckpoint
+	keyed := byKey(rows)
 	for _, row := range rows {
-		all = append(all, StoredCheckpoint{Consumer: row.Consumer, Checkpoint: row.checkpoint(), MovedAt: time.Time(row.MovedAt)})
+		if strings.Contains(row.Consumer, keySeparator) {
+			continue
+		}
+		shards, err := layoutOf(row.Consumer, keyed)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, shards[shards.slowest().Index])
 	}
 	return all, nil
 }
@@ -171,10 +215,16 @@ func (s *Store) Reset(ctx context.Context, name string, after int64) error {
 	if after < 0 {
 		return fmt.Errorf("id %d is negative", after)
 	}
-	_, err := s.change(ctx, checkpointsTable, func(db *gorm.DB) *gorm.DB {
-		return db.
-			Clauses(sqldb.Upsert([]string{"consumer"}, "event_id", "cursor", "moved_at")).
-			Create(&checkpointRow{Consumer: name, EventID: after, MovedAt: sqldb.Time(time.Now())})
+	err := s.db.Write(ctx, func(tx sqldb.Querier) error {
+		_, err := s.db.Change(ctx, tx, checkpointsTable, func(db *gorm.DB) *gorm.DB {
+			return db.
+				Clauses(sqldb.Upsert([]string{"consumer"}, "event_id", "cursor", "moved_at")).
+				Create(&checkpointRow{Consumer: name, EventID: after, MovedAt: sqldb.Time(time.Now())})
+		})
+		if err != nil {
+			return err
+		}
+		return s.deleteShards(ctx, tx, name) // A group splits the checkpoint again.
 	})
 	if err != nil {
 		return err

@@ -196,8 +196,8 @@ func (s *Store) addLetter(ctx context.Context, tx Tx, l *DeadLetter) error {
 }
 
 // removeRetried returns ErrMoved unless the letter still waits for its retry.
-func (s *Store) removeRetried(ctx context.Context, tx Tx, l *DeadLetter) error {
-	return s.changeOne(ctx, tx, lettersTable, func(db *gorm.DB) *gorm.DB { return deleteLetters(l.row(db).Where("retry = true")) })
+func (s *Store) removeRetried(ctx context.Context, tx Tx, l *DeadLetter, leased clause.Expr) error {
+	return s.changeOne(ctx, tx, lettersTable, func(db *gorm.DB) *gorm.DB { return deleteLetters(l.row(db).Where("retry = true and ?", leased)) })
 }
 
 func (s *Store) failedAgain(ctx context.Context, l *DeadLetter, cause error) error {

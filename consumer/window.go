@@ -1,10 +1,11 @@
 package consumer
 
 import (
-	"hash/fnv"
 	"math"
 	"slices"
 	"sync"
+
+	"github.com/outfeed/outfeed/internal/shard"
 )
 
 // How far the other partitions may run ahead of the slowest.
@@ -18,6 +19,7 @@ type window struct {
 	// wake has a signal for each partition that may have work, and progress one that some was done.
 	wake     []chan struct{}
 	progress chan struct{}
+	shard    shard.Shard
 
 	mu sync.Mutex
 	// An event stays at the front of its queue until it is handled.
@@ -27,6 +29,8 @@ type window struct {
 	// finished is the end of the last span that has left the window, and lastID its newest event so far.
 	finished Checkpoint
 	lastID   int64
+	// handled is the last event of each partition that is.
+	handled []int64
 }
 
 type openSpan struct {
@@ -35,19 +39,23 @@ type openSpan struct {
 	events, bytes int
 }
 
-func newWindow(partitions int) *window {
-	w := &window{queues: make([][]Event, partitions), progress: make(chan struct{}, 1)}
+func newWindow(of shard.Shard, partitions int) *window {
+	w := &window{shard: of, queues: make([][]Event, partitions), handled: make([]int64, partitions), progress: make(chan struct{}, 1)}
 	for range partitions {
 		w.wake = append(w.wake, make(chan struct{}, 1))
 	}
 	return w
 }
 
-func partitionOf(e *Event, partitions int) int {
-	h := fnv.New32a()
-	_, _ = h.Write([]byte(e.EntityType + "-" + e.EntityID))
-	// The low bits of this hash depend on only the low bits of each byte.
-	return int(h.Sum32()^h.Sum32()>>16) & math.MaxInt32 % partitions
+// partitionOf divides a shard so that each of its partitions is a shard too, which a mark can name.
+func partitionOf(e *Event, of shard.Shard, partitions int) int {
+	count := max(1, of.Count)
+	return shard.Of(shard.Hash(e.EntityType, e.EntityID), count*partitions).Index / count
+}
+
+func partitionShard(of shard.Shard, partition, partitions int) shard.Shard {
+	count := max(1, of.Count)
+	return shard.Shard{Index: of.Index + count*partition, Count: count * partitions}
 }
 
 func signal(c chan<- struct{}) {
@@ -69,7 +77,7 @@ func (w *window) add(resp *response) {
 	w.open = append(w.open, s)
 	w.events, w.bytes = w.events+s.events, w.bytes+s.bytes
 	for i := range resp.events {
-		p := partitionOf(&resp.events[i], len(w.queues))
+		p := partitionOf(&resp.events[i], w.shard, len(w.queues))
 		w.queues[p] = append(w.queues[p], resp.events[i])
 		signal(w.wake[p])
 	}
@@ -93,6 +101,7 @@ func (w *window) next(partition, most int) []Event {
 func (w *window) done(partition, n int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.handled[partition] = w.queues[partition][n-1].ID
 	clear(w.queues[partition][:n])
 	w.queues[partition] = w.queues[partition][n:]
 	signal(w.progress)

@@ -35,8 +35,10 @@ type Consumer struct {
 	LastSent int64
 	// Lag counts the events after Checkpoint that its filter selects.
 	Lag Backlog
-	// Copies counts the running copies. The other fields are of the one that is furthest.
+	// Copies counts the running copies. The other fields are of the one that delivers.
 	Copies int
+	// Slowest is set for a group, to the shard that Checkpoint is of. Lag counts every shard's events from there.
+	Slowest Shard
 	// Seen is when it was last known to run.
 	Seen time.Time
 	// LastError stays after the consumer has recovered. Attempts counts its present failures in a row.
@@ -75,7 +77,7 @@ func (f *Feed) readers(ctx context.Context, lists ...*reporting.List[report]) ([
 			// One address can have several streams, which are not copies of each other.
 			for first := true; len(rows) > 0 && rows[0].Key == row.Key && (first || !list.Transient); first, rows = false, rows[1:] {
 				if rows[0].Present {
-					if copies++; rows[0].Report.Checkpoint > row.Report.Checkpoint {
+					if copies++; rows[0].Report.outranks(&row.Report) {
 						row = rows[0]
 					}
 				}
@@ -94,7 +96,7 @@ func (f *Feed) readers(ctx context.Context, lists ...*reporting.List[report]) ([
 			all = append(all, Consumer{
 				Identity: Identity{Name: row.Name, Owner: row.Owner, Connection: list.Transient, Filter: r.filter()},
 				State:    judge(row, lags[at]), Checkpoint: r.Checkpoint, LastSent: r.LastSent, Lag: lags[at], Copies: copies, Seen: row.Seen,
-				LastError: r.Error, LastErrorAt: r.ErrorAt, Attempts: r.Attempts, Copy: r.Copy,
+				LastError: r.Error, LastErrorAt: r.ErrorAt, Attempts: r.Attempts, Slowest: r.Slowest, Copy: r.Copy,
 			})
 		}
 	}

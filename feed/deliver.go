@@ -23,6 +23,9 @@ func (r *reader) deliver(ctx context.Context, events []Event, through, erasures 
 	if !r.sub.Since.IsZero() {
 		events = slices.DeleteFunc(events, func(e Event) bool { return e.Time.Before(r.sub.Since) })
 	}
+	if r.sub.Shard.Count > 1 {
+		events = slices.DeleteFunc(events, func(e Event) bool { return !r.sub.Shard.Has(e.EntityType, e.EntityID) })
+	}
 	if len(events) == 0 {
 		r.at.position = through
 		if through >= r.until || through >= r.tip.Head && !r.caughtUp || time.Since(r.sent) >= r.sub.Heartbeat {

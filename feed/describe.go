@@ -66,3 +66,13 @@ func withType(types []Type, name string) []Type {
 	}
 	return slices.Insert(types, i, Type{Name: name})
 }
+
+// Position returns an id that covers every event that had committed before the call. Call it after your
+// commit, and give the id to whoever must see the write: consumer.Store.Wait waits for it. It needs no Run.
+func (f *Feed) Position(ctx context.Context) (int64, error) {
+	v, err := f.tail.sync(ctx)
+	if err != nil {
+		return 0, fault.Wrap(ctx, err)
+	}
+	return v.tip.Head, nil
+}

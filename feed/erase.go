@@ -40,9 +40,10 @@ func (f *Feed) Erase(ctx context.Context, filter Filter) (int64, error) {
 }
 
 // feedOfCheckpoint returns the feed that a consumer's stored cursor names, or 0. A checkpoint inside a batch
-// has two cursors, with a space between them.
+// of release 0.1 has two cursors, with a space between them, and marks follow a semicolon.
 func feedOfCheckpoint(stored string) int64 {
 	first, _, _ := strings.Cut(stored, " ")
+	first, _, _ = strings.Cut(first, ";")
 	c, err := parseCursor(first)
 	if err != nil {
 		return 0

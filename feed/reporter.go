@@ -41,6 +41,9 @@ type Progress struct {
 	// Error is its present failure, if any. Attempts counts its sink's failures in a row.
 	Error    string
 	Attempts int
+	// Standby says that other copies deliver. Slowest is set in a group, to the shard that Checkpoint is of.
+	Standby bool
+	Slowest Shard
 	// Copy is set by a mirror of tracked types.
 	Copy Copy
 }
@@ -62,11 +65,27 @@ type report struct {
 	Attempts   int       `json:"attempts,omitempty"`
 	Error      string    `json:"error,omitempty"`
 	ErrorAt    time.Time `json:"error_at,omitzero"`
+	Standby    bool      `json:"standby,omitempty"`
+	Slowest    Shard     `json:"slowest,omitzero"`
 	Copy       Copy      `json:"copy,omitzero"`
 }
 
 func (r *report) filter() Filter {
 	return Filter{Types: r.Types, EventTypes: r.EventTypes, Tenants: r.Tenants, Entities: r.Entities, Changed: r.Changed}
+}
+
+// outranks says that a running copy's report tells more of the consumer than another's. Each copy of a group
+// reports the same checkpoint, and only its own trouble.
+func (r *report) outranks(other *report) bool {
+	switch {
+	case r.Standby != other.Standby:
+		return other.Standby
+	case r.Slowest.Count > 1 && r.Attempts != other.Attempts:
+		return r.Attempts > other.Attempts
+	case r.Slowest.Count > 1 && r.Subscribed != other.Subscribed:
+		return other.Subscribed
+	}
+	return r.Checkpoint > other.Checkpoint
 }
 
 // Reporter keeps a reader in the list of [Feed.Consumers]. Package api makes one for each client.
@@ -156,7 +175,7 @@ func (rep *Reporter) Report(p Progress) {
 		if p.Checkpoint >= 0 && p.Checkpoint != r.Checkpoint {
 			r.Checkpoint, r.Moved = p.Checkpoint, time.Now().UTC()
 		}
-		r.Copy = p.Copy
+		r.Copy, r.Standby, r.Slowest = p.Copy, p.Standby, p.Slowest
 		if text := reporting.Clip(p.Error); text != "" && (text != r.Error || p.Attempts != r.Attempts) {
 			r.Error, r.ErrorAt = text, time.Now().UTC()
 		}

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/shard"
 	"github.com/outfeed/outfeed/state"
 )
 
@@ -31,10 +32,15 @@ type Start struct {
 	Now bool
 }
 
+// Shard is one of Count parts of all entities, numbered from 0. The zero value is all of them.
+type Shard = shard.Shard
+
 // Subscription says which events to deliver, and how. The zero value replays and follows everything.
 type Subscription struct {
 	Filter Filter
 	Start  Start
+	// Shard leaves out the entities of a group's other shards.
+	Shard Shard
 	// TypeStarts gives entity types starts of their own. It does not go with cursors.
 	TypeStarts map[string]Start
 
@@ -113,6 +119,9 @@ func (s Subscription) withDefaults() (Subscription, error) {
 		inRange("bytes per batch", s.MaxBatchBytes, 1, maxBatchBytes),
 		inRange("the heartbeat", s.Heartbeat, 50*time.Millisecond, time.Minute),
 	)
+	if err := s.Shard.Check(); err != nil {
+		return s, fault.ErrInvalid.New("%v", err)
+	}
 	if s.Until < 0 {
 		return s, fault.ErrInvalid.New("the last id is %d; it must not be negative", s.Until)
 	}

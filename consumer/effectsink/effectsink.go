@@ -27,8 +27,8 @@ type Sink struct {
 // New returns a sink that calls handle from up to partitions goroutines, 1 to 1024. One entity's events
 // come one at a time, in order.
 //
-// The checkpoint passes an event only when it and all before it are handled. After a crash, or beside a
-// second copy, events come again, so handle must be safe to repeat.
+// The checkpoint passes an event only when it and all before it are handled. After a crash, events come
+// again, so handle must be safe to repeat. A clean stop repeats none. Each shard has partitions of its own.
 func New(db *gorm.DB, partitions int, handle func(ctx context.Context, e consumer.Event) error) *Sink {
 	return &Sink{db: db, partitions: partitions, handle: handle}
 }

@@ -65,13 +65,8 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 	if len(b.Events) == 0 {
 		return store.Save(ctx, b)
 	}
-	// Commit is what fences a second copy. This only spares it the handling of stale events.
-	if b.To.Valid {
-		if stored, err := store.Load(ctx, b.Consumer); err != nil {
-			return err
-		} else if stored != b.From {
-			return consumer.ErrMoved
-		}
+	if err := store.Check(ctx, b); err != nil {
+		return err
 	}
 	var handled bool
 	var handlerErr error

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
@@ -17,6 +18,8 @@ type dialect interface {
 	// fence completes a query for a lease's row. It selects one text, and keeps the row from being deleted
 	// until the transaction ends or has been idle for ttl.
 	fence(row *gorm.DB, ttl time.Duration) *gorm.DB
+	// holds is the condition that a lease's row is there, with the effects of fence.
+	holds(table clause.Table, name, holder string, ttl time.Duration) clause.Expr
 }
 
 var dialects = map[string]dialect{"postgres": postgres{}, "sqlite": sqlite{}}

@@ -24,3 +24,9 @@ func (postgres) fence(row *gorm.DB, ttl time.Duration) *gorm.DB {
 		Select("set_config('idle_in_transaction_session_timeout', ?, true)", strconv.FormatInt(ttl.Milliseconds(), 10)).
 		Clauses(clause.Locking{Strength: "KEY SHARE"})
 }
+
+// EXISTS would not evaluate what it selects.
+func (postgres) holds(table clause.Table, name, holder string, ttl time.Duration) clause.Expr {
+	return gorm.Expr("(select set_config('idle_in_transaction_session_timeout', ?, true) from ? where name = ? and holder = ? for key share) is not null",
+		strconv.FormatInt(ttl.Milliseconds(), 10), table, name, holder)
+}

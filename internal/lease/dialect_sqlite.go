@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
@@ -15,3 +16,7 @@ func (sqlite) readOnly(context.Context, sqldb.Querier) (bool, error) { return fa
 
 // The transaction holds the one write lock.
 func (sqlite) fence(row *gorm.DB, _ time.Duration) *gorm.DB { return row.Select("holder") }
+
+func (sqlite) holds(table clause.Table, name, holder string, _ time.Duration) clause.Expr {
+	return gorm.Expr("exists (select 1 from ? where name = ? and holder = ?)", table, name, holder)
+}

@@ -25,13 +25,16 @@ func (t Table) Hold(ctx context.Context, name string, work func(ctx context.Cont
 			t.warn(ctx, "cannot ask for a lease; retrying", name, err)
 		}
 		failing = err != nil
+		if l == nil && t.Denied != nil && ctx.Err() == nil {
+			t.Denied(err)
+		}
 		if l != nil {
 			if err := l.run(ctx, asked, work); !errors.Is(err, ErrLost) {
 				return err
 			}
 			t.warn(ctx, "lost a lease; waiting to get it back", name, ErrLost)
 		}
-		if pace.Sleep(ctx, t.tick()) != nil {
+		if pace.Sleep(ctx, t.tick()/4) != nil {
 			return ctx.Err()
 		}
 	}
@@ -43,11 +46,12 @@ func (l *Lease) run(ctx context.Context, asked time.Time, work func(context.Cont
 	if t := l.table; time.Since(asked) >= t.ttl()-t.tick() {
 		return ErrLost // The answer came so late that the term may end before the first renewal.
 	}
+	l.asked.Store(&asked)
 	term, end := context.WithCancelCause(ctx)
 	// Renewals outlast ctx, so that work keeps the lease while it winds down.
 	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var renewer sync.WaitGroup
-	renewer.Go(func() { end(l.keep(renewing, asked)) })
+	renewer.Go(func() { end(l.keep(renewing)) })
 	defer renewer.Wait()
 	defer stop()
 	err := work(term, l)
@@ -59,16 +63,20 @@ func (l *Lease) run(ctx context.Context, asked time.Time, work func(context.Cont
 
 // keep renews the lease until ctx ends, or returns ErrLost. The database starts a term after we ask
 // for it, so counting from the question errs on the safe side.
-func (l *Lease) keep(ctx context.Context, asked time.Time) error {
+func (l *Lease) keep(ctx context.Context) error {
 	t := l.table
 	for pace.Sleep(ctx, t.tick()) == nil {
 		now := time.Now()
-		attempt, cancel := context.WithDeadline(ctx, asked.Add(t.ttl()-t.tick()))
+		deadline := l.asked.Load().Add(t.ttl() - t.tick())
+		if t.Fenced {
+			deadline = now.Add(t.ttl())
+		}
+		attempt, cancel := context.WithDeadline(ctx, deadline)
 		held, err := l.renew(attempt)
-		late := errors.Is(attempt.Err(), context.DeadlineExceeded)
+		late := !t.Fenced && errors.Is(attempt.Err(), context.DeadlineExceeded)
 		cancel()
 		if held {
-			asked = now
+			l.asked.Store(&now)
 		} else if err == nil || late {
 			return ErrLost
 		}

@@ -15,6 +15,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"gorm.io/gorm"
@@ -38,12 +39,19 @@ type Table struct {
 	TTL time.Duration
 	// Logger hears of the database errors that Hold retries. Nil means slog.Default.
 	Logger *slog.Logger
+	// Denied, if set, is called whenever Hold asks in vain: with nil if another has the lease.
+	Denied func(error)
+	// Fenced says that all of the work is fenced, so that it may go on until the lease is known to be taken.
+	// Its own long transaction may be what holds up the renewals.
+	Fenced bool
 }
 
 // Lease is one term of holding a name. A later term, even in the same process, is another Lease.
 type Lease struct {
 	table        Table
 	name, holder string
+	// asked is when the last request that began a term was sent.
+	asked atomic.Pointer[time.Time]
 }
 
 func (t Table) ttl() time.Duration  { return cmp.Or(t.TTL, DefaultTTL) }
@@ -87,18 +95,27 @@ func (t Table) deleteExpired(ctx context.Context, name string) error {
 // acquire returns nil if another holds the name.
 func (t Table) acquire(ctx context.Context, name string) (*Lease, error) {
 	l := &Lease{table: t, name: name, holder: rand.Text()}
-	// A delete waits for a Fence, which an update would not. Neither statement locks a live holder's row.
-	if err := t.deleteExpired(ctx, name); err != nil {
+	rows, err := t.look(ctx, "name = ?", name)
+	switch {
+	case err != nil || len(rows) == 0:
+	case rows[0].Remaining > (t.ttl() + t.tick()).Milliseconds():
+		return nil, t.shorten(ctx, name)
+	case rows[0].Remaining > 0:
+		return nil, nil
+	default: // A delete waits for a Fence, which an update would not.
+		err = t.deleteExpired(ctx, name)
+	}
+	if err != nil {
 		return nil, err
 	}
 	won, err := l.insert(ctx, clause.OnConflict{DoNothing: true})
-	switch {
-	case won:
-		return l, nil
-	case err != nil:
+	if !won {
+		if ctx.Err() != nil { // The row may be there all the same.
+			l.release(ctx)
+		}
 		return nil, err
 	}
-	return nil, t.shorten(ctx, name)
+	return l, nil
 }
 
 // shorten gives a new term to a lease that would last longer than one, because the clock has gone back.
@@ -135,4 +152,16 @@ func (l *Lease) Fence(ctx context.Context, tx sqldb.Querier) error {
 		return ErrLost
 	}
 	return err
+}
+
+// Holds is Fence as a condition of another statement.
+func (l *Lease) Holds() clause.Expr {
+	t := l.table
+	return dialects[t.DB.Name()].holds(t.DB.Table(t.Name), l.name, l.holder, t.ttl())
+}
+
+// Stale says that the term may be over by this process's clock, as after a pause.
+func (l *Lease) Stale() bool {
+	t := l.table
+	return !t.Fenced && time.Since(*l.asked.Load()) >= t.ttl()-t.tick()
 }

@@ -7,16 +7,12 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
-	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/internal/pace"
-	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
-// member is a replica that offers to work for a group. Its row is named "GROUP#ID", and holds the
-// names that it knows, since replicas differ while a new configuration rolls out.
+// member is a [Member] with the names that it knows, since replicas differ while a new configuration rolls out.
 type member struct {
 	id    string
 	names []string
@@ -31,13 +27,11 @@ func (t Table) Share(ctx context.Context, group string, names []string, work fun
 	if err != nil {
 		return err
 	}
-	// These ids sort by age, so a replica that joins takes nothing unless there is enough to share.
-	id, err := uuid.NewV7()
+	self, err := t.Join(group, string(offer))
 	if err != nil {
 		return err
 	}
-	self := &Lease{table: t, name: group + "#" + id.String(), holder: string(offer)}
-	defer self.release(ctx)
+	defer self.Leave(ctx)
 
 	workers, ctx := errgroup.WithContext(ctx)
 	running := map[string]context.CancelFunc{}
@@ -54,14 +48,14 @@ func (t Table) Share(ctx context.Context, group string, names []string, work fun
 		})
 	}
 	for failing := false; ; {
-		members, err := self.meet(ctx, group)
+		members, err := self.Meet(ctx)
 		if err != nil && !failing {
 			t.warn(ctx, "cannot look for other replicas; retrying", group, err)
 		}
 		if failing = err != nil; !failing {
-			owners := assign(members)
+			owners := assign(knowing(members))
 			for _, name := range names {
-				switch mine, stop := owners[name] == self.name, running[name]; {
+				switch mine, stop := owners[name] == self.Name, running[name]; {
 				case mine && stop == nil:
 					start(name)
 				case !mine && stop != nil:
@@ -76,39 +70,14 @@ func (t Table) Share(ctx context.Context, group string, names []string, work fun
 	}
 }
 
-// meet renews a member's row, and returns the group's live members.
-func (l *Lease) meet(ctx context.Context, group string) ([]member, error) {
-	t := l.table
-	ctx, cancel := context.WithTimeout(ctx, t.ttl())
-	defer cancel()
-	if _, err := l.insert(ctx, sqldb.Upsert([]string{"name"}, "expires")); err != nil {
-		return nil, err
-	}
-	var rows []struct {
-		Name, Holder string
-		Remaining    int64 // milliseconds
-	}
-	err := t.DB.Find(ctx, t.DB.Pool, t.Name, func(db *gorm.DB) *gorm.DB {
-		prefix := group + "#"
-		return db.
-			Select("name, holder, expires - ? as remaining", sqldb.Now).
-			Where("substr(name, 1, length(?)) = ?", prefix, prefix).
-			Find(&rows)
-	})
-	var members []member
-	for _, r := range rows {
-		m := member{id: r.Name}
-		// If a write here fails, the next round tries again.
-		if r.Remaining > t.ttl().Milliseconds() {
-			_ = t.shorten(ctx, r.Name)
-		}
-		if r.Remaining <= 0 {
-			_ = t.deleteExpired(ctx, r.Name)
-		} else if json.Unmarshal([]byte(r.Holder), &m.names) == nil {
+func knowing(all []Member) (members []member) {
+	for _, one := range all {
+		m := member{id: one.Name}
+		if json.Unmarshal([]byte(one.Offer), &m.names) == nil {
 			members = append(members, m)
 		}
 	}
-	return members, err
+	return members
 }
 
 // assign maps each name to a member that knows it. Every replica gets the same result from the same members.

@@ -12,6 +12,7 @@ import (
 // Configure asks for what [Map] needs. It is a sink's [consumer.Traits.Configure].
 func Configure(cfg *consumer.Config) error {
 	cfg.Keys = true
+	cfg.OmitErasures = true
 	return nil
 }
 
