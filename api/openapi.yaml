@@ -334,7 +334,16 @@ components:
         last_error: { type: string }
         last_error_at: { type: string, format: date-time }
         attempts: { type: integer, format: int64, description: "Present failures in a row." }
+        pending_erasure: { type: integer, format: int64, description: "The id that it must reach to have passed every erasure." }
+        slowest_shard: { $ref: "#/components/schemas/Shard" }
         copy: { $ref: "#/components/schemas/Copy" }
+    Shard:
+      type: object
+      description: The shard of a group that its checkpoint is of.
+      required: [index, count]
+      properties:
+        index: { type: integer, format: int64 }
+        count: { type: integer, format: int64 }
     Copy:
       type: object
       description: How far a mirror of tracked types has come.

@@ -60,7 +60,8 @@ func newStatus(f feed.Status, consumers []feed.Consumer, connectors status.Conne
 			Types: c.Filter.Types, EventTypes: c.Filter.EventTypes, Tenants: c.Filter.Tenants, Entities: c.Filter.Entities,
 			Changed:    c.Filter.Changed,
 			Checkpoint: c.Checkpoint, LastSent: c.LastSent, Lag: backlogOf(c.Lag), Copies: c.Copies, Seen: c.Seen,
-			LastError: c.LastError, LastErrorAt: c.LastErrorAt, Attempts: c.Attempts, SlowestShard: c.Slowest, Copy: c.Copy,
+			LastError: c.LastError, LastErrorAt: c.LastErrorAt, Attempts: c.Attempts, Copy: c.Copy,
+			SlowestShard: c.Slowest, PendingErasure: c.PendingErasure,
 		})
 	}
 	s.Judge(limits)

@@ -108,7 +108,7 @@ func TestACleanStopHandsOverAndRepeatsNothing(t *testing.T) {
 
 func TestACopyThatLostItsLeaseCommitsNothing(t *testing.T) {
 	t.Parallel()
-	db := dbtest.Postgres(t)
+	db := dbtest.Open(t, dbtest.PostgresURL(t))
 	p, l := newProducer(t, sqlite(t)), newLedger(t, db)
 	var calls atomic.Int64
 	// The lease goes while the handler is in its transaction, and nobody moves the checkpoint.
@@ -241,8 +241,8 @@ func TestTheServerSendsAShardOnlyItsShare(t *testing.T) {
 
 func TestAShardCommitsItsPartOfATransactionWhole(t *testing.T) {
 	t.Parallel()
-	db := dbtest.Postgres(t)
-	p, l := newProducer(t, dbtest.Postgres(t)), newLedger(t, db)
+	db := dbtest.Open(t, dbtest.PostgresURL(t))
+	p, l := newProducer(t, dbtest.Open(t, dbtest.PostgresURL(t))), newLedger(t, db)
 	p.add("order", 50)
 	dbtest.Exec(t, db, "alter table applied add tx bigint default txid_current()")
 	sink := l.sink(nil)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/outfeed/outfeed/internal/reporting"
 	"github.com/outfeed/outfeed/internal/status"
+	"github.com/outfeed/outfeed/store"
 )
 
 // ConsumerState says how a consumer is doing.
@@ -35,6 +36,9 @@ type Consumer struct {
 	LastSent int64
 	// Lag counts the events after Checkpoint that its filter selects.
 	Lag Backlog
+	// PendingErasure is the id that Checkpoint must reach to have passed every erasure in its entity types and
+	// tenants, or 0 if it has.
+	PendingErasure int64
 	// Copies counts the running copies. The other fields are of the one that delivers.
 	Copies int
 	// Slowest is set for a group, to the shard that Checkpoint is of. Lag counts every shard's events from there.
@@ -52,7 +56,20 @@ type Consumer struct {
 // Consumers returns the named consumers of every replica by name, and then the connections. It writes
 // nothing, needs no Run, and its cost does not grow with the feed.
 func (f *Feed) Consumers(ctx context.Context) ([]Consumer, error) {
-	return f.readers(ctx, f.consumers, f.connections)
+	all, err := f.readers(ctx, f.consumers, f.connections)
+	if err != nil {
+		return nil, err
+	}
+	erasures, err := shared(ctx, f.reads, f.store.LastErasures)
+	for i := range all {
+		c, filter := &all[i], store.Filter(all[i].Filter)
+		for _, last := range erasures {
+			if last.ID > c.Checkpoint && filter.Reaches(last) {
+				c.PendingErasure = max(c.PendingErasure, last.ID)
+			}
+		}
+	}
+	return all, err
 }
 
 // readers costs a query for each filter and checkpoint that is behind the head.

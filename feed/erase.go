@@ -15,6 +15,9 @@ import (
 // It also reaches the events about the same rows under other tracked types, and the dead letters and
 // the rejects in the feed's database. It logs what it did to those.
 //
+// Unless the filter has EventTypes, it then appends an event of type "erased" for each entity, which is
+// marked too. [Consumer.PendingErasure] tells who has yet to pass those.
+//
 // The filter must name a tenant, or an entity with its type, so that no slip erases a whole feed. A type
 // that the database does not know is ErrInvalidRequest, so that no slip erases nothing.
 func (f *Feed) Erase(ctx context.Context, filter Filter) (int64, error) {

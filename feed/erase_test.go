@@ -41,7 +41,7 @@ func TestEraseReachesWaitingRowsAndEveryReplica(t *testing.T) {
 		}
 		for _, f := range []*feed.Feed{replica, tool} {
 			all, _ := replay(t, f, feed.Subscription{})
-			expectIDs(t, all, 1, 2, 3, 4, 5)
+			expectIDs(t, all, 1, 2, 3, 4, 5, 6, 7) // with an event of type "erased" for each of the two
 			expectIDs(t, withBodies(all), 2, 3)
 		}
 		for _, filter := range []feed.Filter{{}, {Types: []string{"user"}}, {Entities: []string{"1"}}} {

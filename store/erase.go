@@ -24,7 +24,8 @@ type Erasure struct {
 // Erase removes the payload, content type and metadata of every committed event that the filter selects,
 // and of the events about the same rows under other types, and marks them. It does the same to their dead
 // letters in this database, and deletes their rejects. It numbers waiting events first, so those are
-// included. It works in batches; after an error, call it again.
+// included. Last, unless the filter has event types, it appends an event of type "erased" for each entity.
+// It works in batches; after an error, call it again.
 //
 // feedOf returns the feed that handed out a checkpoint's cursor, or 0. A type that nothing in the database
 // has is refused before anything is erased.
@@ -48,6 +49,10 @@ func (s *Store) Erase(ctx context.Context, filter Filter, feedOf func(cursor str
 		return Erasure{}, err
 	}
 	err = e.eraseAll(ctx, filter)
+	if err == nil && len(filter.EventTypes) == 0 {
+		e.subjects.addNamed(filter)
+		err = e.announce(ctx)
+	}
 	return e.done, err
 }
 
@@ -57,8 +62,9 @@ type eraser struct {
 	tracks  []Track
 	letters []letterTable
 	// rejects says that the sources' rejects are there, with the names of their entities.
-	rejects bool
-	done    Erasure
+	rejects  bool
+	done     Erasure
+	subjects subjects
 }
 
 func (e *eraser) checkTypes(ctx context.Context, names []string) error {
@@ -164,6 +170,9 @@ func (e *eraser) erase(ctx context.Context, filter Filter, visit func([]Event) e
 		}
 		if err := e.eraseEvents(ctx, page.Events); err != nil {
 			return fmt.Errorf("erasing payloads: %w", err)
+		}
+		for _, event := range page.Events {
+			e.subjects.add(subject{event.EntityType, event.EntityID, event.TenantID})
 		}
 		if err := visit(page.Events); err != nil {
 			return err

@@ -76,11 +76,14 @@ func (e *eraser) findCopies(ctx context.Context, feed int64, feedOf func(cursor 
 
 func (e *eraser) consumersWithLetters(ctx context.Context, d sqldb.Dialect, ours func(cursor string) bool) ([]string, error) {
 	type checkpoint struct{ consumer, cursor string }
-	query := d.Q(`select d.consumer, coalesce(c.cursor, '') from (select distinct consumer from outfeed.dead_letters) d
+	// A group has its cursors in its shards' rows, whose keys begin with its name and a tab.
+	query := d.Q(`select d.consumer, coalesce(
+			(select max(s.cursor) from outfeed.checkpoints s where substr(s.consumer, 1, length(d.consumer) + 1) = d.consumer || $1), c.cursor, '')
+		from (select distinct consumer from outfeed.dead_letters) d
 		left join outfeed.checkpoints c on c.consumer = d.consumer`)
 	var names []string
 	err := sqldb.WhileBusy(ctx, func() error {
-		checkpoints, err := sqldb.All(ctx, e.db.Pool, func(c *checkpoint) []any { return []any{&c.consumer, &c.cursor} }, query)
+		checkpoints, err := sqldb.All(ctx, e.db.Pool, func(c *checkpoint) []any { return []any{&c.consumer, &c.cursor} }, query, "\t")
 		for _, c := range checkpoints {
 			if ours(c.cursor) {
 				names = append(names, c.consumer)

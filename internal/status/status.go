@@ -54,23 +54,24 @@ type PatternWarning struct {
 
 // Consumer is a feed.Consumer.
 type Consumer struct {
-	Name         string      `json:"name"`
-	Owner        string      `json:"owner"`
-	Connection   bool        `json:"connection"`
-	State        State       `json:"state"`
-	Types        []string    `json:"types,omitempty"`
-	EventTypes   []string    `json:"event_types,omitempty"`
-	Changed      []string    `json:"changed,omitempty"`
-	Tenants      []string    `json:"tenants,omitempty"`
-	Entities     []string    `json:"entities,omitempty"`
-	Checkpoint   int64       `json:"checkpoint"`
-	LastSent     int64       `json:"last_sent,omitempty"`
-	Lag          Backlog     `json:"lag"`
-	Copies       int         `json:"copies"`
-	Seen         time.Time   `json:"seen"`
-	LastError    string      `json:"last_error,omitempty"`
-	LastErrorAt  time.Time   `json:"last_error_at,omitzero"`
-	Attempts     int         `json:"attempts,omitempty"`
-	SlowestShard shard.Shard `json:"slowest_shard,omitzero"`
-	Copy         Copy        `json:"copy,omitzero"`
+	Name           string      `json:"name"`
+	Owner          string      `json:"owner"`
+	Connection     bool        `json:"connection"`
+	State          State       `json:"state"`
+	Types          []string    `json:"types,omitempty"`
+	EventTypes     []string    `json:"event_types,omitempty"`
+	Changed        []string    `json:"changed,omitempty"`
+	Tenants        []string    `json:"tenants,omitempty"`
+	Entities       []string    `json:"entities,omitempty"`
+	Checkpoint     int64       `json:"checkpoint"`
+	LastSent       int64       `json:"last_sent,omitempty"`
+	Lag            Backlog     `json:"lag"`
+	Copies         int         `json:"copies"`
+	Seen           time.Time   `json:"seen"`
+	LastError      string      `json:"last_error,omitempty"`
+	LastErrorAt    time.Time   `json:"last_error_at,omitzero"`
+	Attempts       int         `json:"attempts,omitempty"`
+	PendingErasure int64       `json:"pending_erasure,omitempty"`
+	SlowestShard   shard.Shard `json:"slowest_shard,omitzero"`
+	Copy           Copy        `json:"copy,omitzero"`
 }

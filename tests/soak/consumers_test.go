@@ -53,6 +53,9 @@ func consume(role, database string, addrs []string) error {
 		config.Types = bankTypes
 		return consumer.Run(ctx, conn, config, mirror.New(db, conn, mirror.Config{}))
 	}
+	if shards, ok := strings.CutPrefix(role, groupRole); ok {
+		return consumeInGroup(ctx, db, conn, config, shards)
+	}
 	if role == "mirror" {
 		ended := make(chan error)
 		for entityType, table := range mirrored() {

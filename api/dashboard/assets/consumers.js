@@ -25,7 +25,11 @@ const forget = (c) => () =>
 
 export function consumerTable(status, named, short) {
   if (named.length === 0) return empty("No consumer has reported yet", "One that uses consumer.Run, and every sink, is listed here under its name.");
-  const about = (c) => [reads(c), c.owner && `token ${printable(c.owner)}`, c.copies > 1 && `${c.copies} copies`].filter(Boolean).join(" · ");
+  const about = (c) => [
+    reads(c), c.owner && `token ${printable(c.owner)}`, c.copies > 1 && `${c.copies} copies`,
+    c.slowest_shard && `${c.slowest_shard.count} shards, the slowest is ${c.slowest_shard.index}`,
+    c.pending_erasure && `has yet to pass an erasure at ${c.pending_erasure}`,
+  ].filter(Boolean).join(" · ");
   const columns = [
     ["Consumer", (c) => [h("b", null, printable(c.name)), !short && h("small", null, about(c))]],
     ["State", (c) => [pill(c.state), copyPhase(c, status)]], ["Checkpoint", (c) => String(c.checkpoint), "number"], lag, delay,

@@ -13,3 +13,11 @@ create index event_floors_by_id on outfeed.event_floors (id);
 
 -- The name stops the pruning of a format 1 replica, which would remove events and raise no event floor.
 alter table outfeed.prune_marks rename column id to through;
+
+-- For each entity type and tenant that erasure has reached, an id at or above its last event of type "erased".
+create table outfeed.last_erasures (
+  entity_type text not null,
+  tenant_id   text not null,
+  id          bigint not null,
+  primary key (entity_type, tenant_id)
+);

@@ -23,3 +23,11 @@ create table outfeed_prune_marks (
 );
 insert into outfeed_prune_marks select * from outfeed_marks_copy;
 drop table outfeed_marks_copy;
+
+-- For each entity type and tenant that erasure has reached, an id at or above its last event of type "erased".
+create table outfeed_last_erasures (
+  entity_type text not null,
+  tenant_id   text not null,
+  id          integer not null,
+  primary key (entity_type, tenant_id)
+);

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,14 +14,18 @@ import (
 func eraseCommand(a *app) *cobra.Command {
 	database := databaseFlags{app: a}
 	var filter feed.Filter
+	var wait bool
+	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "erase",
 		Short: "Remove the stored payloads and metadata of an entity or a tenant",
 		Example: `  outfeed erase --type user --entity 42
-  outfeed erase --tenant acme`,
+  outfeed erase --tenant acme --wait`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
+			case timeout <= 0 || cmd.Flags().Changed("timeout") && !wait:
+				return usageError("--timeout must be above 0, and needs --wait")
 			case len(filter.Entities) > 0 && len(filter.Types) == 0:
 				return usageError("--entity needs --type")
 			case slices.Contains(slices.Concat(filter.Tenants, filter.Entities), ""):
@@ -40,13 +45,18 @@ func eraseCommand(a *app) *cobra.Command {
 				return fmt.Errorf("stopped after %d events; run it again: %w", n, err)
 			}
 			_, err = fmt.Fprintf(a.Stdout, "Events erased: %d\n", n)
-			return err
+			if err != nil || !wait {
+				return err
+			}
+			return awaitReceipts(cmd.Context(), a.Stdout, at.feed, timeout)
 		},
 	}
 	database.add(cmd)
 	cmd.Flags().StringArrayVar(&filter.Types, "type", nil, "an entity `TYPE`; repeatable")
 	cmd.Flags().StringArrayVar(&filter.Entities, "entity", nil, "an entity's `ID`; repeatable")
 	cmd.Flags().StringArrayVar(&filter.Tenants, "tenant", nil, "a `TENANT`; repeatable")
+	cmd.Flags().BoolVar(&wait, "wait", false, "wait until every known consumer and sink has passed the erasure")
+	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "give up waiting after this `TIME`")
 	cmd.MarkFlagsOneRequired("entity", "tenant")
 	return cmd
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -61,6 +62,9 @@ func printStatus(out io.Writer, s status.Status) error {
 		if c.Connection {
 			name, checkpoint = "connection "+name, fmt.Sprint("sent ", c.LastSent)
 		}
+		if c.SlowestShard.Count > 1 {
+			checkpoint += " in shard " + c.SlowestShard.String()
+		}
 		if c.Copies == 0 {
 			seen = ago(c.Seen)
 		}
@@ -92,6 +96,12 @@ func printStatus(out io.Writer, s status.Status) error {
 			asOf = m.AsOf.UTC().Format(time.RFC3339) + ", " + ago(m.AsOf)
 		}
 		row(m.name, m.Phase, asOf)
+	}
+
+	owing := slices.DeleteFunc(slices.Clone(s.Consumers), func(c status.Consumer) bool { return c.PendingErasure == 0 })
+	header(len(owing), "YET TO PASS AN ERASURE\tTOKEN\tCHECKPOINT\tMUST REACH")
+	for _, c := range owing {
+		row(c.Name, c.Owner, c.Checkpoint, c.PendingErasure)
 	}
 
 	header(len(s.DeadLetters), "DEAD LETTERS OF\tCOUNT")
