@@ -23,8 +23,8 @@ func TestADeadHoldersWorkIsTakenOverAfterTheClockGoesBack(t *testing.T) {
 			t.Fatal(err)
 		}
 		// As the oldest member, the dead one is given the only name.
-		dead := &Lease{table: table, name: "g#0", holder: `["a"]`}
-		if _, err := dead.meet(ctx, "g"); err != nil {
+		dead := &Membership{row: &Lease{table: table, name: "g#0", holder: `["a"]`}, prefix: "g#"}
+		if _, err := dead.Meet(ctx); err != nil {
 			t.Fatal(err)
 		}
 		dbtest.Exec(t, db, clockGoesBack)
