@@ -8,6 +8,9 @@
 //   - To keep a table equal to the producer's, with no handler, use mirror.
 //   - For another target, implement [Sink].
 //
+// Copies of a consumer share a lease, or divide [Config.Shards] among them. [Store.Wait] waits until one has
+// passed a [Position]. Package consumertest runs a handler against events in memory.
+//
 // [Dial] connects to one or several replicas of a producer. [Replay] sends a range of history to a sink
 // and leaves its checkpoint alone. A [Store] shows and resets checkpoints, and lists, retries and drops
 // dead letters.

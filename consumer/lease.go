@@ -100,13 +100,13 @@ func (l *loop) hold(ctx context.Context, work func(term context.Context) error) 
 		asking.reset()
 		if !waiting {
 			waiting = true
-			l.cfg.Logger.InfoContext(ctx, "another copy delivers; standing by")
+			l.cfg.Logger.InfoContext(ctx, "another replica delivers; standing by")
 			l.update(func(s *Status) { *s, l.loaded = Status{Standby: true, Warning: s.Warning}, false })
 		}
 	}
 	return leases.Hold(ctx, checkpointKey(l.cfg.Name, l.cfg.shard), func(term context.Context, held *lease.Lease) error {
 		asking.reset()
-		l.cfg.Logger.InfoContext(ctx, "this copy delivers")
+		l.cfg.Logger.InfoContext(ctx, "this replica delivers")
 		waiting = false
 		l.update(func(s *Status) { s.Standby = false })
 		l.term, l.lease = term, held

@@ -2,8 +2,10 @@ package projector
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/outfeed/outfeed/connector"
@@ -21,9 +23,16 @@ type Targets interface {
 // Kind returns `kind: projector`. It takes its targets, so that a program links only the drivers that it uses.
 func Kind(targets Targets) connector.SinkKind[Config] {
 	return connector.SinkKind[Config]{
-		Name:     "projector",
-		Defaults: Config{Partitions: eventuous.DefaultPartitions, MaxBatch: eventuous.DefaultMaxBatch},
-		Check:    func(_ connector.Sink, c Config) error { return targets.Check(c) },
+		Name:      "projector",
+		Defaults:  Config{Partitions: eventuous.DefaultPartitions, MaxBatch: eventuous.DefaultMaxBatch},
+		Shardable: true,
+		Check: func(s connector.Sink, c Config) error {
+			err := targets.Check(c)
+			if s.Shards > 1 && (strings.HasPrefix(c.Target, "mongodb") && strings.Contains(c.Target, "://") || strings.HasPrefix(c.Target, "sqlserver://")) {
+				err = errors.Join(err, errors.New("target: only a projector into PostgreSQL or SQLite can have shards"))
+			}
+			return err
+		},
 		Open: func(ctx context.Context, env connector.SinkEnv, c Config) (consumer.Sink, func(), error) {
 			target, closeTarget, err := targets.Open(ctx, env, c)
 			if err != nil {
