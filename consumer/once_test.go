@@ -44,8 +44,8 @@ func TestOnceWithCompetingCopies(t *testing.T) {
 		for range 20 {
 			p.add("order", 10)
 		}
+		testkit.Eventually(t, "the checkpoint", func() bool { return l.checkpoint().ID == 200 })
 		for _, r := range copies {
-			r.reach(200)
 			r.stop()
 		}
 		l.expect(ids(1, 200)...)
@@ -71,6 +71,7 @@ func TestPausedCopyCommitsNothing(t *testing.T) {
 				return outcome
 			}))
 			<-paused
+			dbtest.Exec(t, l.db, "delete from outfeed.sink_leases") // as it would run out
 			p.add("order", 4)
 			second := start(t, p.conn, consumer.Config{}, l.sink(nil))
 			second.reach(5)

@@ -80,7 +80,9 @@ func TestSlowPartitionHoldsTheCheckpointButNotTheOthers(t *testing.T) {
 
 		again := &memory{stored: l.checkpoint()}
 		start(t, p.conn, consumer.Config{}, again).reach(400)
-		expectIDs(t, again.ids(), ids(20, 400))
+		if got := again.ids(); got[0] != 20 || int64(len(got)) != 400-handled.Load() {
+			t.Errorf("after %d events were handled, these came: %v", handled.Load(), got)
+		}
 	})
 }
 

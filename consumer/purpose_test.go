@@ -46,6 +46,8 @@ func TestASecondRunningConsumerWithAnotherFilterIsRefused(t *testing.T) {
 		same := start(t, p.conn, only("invoice", "order", "order"), l.sink(nil))
 		p.add("order", 1)
 		first.reach(5)
+		same.until("the copy to stand by", standsBy)
+		first.stop()
 		same.reach(5)
 		l.expect(1, 2, 5)
 	})

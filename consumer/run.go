@@ -165,13 +165,11 @@ func (l *loop) follow(ctx context.Context) error {
 			return errRecounted
 		}
 		l.update(func(status *Status) { status.Checkpoint, l.loaded = s.stored.ID, true })
-		from := s.stored
-		if l.traits.Store != nil {
-			from, s.marks, err = splitMarks(s.stored)
-		}
+		from, ahead, err := splitMarks(s.stored)
 		if err != nil {
 			return err
 		}
+		s.marks = ahead
 		from.Valid = from.Valid || started // a sink that loses its checkpoint must repeat events, not skip to now
 		r := newReader(l.reporter, l.conn, from, Range{Follow: true})
 		r.handled = s.marks.coverage()

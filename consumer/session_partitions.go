@@ -46,7 +46,8 @@ func (s *session) inPartitions(ctx context.Context, in <-chan *response) error {
 func (s *session) markAhead(w *window, last Checkpoint) (marked bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.marks == nil || s.traits.BareID || !last.Valid {
+	// Another store may have no room for them.
+	if s.replay || s.traits.Store == nil || s.traits.BareID || !last.Valid {
 		return false
 	}
 	for partition, id := range w.handled {
