@@ -97,18 +97,22 @@ func TestDeadLetterIsRetriedOnceByCompetingCopies(t *testing.T) {
 	var inside atomic.Int64
 	both := make(chan struct{})
 	sink := l.sink(func(*gorm.DB, consumer.Event) error {
-		if inside.Add(1) == 2 {
+		switch inside.Add(1) {
+		case 1: // The lease runs out.
+			if err := l.db.Exec("delete from outfeed.sink_leases").Error; err != nil {
+				return err
+			}
+		case 2:
 			close(both)
 		}
 		<-both
 		return nil
 	})
-	copies := []*running{start(t, p.conn, consumer.Config{}, sink), start(t, p.conn, consumer.Config{}, sink)}
+	start(t, p.conn, consumer.Config{}, sink)
+	start(t, p.conn, consumer.Config{}, sink)
 	testkit.Eventually(t, "the retry", func() bool { return len(l.letters()) == 0 })
 	p.add("order", 1)
-	for _, r := range copies {
-		r.reach(2)
-	}
+	testkit.Eventually(t, "the next event", func() bool { return l.checkpoint().ID == 2 })
 	l.expect(1, 2)
 }
 
