@@ -203,14 +203,11 @@ func (s postgresTracks) notePartition(t Track) string {
 // hides even that, except from a cursor: it still sees the older row, whose xmax tells who replaced it.
 func (s postgresTracks) install(ctx context.Context, tx sqldb.Querier, p plan) (fingerprint, error) {
 	row, truncate := s.triggerNames(p.want.Type)
-	ids := make([]int64, len(p.now.Parts))
-	for i, part := range p.now.Parts {
-		ids[i] = part.ID
-	}
+	ids := p.now.partIDs()
 	statements := []string{fmt.Sprintf(`declare replaced cursor for
 		select tgrelid::bigint, xmin::text::bigint from pg_catalog.pg_trigger
 		where tgrelid = any ('{%s}'::oid[]) and tgname in ('%s', '%s') and xmax = pg_current_xact_id()::xid`, joinIDs(ids), row, truncate)}
-	if err := execAll(ctx, tx, slices.Concat(statements, p.install, s.rememberPartitions(p, ids))); err != nil {
+	if err := execAll(ctx, tx, append(statements, s.statements(p)...)); err != nil {
 		return fingerprint{}, err
 	}
 	replaced, err := sqldb.All(ctx, tx, func(v *triggerVersion) []any { return []any{&v.part, &v.xmin} }, `fetch all from replaced`)
@@ -222,6 +219,18 @@ func (s postgresTracks) install(ctx context.Context, tx sqldb.Querier, p plan) (
 		return after, ErrBusy
 	}
 	return after, err
+}
+
+func (s postgresTracks) statements(p plan) []string {
+	return slices.Concat(p.install, s.rememberPartitions(p, p.now.partIDs()))
+}
+
+func (f postgresPrint) partIDs() []int64 {
+	ids := make([]int64, len(f.Parts))
+	for i, part := range f.Parts {
+		ids[i] = part.ID
+	}
+	return ids
 }
 
 func (s postgresTracks) rememberPartitions(p plan, known []int64) []string {

@@ -212,4 +212,6 @@ func (s sqliteTracks) install(ctx context.Context, tx sqldb.Querier, p plan) (fi
 	return s.fingerprint(ctx, tx, p.want)
 }
 
+func (sqliteTracks) statements(p plan) []string { return p.install }
+
 func (sqliteTracks) narrowGap(_ context.Context, _ sqldb.Querier, g gap) (gap, error) { return g, nil }

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"gorm.io/gorm"
@@ -11,19 +10,9 @@ import (
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
-// RemoveTriggers drops every trigger that the feed in schema has put on the host's tables, and returns
-// the names of those tables. It needs none of the feed's own tables, and changes none. It waits briefly
-// for the tables' readers and writers, and then returns ErrBusy.
-func RemoveTriggers(ctx context.Context, db *gorm.DB, schema string) ([]string, error) {
-	s, err := connect(ctx, db, schema)
-	if err != nil {
-		return nil, err
-	}
-	return s.removeCaptures(ctx, s.captures)
-}
-
-// RemoveOrphans is RemoveTriggers for the triggers of types that have no definition. They are what a
-// schema tool leaves when it drops the feed's tables, and they make the host's writes fail.
+// RemoveOrphans drops the triggers of types that have no definition, and returns the names of their tables.
+// They are what a schema tool leaves when it drops the feed's tables, and they make the host's writes fail.
+// It waits briefly for the tables' readers and writers, and then returns ErrBusy.
 func RemoveOrphans(ctx context.Context, db *gorm.DB, schema string) ([]string, error) {
 	s, err := connect(ctx, db, schema)
 	if err != nil {
@@ -73,7 +62,7 @@ func (s *Store) removeCaptures(ctx context.Context, find func(context.Context, s
 func (s *Store) captures(ctx context.Context, q sqldb.Querier) ([]capture, error) {
 	query := s.tracks().capturesSQL()
 	all, err := sqldb.All(ctx, q, func(c *capture) []any { return []any{&c.name, &c.table, &c.drop} }, query, s.db.Schema)
-	ours := regexp.MustCompile(`^` + s.db.Schema + `_[0-9a-f]{16}(_[a-z_]+)?$`)
+	ours := s.captureNames()
 	return slices.DeleteFunc(all, func(c capture) bool { return !ours.MatchString(c.name) }), err
 }
 

@@ -114,17 +114,23 @@ func (s *Store) SetPatterns(ctx context.Context, list []Pattern, others []Reques
 		if request != "" && !slices.Contains(asked.Requests, request) {
 			asked.Requests = append(asked.Requests[max(0, len(asked.Requests)-mostRequests):], request)
 		}
-		for _, p := range list {
-			schema, err := table.PatternSchema(ctx, q, s.db.Dialect, p.Tables)
-			if err != nil {
-				return asked, err
-			}
-			asked.List = append(asked.List, p)
-			asked.Schemas = append(asked.Schemas, schema)
-		}
-		return asked, nil
+		schemas, err := s.patternSchemas(ctx, q, list)
+		asked.List = append(asked.List, list...)
+		asked.Schemas = schemas
+		return asked, err
 	})
 	return held, err
+}
+
+func (s *Store) patternSchemas(ctx context.Context, q sqldb.Querier, list []Pattern) (schemas []string, _ error) {
+	for _, p := range list {
+		schema, err := table.PatternSchema(ctx, q, s.db.Dialect, p.Tables)
+		if err != nil {
+			return nil, err
+		}
+		schemas = append(schemas, schema)
+	}
+	return schemas, nil
 }
 
 // RemovePattern takes one of the stored patterns away, and leaves its types tracked. It can return ErrBusy.

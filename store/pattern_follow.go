@@ -48,7 +48,7 @@ func (s *Store) FollowPatterns(ctx context.Context, run PatternRun) ([]PatternWa
 	}
 	var failures []error
 	for name, t := range v.owned {
-		if !slices.ContainsFunc(v.choices, func(c choice) bool { return c.name() == name }) {
+		if !v.chosen(name) {
 			failures = append(failures, s.dropMatch(ctx, v, t, run))
 		}
 	}
@@ -86,6 +86,11 @@ func (v matching) troubled(n table.Name) bool {
 	return slices.ContainsFunc(v.Warnings, func(w PatternWarning) bool { return w.Table == n.String() })
 }
 
+// chosen reports whether a pattern tracks a table.
+func (v matching) chosen(n table.Name) bool {
+	return slices.ContainsFunc(v.choices, func(c choice) bool { return c.name() == n })
+}
+
 func (c choice) name() table.Name { return table.Name{Schema: c.def.Schema, Name: c.def.Name} }
 
 // matchTables stores what it has seen before anything is published on the strength of it.
@@ -93,8 +98,11 @@ func (s *Store) matchTables(ctx context.Context) (v matching, err error) {
 	var seen string
 	look := func(q sqldb.Querier) (bool, error) {
 		v, err = s.readMatching(ctx, q)
-		if err != nil || len(v.List) == 0 {
-			return len(v.released) > 0, err
+		if err != nil {
+			return false, err
+		}
+		if len(v.List) == 0 {
+			return len(v.released) > 0, nil
 		}
 		var before string
 		if err := q.QueryRowContext(ctx, s.db.Q(`select tables from outfeed.patterns`)).Scan(&before); err != nil {
@@ -121,14 +129,18 @@ func (s *Store) matchTables(ctx context.Context) (v matching, err error) {
 
 func (s *Store) readMatching(ctx context.Context, q sqldb.Querier) (matching, error) {
 	patterns, err := s.readPatterns(ctx, q)
-	v := matching{chooser: newChooser(patterns), tables: map[table.Name]table.Listed{}}
-	if err != nil || patterns.revision == 0 {
-		return v, err
+	var tracks []Track
+	if err == nil && patterns.revision > 0 {
+		tracks, err = s.readTracks(ctx, q, "", false)
 	}
-	tracks, err := s.readTracks(ctx, q, "", false)
 	if err != nil {
-		return v, err
+		return matching{}, err
 	}
+	return s.newMatching(ctx, q, patterns, tracks)
+}
+
+func (s *Store) newMatching(ctx context.Context, q sqldb.Querier, patterns Patterns, tracks []Track) (matching, error) {
+	v := matching{chooser: newChooser(patterns), tables: map[table.Name]table.Listed{}}
 	var others []Track
 	for _, t := range tracks {
 		asked := t.Table.Asked()
@@ -213,25 +225,16 @@ func (s *Store) applyChoice(ctx context.Context, v matching, c choice, run Patte
 	if err := run.Check(c.track.Type); err != nil {
 		return err
 	}
-	if len(c.def.Columns) == 0 {
-		return privateKeyError{table.Problemf("every column of table %q is private, or this role lacks SELECT on it", c.name())}
-	}
-	asChosen := func(ctx context.Context, q sqldb.Querier, stored Track, _ fingerprint) (want Track, err error) {
+	asChosen := func(ctx context.Context, q sqldb.Querier, stored Track, _ fingerprint) (Track, error) {
 		if err := s.holds(ctx, q, v, stored); err != nil {
 			return Track{}, err
 		}
-		def := c.def
-		if stored.Table != nil {
-			def.Key = stored.Table.Definition().Key
-		} else if err := s.checkNotAppended(ctx, q, c.track.Type); err != nil {
-			return Track{}, err
+		if stored.Table == nil {
+			if err := s.checkNotAppended(ctx, q, c.track.Type); err != nil {
+				return Track{}, err
+			}
 		}
-		want = c.track
-		want.Table, err = table.Describe(ctx, q, s.db.Dialect, def)
-		if err == nil {
-			err = checkKeyIsPublished(want.Table)
-		}
-		return want, err
+		return s.describeChoice(ctx, q, c, stored)
 	}
 	done, err := s.reconcile(ctx, c.track.Type, asChosen, plan.needed)
 	if done.Changed {
@@ -239,6 +242,21 @@ func (s *Store) applyChoice(ctx context.Context, v matching, c choice, run Patte
 		run.Report(PatternChange{Type: c.track.Type, Pattern: c.track.Pattern, Table: c.name(), Columns: c.def.Columns, Private: private, Installation: done})
 	}
 	return err
+}
+
+func (s *Store) describeChoice(ctx context.Context, q sqldb.Querier, c choice, stored Track) (want Track, err error) {
+	if len(c.def.Columns) == 0 {
+		return Track{}, privateKeyError{table.Problemf("every column of table %q is private, or this role lacks SELECT on it", c.name())}
+	}
+	if stored.Table != nil {
+		c.def.Key = stored.Table.Definition().Key
+	}
+	want = c.track
+	want.Table, err = table.Describe(ctx, q, s.db.Dialect, c.def)
+	if err != nil {
+		return Track{}, err
+	}
+	return want, checkKeyIsPublished(want.Table)
 }
 
 // checkNotAppended keeps a table from a type that the host appends to, whose entities a backfill would end.

@@ -13,6 +13,7 @@ type trackDialect interface {
 	fingerprinter
 	backfiller
 	captureFinder
+	removalPlanner
 }
 
 var trackDialects = map[string]func(*Store) trackDialect{
@@ -30,6 +31,8 @@ type installer interface {
 	explain(err error) error
 	// inspect only reads the catalog. With force, install is filled even if the triggers are right.
 	inspect(ctx context.Context, q sqldb.Querier, t Track, force bool) (inspection, error)
+	// statements returns a plan's DDL.
+	statements(p plan) []string
 	// install runs a plan's DDL, and returns the fingerprint afterwards.
 	install(ctx context.Context, tx sqldb.Querier, p plan) (fingerprint, error)
 	// uninstall returns the DDL that removes what install made, wherever it is now.

@@ -25,6 +25,8 @@ type witness struct {
 	mark, saved mark
 }
 
+func witnessPath(database, schema string) string { return database + "-" + schema + "-head" }
+
 func loadWitness(ctx context.Context, d sqldb.DB) (*witness, error) {
 	var database string
 	err := sqldb.WhileBusy(ctx, func() error {
@@ -33,7 +35,7 @@ func loadWitness(ctx context.Context, d sqldb.DB) (*witness, error) {
 	if err != nil || database == "" {
 		return &witness{}, err
 	}
-	w := &witness{path: database + "-" + d.Schema + "-head"}
+	w := &witness{path: witnessPath(database, d.Schema)}
 	stored, err := os.ReadFile(w.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("reading the feed's last head: %w", err)

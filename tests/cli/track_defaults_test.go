@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfeed/outfeed/store"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
 )
@@ -51,6 +50,16 @@ func TestTriggersOutliveTheFeedsTables(t *testing.T) {
 		}
 	}
 	writes := []string{"insert into users values (1)", "insert into notes values (1)"}
+	t.Run("uninstall", func(t *testing.T) {
+		dbtest.EachURL(t, func(t *testing.T, database string) {
+			dropFeed(t, database)
+			runOutfeed(t, "uninstall", "--db", database, "--yes").expect(t, 0, "notes", "users")
+			dbtest.Exec(t, dbtest.Open(t, database), writes...)
+			if dump := schemaDump(t, database); strings.Contains(dump, "outfeed") {
+				t.Errorf("the schema is %s", dump)
+			}
+		})
+	})
 	t.Run("untrack", func(t *testing.T) {
 		dbtest.EachURL(t, func(t *testing.T, database string) {
 			dropFeed(t, database)
@@ -66,25 +75,5 @@ func TestTriggersOutliveTheFeedsTables(t *testing.T) {
 		dbtest.Exec(t, dbtest.Open(t, database), writes...)
 		appendEvents(t, database, paidOrder)
 		expectEvents(t, s, "created users/1@", "paid order/42@acme")
-	})
-}
-
-func TestRemoveTriggersSparesOtherFeeds(t *testing.T) {
-	t.Parallel()
-	dbtest.EachURL(t, func(t *testing.T, database string) {
-		db := dbtest.Open(t, database)
-		dbtest.Exec(t, db, "create table users (id int primary key)")
-		startServe(t, "--db", database, "--track", "users").Stop()
-		other := startServe(t, "--db", database, "--schema", "outfeed_b", "--track", "users")
-		if tables, err := store.RemoveOrphans(t.Context(), db, ""); err != nil || len(tables) > 0 {
-			t.Fatalf("RemoveOrphans = %v, %v in a sound feed", tables, err)
-		}
-		for _, want := range []string{"users", ""} {
-			if tables, err := store.RemoveTriggers(t.Context(), db, ""); err != nil || strings.Join(tables, ",") != want {
-				t.Fatalf("RemoveTriggers = %v, %v, want %q", tables, err, want)
-			}
-		}
-		dbtest.Exec(t, db, "insert into users values (1)")
-		expectEvents(t, other, "created users/1@")
 	})
 }

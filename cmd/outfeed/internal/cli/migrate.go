@@ -26,6 +26,7 @@ func migrateCommand(a *app) *cobra.Command {
 		Short: "Create or upgrade Outfeed's tables, or print the SQL that does",
 		Example: `  outfeed migrate --db postgres://owner@localhost/app
   outfeed migrate --db postgres://owner@localhost/app --dry-run
+  outfeed migrate --config outfeed.yaml --dry-run --triggers
   outfeed migrate --print > outfeed.sql`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -54,6 +55,9 @@ func migrateCommand(a *app) *cobra.Command {
 				if err := a.migrate(cmd.Context(), file, sets, dryRun); err != nil || !triggers {
 					return err
 				}
+				if dryRun {
+					return a.printTriggers(cmd.Context(), file)
+				}
 				return a.installTriggers(cmd.Context(), &database)
 			}
 			if dialect == "" {
@@ -81,8 +85,9 @@ func migrateCommand(a *app) *cobra.Command {
 	flags.StringVar(&dialect, "dialect", "", "with --print, the `NAME` of the dialect: postgres or sqlite (default that of --db or --config, else postgres)")
 	flags.IntVar(&from, "from", 0, "with --print, the `VERSION` that the tables are at (default none)")
 	flags.StringVar(&tables, "tables", string(migrations.Feed), "the `SET` of tables: feed, consumer or sources; a configuration with sinks or sources gets theirs too")
-	flags.BoolVar(&triggers, "triggers", false, "also install the triggers for the configuration's tracked tables")
-	cmd.MarkFlagsMutuallyExclusive("print", "dry-run", "triggers")
+	flags.BoolVar(&triggers, "triggers", false, "also install the triggers for the configuration's tracked tables; with --dry-run, print their SQL")
+	cmd.MarkFlagsMutuallyExclusive("print", "dry-run")
+	cmd.MarkFlagsMutuallyExclusive("print", "triggers")
 	return cmd
 }
 
@@ -95,6 +100,25 @@ func (a *app) installTriggers(ctx context.Context, database *databaseFlags) erro
 	defer attached.close()
 	tables := track.Installer{Feed: attached.feed, DB: attached.db, Schema: attached.config.Schema, Log: a.log}
 	return tables.Install(ctx, attached.config.Track)
+}
+
+func (a *app) printTriggers(ctx context.Context, file *config.File) error {
+	db, err := openExisting(file.Database)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dburl.Close(db) }()
+	script, err := track.Preview(ctx, db, file, a.log)
+	if err != nil {
+		return err
+	}
+	if script == "" {
+		a.log.Info("the triggers are up to date")
+		return nil
+	}
+	const head = "\n-- The triggers, for review. Install them with `outfeed migrate --triggers`, which also stores their definitions.\n"
+	_, err = io.WriteString(a.Stdout, head+script)
+	return err
 }
 
 func (a *app) migrate(ctx context.Context, file *config.File, sets []migrations.Set, dryRun bool) error {
