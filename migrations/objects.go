@@ -37,6 +37,13 @@ func Installed(ctx context.Context, q sqldb.Querier, d sqldb.Dialect) ([]Object,
 		if err != nil {
 			return 0, fmt.Errorf("reading the schema's version: %w", err)
 		}
+		// With neither a row nor a view to show the set, one table's name is too little to go by.
+		if found.bare {
+			hasView, err := dialectOf(d).exists(ctx, q, string(s)+"_version")
+			if err != nil || !hasView {
+				return 0, err
+			}
+		}
 		_, err = s.script(d, found.number) // refuses a newer one
 		return found.number, err
 	})

@@ -88,7 +88,7 @@ func TestUninstallDropsNothingOfTheUsers(t *testing.T) {
 		dbtest.Exec(t, db, `create table users (id int primary key)`)
 		startServe(t, "--db", database, "--schema", "outfeed_2", "--track", "users").Stop()
 		if db.Name() == "postgres" {
-			dbtest.Exec(t, db, `create schema outfeed`, `create function outfeed.append(mine int) returns int language sql return 1`)
+			dbtest.Exec(t, db, `create schema outfeed`, `create function outfeed.try_cast(mine int) returns int language sql return 1`)
 		}
 		dbtest.Exec(t, db, name(`create table outfeed.checkpoints (mine int)`))
 		before := schemaDump(t, database)
