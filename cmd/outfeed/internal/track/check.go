@@ -22,10 +22,13 @@ func (in Installer) Check(ctx context.Context, installed, next []config.Track) e
 		if track.IsPattern() || slices.ContainsFunc(installed, func(t config.Track) bool { return reflect.DeepEqual(t, track) }) {
 			continue
 		}
-		wanted := table.Definition{Name: track.Table, Columns: track.Columns, Tenant: track.Tenant, SoftDelete: track.SoftDelete, Where: track.Where}
-		if _, err := table.Describe(ctx, db.Pool, db.Dialect, wanted); err != nil {
+		if _, err := table.Describe(ctx, db.Pool, db.Dialect, definitionOf(track)); err != nil {
 			return fmt.Errorf("tracking type %q: %w", track.Type, err)
 		}
 	}
 	return nil
+}
+
+func definitionOf(track config.Track) table.Definition {
+	return table.Definition{Name: track.Table, Columns: track.Columns, Tenant: track.Tenant, SoftDelete: track.SoftDelete, Where: track.Where}
 }

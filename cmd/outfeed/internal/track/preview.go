@@ -8,7 +8,6 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
-	"github.com/outfeed/outfeed/state/table"
 	"github.com/outfeed/outfeed/store"
 )
 
@@ -25,8 +24,7 @@ func Preview(ctx context.Context, db *gorm.DB, file *config.File, log *slog.Logg
 			continue
 		}
 		want := store.Track{Type: track.Type, History: track.History}
-		def := table.Definition{Name: track.Table, Columns: track.Columns, Tenant: track.Tenant, SoftDelete: track.SoftDelete}
-		if err := preview.Install(ctx, want, def); err != nil {
+		if err := preview.Install(ctx, want, definitionOf(track)); err != nil {
 			return "", fmt.Errorf("tracking type %q: %w", track.Type, err)
 		}
 	}
