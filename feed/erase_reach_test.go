@@ -39,11 +39,12 @@ func TestErasedEventsAreMarkedAndTheirEntityIsGone(t *testing.T) {
 		erase(t, f, userOne, 0)
 
 		replayed, _ := replay(t, f, feed.Subscription{})
-		got, err := f.Get(t.Context(), 1, 2, 3)
+		// Each erasure has appended an event, which is marked too.
+		got, err := f.Get(t.Context(), 1, 2, 3, 4, 5)
 		must(t, err)
 		for _, all := range [][]feed.Event{replayed, got} {
 			expectIDs(t, withBodies(slices.Clone(all)), 3)
-			expectIDs(t, slices.DeleteFunc(slices.Clone(all), func(e feed.Event) bool { return !e.Erased }), 1)
+			expectIDs(t, slices.DeleteFunc(slices.Clone(all), func(e feed.Event) bool { return !e.Erased }), 1, 4, 5)
 		}
 		w := follow(t, f, feed.Subscription{State: true, OmitPayloads: true})
 		if states := w.next().States; states[0].Status != state.Gone || states[1].Status != state.None {

@@ -1,6 +1,7 @@
 package feed_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/outfeed/outfeed/feed"
@@ -29,7 +30,7 @@ func TestStandbyServesOnlyWhatItIsSureOf(t *testing.T) {
 	read := func(wantSecond string, wantBodies ...int64) {
 		t.Helper()
 		all, _ := replay(t, feedkit.Open(t, db, feed.Config{Standby: standby}), feed.Subscription{})
-		expectIDs(t, all, 1, 2, 3, 4)
+		expectIDs(t, slices.DeleteFunc(slices.Clone(all), func(e feed.Event) bool { return e.Type == "erased" }), 1, 2, 3, 4)
 		if all[1].Type != wantSecond {
 			t.Errorf("the second event is %q, want %q", all[1].Type, wantSecond)
 		}
