@@ -126,6 +126,17 @@ type eventState struct {
 
 // states leaves out the events that do not exist and, alike, those that the caller may not see.
 func (a access) states(ctx context.Context, ids ...int64) (map[int64]eventState, error) {
+	return a.resolve(ctx, ids, a.feed.States)
+}
+
+// statesAcrossTenants is states, and follows an entity into any tenant that the caller may see.
+func (a access) statesAcrossTenants(ctx context.Context, ids ...int64) (map[int64]eventState, error) {
+	return a.resolve(ctx, ids, func(ctx context.Context, events []feed.Event) ([]state.State, error) {
+		return a.feed.StatesAcrossTenants(ctx, events, a.scope.Tenants...)
+	})
+}
+
+func (a access) resolve(ctx context.Context, ids []int64, read func(context.Context, []feed.Event) ([]state.State, error)) (map[int64]eventState, error) {
 	for _, id := range ids {
 		if id < 0 {
 			return nil, fault.ErrInvalid.New("the event id is %d; it must not be negative", id)
@@ -137,7 +148,7 @@ func (a access) states(ctx context.Context, ids ...int64) (map[int64]eventState,
 	}
 	visible := a.visible()
 	events = slices.DeleteFunc(events, func(e feed.Event) bool { return !visible.Match(&e) })
-	states, err := a.feed.States(ctx, events)
+	states, err := read(ctx, events)
 	if err != nil {
 		return nil, err
 	}

@@ -152,10 +152,14 @@ func readPage(ctx context.Context, a access, sub feed.Subscription, limit int) (
 func getState(w http.ResponseWriter, r *http.Request, a access) error {
 	q := readQuery(r)
 	id := q.pathID("id")
+	read := a.states
+	if q.flag("across_tenants", false) {
+		read = a.statesAcrossTenants
+	}
 	if err := q.done(); err != nil {
 		return err
 	}
-	found, err := a.states(r.Context(), id)
+	found, err := read(r.Context(), id)
 	if err != nil {
 		return err
 	}

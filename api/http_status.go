@@ -31,6 +31,7 @@ func getStatus(w http.ResponseWriter, r *http.Request, a access) error {
 
 type ratesJSON struct {
 	Start       time.Time          `json:"start"`
+	End         time.Time          `json:"end"`
 	StepSeconds float64            `json:"step_seconds"`
 	Events      map[string][]int64 `json:"events"`
 	Estimated   bool               `json:"estimated"`
@@ -46,7 +47,7 @@ func getRates(w http.ResponseWriter, r *http.Request, a access) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, ratesJSON{rates.Start, rates.Step.Seconds(), rates.Events, rates.Estimated})
+	return writeJSON(w, ratesJSON{rates.Start, rates.End, rates.Step.Seconds(), rates.Events, rates.Estimated})
 }
 
 type historyJSON struct {

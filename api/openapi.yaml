@@ -45,6 +45,7 @@ paths:
       summary: Read the current state of an event's entity
       parameters:
         - { name: id, in: path, required: true, description: An event's id., schema: { type: integer, format: int64, minimum: 0 } }
+        - { name: across_tenants, in: query, description: "Follow an entity that now has another tenant than the event, if the caller may see that one.", schema: { type: boolean, default: false } }
       responses:
         "200":
           description: The state, byte for byte.
@@ -79,7 +80,7 @@ paths:
         - { name: tenant, in: query, description: "Tenants. An empty one means no tenant.", schema: { type: array, items: { type: string } } }
         - { name: entity, in: query, description: "Entity ids.", schema: { type: array, items: { type: string } } }
         - { name: since, in: query, description: "Leave out older events.", schema: { type: string, format: date-time } }
-        - { name: until, in: query, description: "End where the feed stood at this time.", schema: { type: string, format: date-time } }
+        - { name: until, in: query, description: "Leave out later events.", schema: { type: string, format: date-time } }
         - { name: transaction, in: query, description: "Keep only the events with this `transaction_id`.", schema: { type: integer, format: int64 } }
         - { name: before, in: query, description: "Leave out this id and those above it; a page's `next`.", schema: { type: integer, format: int64 } }
         - { name: limit, in: query, description: "The most events in a page.", schema: { type: integer, minimum: 1, maximum: 1000, default: 50 } }
@@ -265,9 +266,10 @@ components:
         next: { type: integer, format: int64, description: "The `before` of the following page. A page can be empty and not the last." }
     Rates:
       type: object
-      required: [start, step_seconds, events, estimated]
+      required: [start, end, step_seconds, events, estimated]
       properties:
         start: { type: string, format: date-time }
+        end: { type: string, format: date-time, description: "The time of the answer. It lies in the last period, which has not ended." }
         step_seconds: { type: number }
         events: { type: object, additionalProperties: { type: array, items: { type: integer } }, description: "By entity type, the events in each period." }
         estimated: { type: boolean, description: "The counts come from a sample." }

@@ -15,8 +15,8 @@ type HistoryQuery struct {
 	Filter Filter
 	// Before, if above 0, leaves out this id and those above it.
 	Before int64
-	// Since leaves out older events. Until ends the history where the feed stood at that time, which
-	// also leaves out an earlier event whose transaction was still open.
+	// Since leaves out older events, and Until later ones. Until also leaves out an earlier event whose
+	// transaction stayed open while more than 5,000 later ones committed.
 	Since, Until time.Time
 	// TransactionID, if above 0, keeps only the events of that transaction.
 	TransactionID int64
@@ -53,7 +53,7 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (HistoryPage, error)
 			until = min(until, q.Before-1)
 		}
 		if !q.Until.IsZero() {
-			if until, err = f.store.Before(ctx, q.Until.Add(time.Microsecond), until); err != nil {
+			if until, err = f.store.Beyond(ctx, q.Until, until); err != nil {
 				return page, err
 			}
 		}
@@ -69,7 +69,7 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (HistoryPage, error)
 				return page, err
 			}
 		}
-		events, next, err := f.store.Browse(ctx, store.Filter(q.Filter), q.Since, after, until, q.Limit)
+		events, next, err := f.store.Browse(ctx, store.Filter(q.Filter), q.Since, q.Until, after, until, q.Limit)
 		page.Events = fromStore(events)
 		if q.TransactionID > 0 { // an id inside a transaction names none
 			page.Events = slices.DeleteFunc(page.Events, func(e Event) bool { return e.TransactionID != q.TransactionID })
@@ -83,12 +83,13 @@ func (f *Feed) History(ctx context.Context, q HistoryQuery) (HistoryPage, error)
 
 // Rates counts the events that are kept from the recent past.
 type Rates struct {
-	// Start begins the first of 60 periods of the length Step. The last one is the latest to have ended.
-	Start time.Time
-	Step  time.Duration
+	// Start begins the first of 60 periods of the length Step. The last one has only come as far as End.
+	Start, End time.Time
+	Step       time.Duration
 	// Events holds, for each entity type that has any, its events in each period.
 	Events map[string][]int64
-	// Estimated says that the counts come from a sample, as they do beyond 2,000 events.
+	// Estimated says that the counts come from a sample, as they do beyond 2,000 events. Of each type,
+	// tenant or entity that a filter names, the newest 10,000 are counted exactly.
 	Estimated bool
 }
 
@@ -99,7 +100,8 @@ func (f *Feed) Rates(ctx context.Context, filter Filter, window time.Duration) (
 		return Rates{}, err
 	}
 	r := Rates{Step: (window / periods).Truncate(time.Millisecond), Events: map[string][]int64{}}
-	first := time.Now().UnixMilli()/r.Step.Milliseconds() - periods
+	r.End = time.Now().UTC()
+	first := r.End.UnixMilli()/r.Step.Milliseconds() - (periods - 1)
 	r.Start = time.UnixMilli(first * r.Step.Milliseconds()).UTC()
 	return shared(ctx, f.reads, func(ctx context.Context) (Rates, error) {
 		head, err := f.storedHead(ctx)
@@ -110,15 +112,17 @@ func (f *Feed) Rates(ctx context.Context, filter Filter, window time.Duration) (
 		if err != nil {
 			return r, err
 		}
-		tallies, stride, err := f.store.Sample(ctx, store.Filter(filter), after, head, r.Step)
-		r.Estimated = stride > 1
+		tallies, estimated, err := f.store.Tally(ctx, store.Filter(filter), after, head, r.Step)
+		r.Estimated = estimated
 		for _, t := range tallies {
-			if i := t.Period - first; 0 <= i && i < periods {
-				if r.Events[t.Type] == nil {
-					r.Events[t.Type] = make([]int64, periods)
-				}
-				r.Events[t.Type][i] = t.Events
+			i := min(t.Period-first, periods-1) // the database's clock may be ahead
+			if i < 0 {
+				continue
 			}
+			if r.Events[t.Type] == nil {
+				r.Events[t.Type] = make([]int64, periods)
+			}
+			r.Events[t.Type][i] += t.Events
 		}
 		return r, err
 	})

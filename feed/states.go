@@ -49,6 +49,12 @@ func (f *Feed) States(ctx context.Context, events []Event) ([]state.State, error
 	return f.states(ctx, events, state.Batch{})
 }
 
+// StatesAcrossTenants is States, except that an entity whose tenant is not its event's is found too,
+// if it is in one of tenants. With no tenants given, it may be in any.
+func (f *Feed) StatesAcrossTenants(ctx context.Context, events []Event, tenants ...string) ([]state.State, error) {
+	return f.states(ctx, events, state.Batch{AcrossTenants: true, Tenants: tenants})
+}
+
 // states reads the states of events as the subscription asks for them.
 func (r *reader) states(ctx context.Context, events []Event) ([]state.State, error) {
 	return r.feed.states(ctx, events, state.Batch{AcrossTenants: r.sub.StateAcrossTenants, Tenants: r.sub.Filter.Tenants})

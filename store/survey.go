@@ -92,7 +92,7 @@ func (s *Store) paths(f Filter) []path {
 // rows selects the first SurveyRows events on the path within a range of ids, whether or not they match
 // the rest of the filter.
 func (p path) rows(args *sqldb.Args, ids, direction string) string {
-	columns := thinColumns
+	columns := examinedColumns(p.filter)
 	if p.key != "" {
 		condition, column := p.syntax.alongIndex(p.key, args.Add(p.value))
 		if column != "" {
@@ -101,6 +101,14 @@ func (p path) rows(args *sqldb.Args, ids, direction string) string {
 		ids += " and " + condition + p.partial
 	}
 	return fmt.Sprintf("select %s from outfeed.events where %s order by %s limit %d", columns, ids, p.order(direction), SurveyRows)
+}
+
+// examinedColumns are those of an event without its body, and any other that the filter reads.
+func examinedColumns(f Filter) string {
+	if len(f.Changed) > 0 {
+		return thinColumns + ", metadata"
+	}
+	return thinColumns
 }
 
 // order is that of rows. A query around them repeats it, and so can stop early instead of sorting them all.

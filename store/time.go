@@ -40,6 +40,17 @@ func (s *Store) Before(ctx context.Context, t time.Time, head int64) (int64, err
 	})
 }
 
+// Beyond returns a position, up to head, above which no event is as old as t, unless its transaction
+// stayed open while half of SurveyRows later events were numbered.
+func (s *Store) Beyond(ctx context.Context, t time.Time, head int64) (int64, error) {
+	position, err := s.Before(ctx, t.Add(time.Microsecond), head)
+	if err != nil {
+		return 0, err
+	}
+	skips, err := s.Skips(ctx)
+	return skips.At(min(skips.Rank(position)+SurveyRows/2, skips.Rank(head))), err
+}
+
 // bisect returns the highest position up to head for which holds is true, or 0. It must be true for all below that.
 func (s *Store) bisect(ctx context.Context, head int64, holds func(id int64) (bool, error)) (int64, error) {
 	skips, err := s.Skips(ctx)
