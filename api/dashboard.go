@@ -13,7 +13,7 @@ import (
 
 // The dashboard's files hold no data, so they need no token. The page asks for one.
 //
-//go:embed dashboard
+//go:embed dashboard/index.html dashboard/assets
 var dashboard embed.FS
 
 // With Trusted Types and no policy, a script cannot turn any string into markup.

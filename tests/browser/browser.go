@@ -3,6 +3,7 @@ package browser
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -85,7 +86,8 @@ func (b Tab) See(selector string, texts ...string) {
 func quoteAll(texts []string) string {
 	var b strings.Builder
 	for _, text := range texts {
-		fmt.Fprintf(&b, "%q,", text)
+		quoted, _ := json.Marshal(text) // text always has a JSON form
+		fmt.Fprintf(&b, "%s,", quoted)
 	}
 	return b.String()
 }

@@ -1,44 +1,59 @@
 // The shell: it polls the status, asks for a token, and shows the page that the address names.
 
-import { get, repeat, token } from "./api.js";
+import { get, Problem, repeat, token, watched } from "./api.js";
 import { connectors } from "./connectors.js";
 import { consumers } from "./consumers.js";
-import { h, show } from "./dom.js";
+import { h, part, show } from "./dom.js";
 import { entity } from "./entity.js";
 import { events } from "./events.js";
 import { localTime, printable } from "./format.js";
 import { letters } from "./letters.js";
 import { live } from "./live.js";
 import { overview, recordLag } from "./overview.js";
-import { field, pill } from "./parts.js";
+import { field, filled, pill } from "./parts.js";
+import { arrive, forgetVisits, returnToPlace } from "./visits.js";
 
-// A page gets (main, query, signal, status), and may return a function that is given each new status.
+/** @type {Map<string, Page>} */
 const pages = new Map(Object.entries({ "": overview, consumers, connectors, events, entity, live, "dead-letters": letters }));
 const healthWords = { ok: "healthy", warning: "needs a look", critical: "critical" };
 
-const main = document.querySelector("main");
-const part = (id) => document.getElementById(id);
-let status, update, locked, leaving = new AbortController();
+// The header stops vouching for the feed once an answer is this many milliseconds late.
+const overdue = 5000;
+
+const main = part("page");
+/** @type {Status | null} */
+let status = null;
+/** @type {ReturnType<Page>} */
+let update;
+let locked = false;
+let leaving = new AbortController();
 
 function clear() {
   leaving.abort();
   leaving = new AbortController();
-  update = null;
+  update = undefined;
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   main.replaceChildren();
 }
 
 function route() {
   if (!status) return;
-  const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)/s);
+  const [, path = "", query] = location.hash.match(/^#?\/?([^?]*)\??(.*)/s) ?? [];
   const name = pages.has(path) ? path : "";
-  const focused = main.contains(document.activeElement) && document.activeElement;
+  const focused = main.contains(document.activeElement) ? document.activeElement : null;
+  arrive();
   clear();
-  for (const a of document.querySelectorAll("nav a")) a.ariaCurrent = a.hash === "#/" + name.replace("entity", "events") ? "page" : null;
-  document.title = `${document.querySelector("nav [aria-current]").textContent} · ${printable(status.name)} · Outfeed`;
-  update = pages.get(name)(main, Object.fromEntries(new URLSearchParams(query)), leaving.signal, status);
+  for (const a of part("pages").querySelectorAll("a")) {
+    a.ariaCurrent = a.hash === "#/" + name.replace("entity", "events") ? "page" : null;
+    if (a.ariaCurrent) document.title = `${a.textContent} · ${printable(status.name)} · Outfeed`;
+  }
+  update = pages.get(name)?.(main, Object.fromEntries(new URLSearchParams(query)), leaving.signal, status);
   update?.(status);
-  if (focused) (main.querySelector(`[name="${focused.name}"]`) ?? main).focus({ preventScroll: true });
-  scrollTo(0, 0);
+  if (focused) {
+    const same = main.querySelector(`[name="${focused.getAttribute("name")}"]`);
+    (same instanceof HTMLElement ? same : main).focus({ preventScroll: true });
+  }
+  returnToPlace(main, leaving.signal);
 }
 
 function signOut() {
@@ -46,45 +61,64 @@ function signOut() {
   location.reload();
 }
 
+/** @param {Content} health */
+const showSession = (health) =>
+  show(part("session"), status && !status.admin && h("span", { class: "soft" }, "read only"), health,
+    token.get() && h("button", { onclick: signOut }, "Sign out"));
+
+/** @param {Problem} refusal */
 function askForToken(refusal) {
-  const onsubmit = (event) => {
+  /** @param {SubmitEvent} event */
+  function onsubmit(event) {
     event.preventDefault();
-    token.set(event.target.token.value.trim().replace(/^bearer\s+/i, ""));
+    token.set(filled(form).token.trim().replace(/^bearer\s+/i, ""));
     locked = false;
     poll();
-  };
-  const tried = token.get();
-  token.clear();
-  [status, locked] = [null, true];
-  clear();
-  show(part("session"));
-  show(part("offline"));
-  main.append(h("form", { class: "card stack login", onsubmit },
+  }
+  // Without a token, the refusal can be about a host's own session.
+  const tone = token.get() || status ? "error" : "soft";
+  const form = h("form", { class: "card stack login", onsubmit },
     h("h1", null, "This feed needs a token"),
     h("p", { class: "soft" }, "Use one from the server's configuration. It stays in this tab. Only an admin's token can make changes."),
     field("Token", { name: "token", type: "password", required: true, pattern: "[ -~]+", title: "A token is ASCII text" }),
-    h("p", { class: "error", role: "alert" }, tried && printable(refusal.message)),
-    h("button", { class: "primary" }, "Open the dashboard")));
-  main.querySelector("input").focus();
+    h("p", { class: tone, role: "alert" }, "The server says: ", printable(refusal.message)),
+    h("button", { class: "primary" }, "Open the dashboard"));
+  token.clear();
+  status = null;
+  locked = true;
+  clear();
+  forgetVisits();
+  show(part("session"));
+  show(part("offline"));
+  main.append(form);
+  form.querySelector("input")?.focus();
+}
+
+/** @param {string} why */
+function showOffline(why) {
+  if (locked) return;
+  showSession(pill("unknown"));
+  show(part("offline"), `No answer from the feed: ${printable(why)}. `, status && `This page is from ${localTime(status.time)}. `, "Trying again.");
 }
 
 async function poll() {
   if (locked) return;
   let latest;
   try {
-    latest = await get("status", {}, AbortSignal.timeout(20000));
+    latest = await watched(get("status"), overdue, () => showOffline("the server is silent"));
   } catch (error) {
-    if (error.status === 401 || error.reason === "PERMISSION_DENIED") return locked || askForToken(error);
-    show(part("session"), pill("unknown"));
-    return show(part("offline"), `No answer from the feed: ${printable(error.message)}. `, status && `This page is from ${localTime(status.time)}. `, "Trying again.");
+    const problem = Problem.of(error);
+    const refused = problem.status === 401 || problem.reason === "PERMISSION_DENIED";
+    if (refused && !locked) askForToken(problem);
+    else showOffline(problem.message);
+    return;
   }
   const first = !status;
   status = latest;
   recordLag(status);
   show(part("offline"));
   show(part("feed"), status.name !== "outfeed" && printable(status.name));
-  show(part("session"), !status.admin && h("span", { class: "soft" }, "read only"), pill(status.health, healthWords[status.health]),
-    token.get() && h("button", { onclick: signOut }, "Sign out"));
+  showSession(pill(status.health, healthWords[status.health]));
   if (first) route();
   else update?.(status);
 }

@@ -132,7 +132,7 @@ func TestDashboard(t *testing.T) {
 	b.Until(`!find("tr", "old-export")`)
 
 	b.Press("nav a", "Events")
-	b.See("tbody tr", hostileShown)
+	b.See("tbody tr", hostile)
 	b.Screenshot("events")
 	b.Press("button", "Load older")
 	b.Until(`document.querySelectorAll("tbody tr").length === 100`)
@@ -153,7 +153,7 @@ func TestDashboard(t *testing.T) {
 	b.See(".pill", "live")
 	dbtest.Exec(t, s.db, `delete from orders`)
 	feedkit.Must(t, s.feed.Append(s.db, feed.Event{EntityType: "user", EntityID: "\n\ndata: {}\n\n" + hostile, Type: "<i>seen</i>"}))
-	b.See("tr", `\n\ndata: {}\n\n`+hostileShown, "<i>seen</i>")
+	b.See("tr", "\n\ndata: {}\n\n"+hostile, "<i>seen</i>")
 	b.See("main", "2 events so far")
 	b.Screenshot("live")
 	b.Press("tbody a", "42")
@@ -163,7 +163,7 @@ func TestDashboard(t *testing.T) {
 	b.See("tr", "no account for "+hostileShown, "5 attempts")
 	b.Screenshot("dead-letters")
 	b.Press("tbody a", "invoice")
-	b.See("h1", hostileShown)
+	b.See("h1", hostile)
 	b.See(`[aria-label^="As of"] pre`, `</pre><script>alert(1)</script>\n`)
 	b.Until(`!find("main img, main script")`)
 	b.Press("nav a", "Dead letters")
@@ -191,7 +191,7 @@ func TestDashboard(t *testing.T) {
 
 	b.Press("button", "Sign out")
 	b.Enter("token", "reader-secret")
-	b.Until(`find("header", "read only") && find("button", "Rewind")?.disabled`)
+	b.Until(`find("header", "read only") && find("tr", "billing") && !find("main button")`)
 
 	t.Run("empty, under a host's prefix", func(t *testing.T) {
 		b := b.In(t)
