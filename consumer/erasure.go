@@ -17,19 +17,25 @@ func (e *Event) IsErasure() bool { return e.Erased && e.Type == erased.EventType
 
 // subscribedTypes adds erasures to the event types, where there may be dead letters to drop.
 func (c *Config) subscribedTypes() []string {
-	n := len(c.EventTypes)
-	if n == 0 || n >= check.MaxTypes || c.DeadLetters == nil || slices.Contains(c.EventTypes, erased.EventType) {
-		return c.EventTypes
+	types := c.EventTypes
+	if !c.picksEvents() || len(types) >= check.MaxTypes || c.DeadLetters == nil || slices.Contains(types, erased.EventType) {
+		return types
 	}
-	return append(slices.Clip(c.EventTypes), erased.EventType)
+	if len(types) == 0 {
+		types = []string{"updated"} // which is all that Changed selects
+	}
+	return append(slices.Clip(types), erased.EventType)
 }
+
+// picksEvents says that the filter leaves out erasures, unless it names them.
+func (c *Config) picksEvents() bool { return len(c.EventTypes)+len(c.Changed) > 0 }
 
 // hides says that an event is not for the sink.
 func (c *Config) hides(e Event) bool {
 	if e.Type != erased.EventType || slices.Contains(c.EventTypes, erased.EventType) {
 		return false
 	}
-	return len(c.EventTypes) > 0 || c.OmitErasures && e.IsErasure()
+	return c.picksEvents() || c.OmitErasures && e.IsErasure()
 }
 
 // heedErasures drops the dead letters of the entities that are erased, and returns the events for the sink.

@@ -80,3 +80,37 @@ func TestErasureDropsDeadLettersAndLeavesReceipts(t *testing.T) {
 		}
 	})
 }
+
+func TestErasureReachesAConsumerOfChangedColumns(t *testing.T) {
+	t.Parallel()
+	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
+		p, l := newProducer(t, db), newLedger(t, sqlite(t))
+		p.trackUsers()
+		cfg := consumer.Config{Changed: []string{"name"}, DeadLetterAfter: 1}
+		r := start(t, p.conn, cfg, l.sink(func(_ *gorm.DB, e consumer.Event) error {
+			if e.Type == "updated" {
+				return errors.New("refused")
+			}
+			return nil
+		}))
+		dbtest.Exec(t, db, "insert into users values (1, 'Ann', 1)", "update users set name = 'Anne'", "update users set age = 2")
+		r.reach(3)
+		if len(l.letters()) != 1 {
+			t.Fatalf("the dead letters are %+v", l.letters())
+		}
+		_, err := p.feed.Erase(t.Context(), feed.Filter{Types: []string{"user"}, Entities: []string{"1"}})
+		must(t, err)
+		r.reach(4)
+		if letters := l.letters(); len(letters) > 0 {
+			t.Errorf("the erasure left %+v", letters)
+		}
+		l.expect()
+
+		// A feed that has just opened reads them from the table.
+		dbtest.Exec(t, db, "update users set name = 'Bo'", "update users set age = 3")
+		cfg = consumer.Config{Name: "asks", Changed: []string{"name"}, EventTypes: []string{"updated", "erased"}}
+		var got memory
+		must(t, consumer.Replay(t.Context(), newProducer(t, db).conn, cfg, consumer.Range{}, &got))
+		expectIDs(t, got.ids(), []int64{4, 5})
+	})
+}

@@ -69,6 +69,17 @@ func (p *producer) add(entityType string, n int) {
 	p.append(feedkit.Events(entityType, n)...)
 }
 
+// trackUsers creates an empty table, and tracks it with its changes.
+func (p *producer) trackUsers() {
+	p.t.Helper()
+	dbtest.Exec(p.t, p.db, "create table users (id bigint primary key, name text, age int)")
+	must(p.t, p.feed.Track(p.t.Context(), "users", feed.Table{Type: "user", Columns: []string{"name", "age"}, Changes: true}))
+	testkit.Eventually(p.t, "the backfill", func() bool {
+		d, err := p.feed.Describe(p.t.Context())
+		return err == nil && d.Tracked["user"].Backfill.Status != feed.BackfillRunning
+	})
+}
+
 // backup returns a function that serves a copy of the SQLite database as it is now.
 func (p *producer) backup() (restore func() *producer) {
 	path := dbtest.SQLitePath(p.t)

@@ -65,7 +65,8 @@ type Filter struct {
 	Tenants    []string
 	// Entities lists entity ids.
 	Entities []string
-	// Changed lists published columns. It selects the "updated" events that have one of them in their own Changed.
+	// Changed lists published columns. It selects the "updated" events that have one of them in their own Changed,
+	// and those of type "erased" if EventTypes names it.
 	Changed []string
 }
 

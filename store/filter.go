@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/outfeed/outfeed/internal/changes"
+	"github.com/outfeed/outfeed/internal/erased"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
@@ -16,15 +17,25 @@ type Filter struct {
 	Tenants    []string
 	// Entities lists entity ids.
 	Entities []string
-	// Changed lists columns, of which an update must have changed one.
+	// Changed lists columns, of which an update must have changed one. Beside updates, it lets only the
+	// type "erased" pass, if EventTypes names it.
 	Changed []string
 }
 
 // Match reports whether the filter selects e.
 func (f *Filter) Match(e *Event) bool {
 	return allows(f.Types, e.EntityType) && allows(f.EventTypes, e.Type) && allows(f.Tenants, e.TenantID) && allows(f.Entities, e.EntityID) &&
-		(len(f.Changed) == 0 || slices.ContainsFunc(e.Changed, func(column string) bool { return slices.Contains(f.Changed, column) }))
+		f.allowsChanges(e)
 }
+
+func (f *Filter) allowsChanges(e *Event) bool {
+	if len(f.Changed) == 0 || e.Type == erased.EventType && f.namesErasures() {
+		return true
+	}
+	return slices.ContainsFunc(e.Changed, func(column string) bool { return slices.Contains(f.Changed, column) })
+}
+
+func (f *Filter) namesErasures() bool { return slices.Contains(f.EventTypes, erased.EventType) }
 
 func allows(list []string, value string) bool { return len(list) == 0 || slices.Contains(list, value) }
 
@@ -42,7 +53,11 @@ func (f *Filter) where(d syntax, args *sqldb.Args) string {
 		b.WriteString(" and event_type in " + sqldb.List(args, f.EventTypes))
 	}
 	if len(f.Changed) > 0 {
-		b.WriteString(byChanged(args, f.Changed))
+		condition := byChanged(args, f.Changed)
+		if f.namesErasures() {
+			condition += " or event_type = " + args.Add(erased.EventType)
+		}
+		b.WriteString(" and (" + condition + ")")
 	}
 	if len(f.Entities) > 0 {
 		b.WriteString(byPrefix(d, args, "entity_id", f.Entities))
@@ -65,7 +80,7 @@ func byChanged(args *sqldb.Args, columns []string) string {
 	for i, column := range columns {
 		entries[i] = holds(changes.Entry(column))
 	}
-	return " and event_type = 'updated' and " + marked + " and (" + strings.Join(entries, " or ") + ")"
+	return "event_type = 'updated' and " + marked + " and (" + strings.Join(entries, " or ") + ")"
 }
 
 // indexedChars is how much of an entity id or a tenant PostgreSQL's indexes and the floors hold.

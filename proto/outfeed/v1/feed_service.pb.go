@@ -205,7 +205,8 @@ type Filter struct {
 	TenantIds   []string               `protobuf:"bytes,3,rep,name=tenant_ids,json=tenantIds,proto3" json:"tenant_ids,omitempty"`
 	EntityIds   []string               `protobuf:"bytes,4,rep,name=entity_ids,json=entityIds,proto3" json:"entity_ids,omitempty"`
 	// Published columns of the tables that are tracked with their changes. It
-	// selects the events whose own "changed" has one of them.
+	// selects the events whose own "changed" has one of them, and those of type
+	// "erased" if event_types names it.
 	Changed       []string `protobuf:"bytes,5,rep,name=changed,proto3" json:"changed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
