@@ -71,3 +71,20 @@ func TestRunFiltersResumesAndSetsAside(t *testing.T) {
 		}
 	}
 }
+
+func TestChangesArriveAndFilter(t *testing.T) {
+	updated := func(column string) consumer.Event {
+		return consumer.Event{EntityType: "order", EntityID: "1", Type: "updated", Changed: []string{column}, Previous: []byte(`{"` + column + `":1}`)}
+	}
+	f := consumertest.New(t)
+	f.Append(updated("total"), updated("status"), paid("1"))
+	var got []string
+	sink := gormsink.New(dbtest.Open(t, dbtest.SQLitePath(t)), func(_ *gorm.DB, e consumer.Event) error {
+		got = append(got, fmt.Sprintf("%d %s %s", e.ID, e.Changed, e.Previous))
+		return nil
+	})
+	err := f.Run(consumer.Config{Changed: []string{"status"}}, sink)
+	if err != nil || !slices.Equal(got, []string{`2 [status] {"status":1}`}) {
+		t.Errorf("handled %q, and returned %v", got, err)
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/erased"
 	"github.com/outfeed/outfeed/internal/structjson"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
@@ -111,7 +112,10 @@ func (s *server) Subscribe(req *pb.SubscribeRequest, stream grpc.ServerStreaming
 func selects(req *pb.SubscribeRequest, e *consumer.Event) bool {
 	in := func(list []string, value string) bool { return len(list) == 0 || slices.Contains(list, value) }
 	f := req.GetFilter()
-	return in(f.GetEntityTypes(), e.EntityType) && in(f.GetEventTypes(), e.Type) && in(f.GetTenantIds(), e.TenantID) &&
+	changed := len(f.GetChanged()) == 0 ||
+		slices.ContainsFunc(e.Changed, func(column string) bool { return slices.Contains(f.GetChanged(), column) }) ||
+		e.Type == erased.EventType && slices.Contains(f.GetEventTypes(), e.Type)
+	return changed && in(f.GetEntityTypes(), e.EntityType) && in(f.GetEventTypes(), e.Type) && in(f.GetTenantIds(), e.TenantID) &&
 		in(f.GetEntityIds(), e.EntityID) && (req.GetSince() == nil || !e.Time.Before(req.GetSince().AsTime()))
 }
 
@@ -119,6 +123,7 @@ func message(e *consumer.Event, withState bool) *pb.Event {
 	m := &pb.Event{
 		Id: e.ID, TransactionId: e.TransactionID, EventType: e.Type, EntityType: e.EntityType, EntityId: e.EntityID, TenantId: e.TenantID,
 		Time: timestamppb.New(e.Time), ContentType: e.ContentType, Payload: e.Payload, Metadata: e.Metadata, Erased: e.Erased,
+		Changed: e.Changed, Previous: string(e.Previous),
 	}
 	switch {
 	case !withState:
