@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/erased"
 )
 
 // keyEscaper keeps the colon of a key unambiguous.
@@ -58,5 +59,11 @@ func (s *Sink) gone(e *consumer.Event) bool {
 	case consumer.StateFound, consumer.StateTooLarge, consumer.StateUnreadable:
 		return false
 	}
-	return e.Type == cmp.Or(s.rename[e.EntityType+".deleted"], s.rename["deleted"], "deleted")
+	// An erasure mostly follows a deletion, and its record would bring the key back for good.
+	return s.hasType(e, "deleted") || e.Erased && s.hasType(e, erased.EventType)
+}
+
+// hasType takes the feed's own name for an event type.
+func (s *Sink) hasType(e *consumer.Event, name string) bool {
+	return e.Type == cmp.Or(s.rename[e.EntityType+"."+name], s.rename[name], name)
 }

@@ -55,3 +55,20 @@ func TestATombstoneFollowsOnlyAnEntityThatIsGone(t *testing.T) {
 		}
 	}
 }
+
+func TestAnErasureLeavesNoKeyInACompactedTopic(t *testing.T) {
+	s := &Sink{cfg: Config{Tombstones: true}}
+	for _, c := range []struct {
+		event   consumer.Event
+		records int
+	}{
+		{consumer.Event{Type: "erased", Erased: true}, 2},
+		{consumer.Event{Type: "erased", Erased: true, State: consumer.State{Status: consumer.StateFound}}, 1},
+		{consumer.Event{Type: "erased"}, 1},
+		{consumer.Event{Type: "updated", Erased: true}, 1},
+	} {
+		if got := len(s.records([]consumer.Event{c.event})); got != c.records {
+			t.Errorf("%+v has %d records, want %d", c.event, got, c.records)
+		}
+	}
+}
