@@ -52,7 +52,7 @@ func (s *Sink) Open(ctx context.Context, _ string) (consumer.Traits, error) {
 		return consumer.Traits{}, err
 	}
 	s.store.Store(store)
-	return consumer.Traits{State: s.cfg.State, MaxBatch: maxBatch, Store: store}, nil
+	return consumer.Traits{State: s.cfg.State, MaxBatch: maxBatch, Store: store, Configure: delivery.Configure}, nil
 }
 
 // Load returns the stored checkpoint.

@@ -1,6 +1,7 @@
 package webhooksink_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -95,6 +96,18 @@ func TestARetryKeepsItsIDAndWhatIsSentAgainDoesNot(t *testing.T) {
 	}
 	if len(distinct) != 4 {
 		t.Errorf("one delivery, two rewinds and a replay have the ids %v", distinct)
+	}
+}
+
+// With shards, what a rewind sends again would keep its ids.
+func TestShardsAreRefused(t *testing.T) {
+	t.Parallel()
+	p := sinkkit.NewProducer(t)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	defer cancel()
+	err := consumer.Run(ctx, p.Conn, consumer.Config{Name: "sink", Shards: 2}, newSink(t, p, webhooksink.Config{URL: newReceiver(t, nil).URL}))
+	if err == nil || !strings.Contains(err.Error(), "cannot be split") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -66,7 +66,7 @@ func (s *Sink) Open(ctx context.Context, _ string) (consumer.Traits, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.store = store
-	return consumer.Traits{State: s.cfg.State, MaxBatch: s.cfg.MaxBatch, Partitions: s.cfg.Partitions, Store: store}, nil
+	return consumer.Traits{State: s.cfg.State, MaxBatch: s.cfg.MaxBatch, Partitions: s.cfg.Partitions, Store: store, Configure: delivery.Configure}, nil
 }
 
 func (s *Sink) opened(name string) (store *consumer.Store, rewinds int64) {

@@ -13,6 +13,15 @@ import (
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
+// Configure is [consumer.Traits.Configure]. Rewinds are counted for one checkpoint, so with shards a
+// destination would drop what a rewind sends again.
+func Configure(cfg *consumer.Config) error {
+	if cfg.Shards > 1 {
+		return fmt.Errorf("Config.Shards is %d, but a webhook or NATS sink cannot be split; leave it out", cfg.Shards)
+	}
+	return nil
+}
+
 // Rewinds returns how often a checkpoint has been moved back, by whatever means, if it is at from now.
 // Every replica gets the same count.
 func Rewinds(ctx context.Context, db sqldb.DB, name string, from consumer.Checkpoint) (int64, error) {
