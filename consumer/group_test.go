@@ -18,6 +18,7 @@ import (
 	"github.com/outfeed/outfeed/internal/shard"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/feedkit"
 	"github.com/outfeed/outfeed/tests/testkit"
 )
 
@@ -301,4 +302,66 @@ func TestWaitReturnsOnceAWriteIsApplied(t *testing.T) {
 			t.Errorf("the slowest checkpoint is at %d, so the wait proved nothing", at)
 		}
 	})
+}
+
+func TestWaitPassesOverTheUpdatesOfOtherColumns(t *testing.T) {
+	t.Parallel()
+	p, l := newProducer(t, sqlite(t)), newLedger(t, sqlite(t))
+	p.trackUsers()
+	dbtest.Exec(t, p.db, "insert into users values (1, 'Ann', 1)", "update users set name = 'Anne'")
+	start(t, p.conn, consumer.Config{Changed: []string{"name"}, Heartbeat: time.Minute}, l.sink(nil)).reach(2)
+	dbtest.Exec(t, p.db, "update users set age = 2")
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	must(t, l.store.Wait(ctx, p.conn, "c", 3))
+}
+
+// A shard that is blocked at the first event after a skip has its checkpoint at the last skipped id.
+func TestShardsChangeWhileOneIsBlockedAfterASkip(t *testing.T) {
+	t.Parallel()
+	p, l := newProducer(t, sqlite(t)), newLedger(t, sqlite(t))
+	entity := func(index int) feed.Event {
+		events := feedkit.Events("order", 20)
+		return events[slices.IndexFunc(events, func(e feed.Event) bool { return shard.Shard{Index: index, Count: 2}.Has(e.EntityType, e.EntityID) })]
+	}
+	p.append(entity(0), entity(1))
+	skip := feedkit.SkipYear(t, p.feed, p.db)
+	p.append(entity(1))
+	var box mailbox
+	var mended atomic.Bool
+	sink := effectsink.New(l.db, 1, func(_ context.Context, e consumer.Event) error {
+		if e.ID != 2 && !mended.Load() {
+			return errors.New("not yet")
+		}
+		box.send(e)
+		return nil
+	})
+	first := start(t, p.conn, consumer.Config{Shards: 2}, sink)
+	testkit.Eventually(t, "a checkpoint at the skip", func() bool {
+		var highest int64
+		must(t, l.db.Raw("select coalesce(max(event_id), 0) from outfeed_checkpoints").Scan(&highest).Error)
+		return highest >= 2
+	})
+	first.stop()
+	mended.Store(true)
+	start(t, p.conn, consumer.Config{}, sink).reach(skip.Next)
+	if box.count() != 3 {
+		t.Errorf("sent %+v", box.sent)
+	}
+}
+
+func TestACopyThatOnlyStoodByLeavesThePresentCheckpoint(t *testing.T) {
+	t.Parallel()
+	p, l := newProducer(t, sqlite(t)), newLedger(t, sqlite(t))
+	p.add("order", 5)
+	first := start(t, p.conn, consumer.Config{}, l.sink(nil))
+	first.reach(5)
+	second := start(t, p.conn, consumer.Config{}, l.sink(nil))
+	second.until("the second copy to stand by", standsBy)
+	p.add("order", 5)
+	first.reach(10)
+	second.stop()
+	if at := second.status.Load().Checkpoint; at != 10 {
+		t.Errorf("its last word is id %d, want 10", at)
+	}
 }

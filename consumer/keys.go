@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/outfeed/outfeed/internal/dial"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -26,7 +27,7 @@ type keyring struct {
 // fill sets the State.Key of each event whose type is tracked.
 func (k *keyring) fill(ctx context.Context, conn grpc.ClientConnInterface, events []Event) error {
 	if slices.ContainsFunc(events, k.outdatedBy) {
-		description, err := pb.NewFeedServiceClient(conn).Describe(ctx, &pb.DescribeRequest{})
+		description, err := pb.NewFeedServiceClient(conn).Describe(ctx, &pb.DescribeRequest{}, dial.LargeAnswers)
 		if err != nil {
 			return fmt.Errorf("asking for the key columns: %w", err)
 		}

@@ -70,10 +70,31 @@ func (l *loop) lead(ctx context.Context) error {
 		}
 		return l.follow(term)
 	})
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
+	if ctx.Err() == nil {
+		return err
 	}
-	return err
+	l.catchUpStatus(ctx)
+	return context.Cause(ctx)
+}
+
+// catchUpStatus gives a copy that stood by the present checkpoint, since the producer remembers only the
+// report of the copy that stops last.
+func (l *loop) catchUpStatus(ctx context.Context) {
+	l.mu.Lock()
+	standby := l.status.Standby
+	l.mu.Unlock()
+	if !standby {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = recovering(func() error { // Without it, the last report is only out of date.
+		stored, err := l.load(ctx)
+		if err == nil {
+			l.update(func(s *Status) { s.Checkpoint, l.loaded = stored.ID, true })
+		}
+		return err
+	})
 }
 
 func (l *loop) checkWhole(ctx context.Context) error {

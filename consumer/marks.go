@@ -83,7 +83,9 @@ func (c coverage) covers(e *Event) bool {
 // checkHistory fails if a mark is of events that a restore has lost, as a subscription's first response shows.
 func (c coverage) checkHistory(opening *response) error {
 	for _, id := range c.marks {
-		if _, skipped := opening.skips.Find(id); skipped || id > opening.head {
+		skip, skipped := opening.skips.Find(id)
+		// A shard that has handled all but the event after a skip is at the last skipped id.
+		if skipped && id < skip.Next-1 || id > opening.head {
 			return fault.ErrRewound.New("the consumer has handled id %d, of a history that the producer's database does not hold", id)
 		}
 	}

@@ -47,6 +47,7 @@ func (p purpose) selection() (s selection) {
 // configure gives a Config this filter.
 func (s selection) configure(cfg *Config) {
 	cfg.Types, cfg.EventTypes, cfg.Tenants, cfg.Entities = s.Types, s.EventTypes, s.Tenants, s.Entities
+	cfg.Changed = s.Changed
 }
 
 // continues says that a sink with this purpose can go on from the checkpoint of an earlier one.

@@ -136,8 +136,10 @@ func (l *loop) open(ctx context.Context) error {
 		return fmt.Errorf("the sink's MaxTransaction is %d; it cannot be negative, and does not go with partitions", t.MaxTransaction)
 	case t.Resync && t.Partitions > 0:
 		return errors.New("a sink with partitions cannot resync")
-	case cfg.Shards > 1 && (t.Store == nil || t.Resync || t.BareID):
-		return fmt.Errorf("Config.Shards is %d, but this sink cannot be split: it needs a Store for its checkpoint, and must not resync", cfg.Shards)
+	case cfg.Shards > 1 && t.Resync:
+		return fmt.Errorf("Config.Shards is %d, but a mirror cannot be split, nor any sink that resyncs; leave it out", cfg.Shards)
+	case cfg.Shards > 1 && (t.Store == nil || t.BareID):
+		return fmt.Errorf("Config.Shards is %d, but this sink cannot be split: its checkpoint is not in a consumer.Store", cfg.Shards)
 	case cfg.DeadLetterAfter > 0 && cfg.DeadLetters == nil:
 		return errors.New("dead letters are on, but this sink has no store for them: set Config.DeadLetters")
 	}

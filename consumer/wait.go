@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
 	"gorm.io/gorm"
 
+	"github.com/outfeed/outfeed/internal/dial"
 	"github.com/outfeed/outfeed/internal/pace"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
@@ -18,7 +20,7 @@ import (
 // Position returns an id that covers every event that the producer had committed before the call, for
 // [Store.Wait]. In the producer's own process, use feed.Feed.Position.
 func Position(ctx context.Context, conn grpc.ClientConnInterface) (int64, error) {
-	described, err := pb.NewFeedServiceClient(conn).Describe(ctx, &pb.DescribeRequest{})
+	described, err := pb.NewFeedServiceClient(conn).Describe(ctx, &pb.DescribeRequest{}, dial.LargeAnswers)
 	return described.GetHead(), err
 }
 
@@ -53,12 +55,14 @@ type waiter struct {
 	position int64
 
 	reached int64
+	// mirror says that the consumer copies tracked tables.
+	mirror bool
 	// owed is an event that the consumer has been found to lack, or nil.
 	owed *Event
 }
 
 func (w *waiter) look(ctx context.Context) (passed bool, _ error) {
-	at, ahead, err := w.store.visible(ctx, w.name)
+	at, ahead, err := w.visible(ctx)
 	if err != nil || !at.Valid {
 		return false, err
 	}
@@ -88,11 +92,15 @@ func (w *waiter) firstOwed(ctx context.Context, at Checkpoint, handled coverage)
 	if err != nil {
 		return nil, err
 	}
+	matters, err := w.relevance(ctx, named)
+	if err != nil {
+		return nil, err
+	}
 	r := newReader(&reporter{cfg: &cfg}, w.conn, at, Range{Until: w.position, Follow: true})
 	r.handled = handled
 	for resp := range r.responses(ctx) {
-		if len(resp.events) > 0 {
-			return &resp.events[0], nil
+		if i := slices.IndexFunc(resp.events, matters); i >= 0 {
+			return &resp.events[i], nil
 		}
 	}
 	if errors.Is(r.err, ErrExpired) || errors.Is(r.err, ErrRewound) { // The consumer may resync.
@@ -101,9 +109,25 @@ func (w *waiter) firstOwed(ctx context.Context, at Checkpoint, handled coverage)
 	return nil, r.err
 }
 
+// relevance tells which of the events that its filter selects a consumer acts on. A mirror that creates its
+// tables has none for a type that is not tracked.
+func (w *waiter) relevance(ctx context.Context, named *claim) (matters func(Event) bool, _ error) {
+	if !w.mirror || named == nil || named.target != "" {
+		return func(Event) bool { return true }, nil
+	}
+	request := &pb.DescribeRequest{EntityTypes: named.selection().Types}
+	described, err := pb.NewFeedServiceClient(w.conn).Describe(ctx, request, dial.LargeAnswers, grpc.WaitForReady(true))
+	tracked := map[string]bool{}
+	for _, t := range described.GetTypes() {
+		tracked[t.GetName()] = t.GetTracking() != nil
+	}
+	return func(e Event) bool { return tracked[e.EntityType] }, err
+}
+
 // visible returns how far a consumer's writes can be seen. For a mirror that is its last cut, since its
 // checkpoint also covers rows that are only staged.
-func (s *Store) visible(ctx context.Context, name string) (Checkpoint, marks, error) {
+func (w *waiter) visible(ctx context.Context) (Checkpoint, marks, error) {
+	s, name := w.store, w.name
 	var cuts []struct {
 		CutID     int64
 		CutCursor string
@@ -114,7 +138,8 @@ func (s *Store) visible(ctx context.Context, name string) (Checkpoint, marks, er
 	if err != nil {
 		return Checkpoint{}, nil, err
 	}
-	if len(cuts) > 0 {
+	w.mirror = len(cuts) > 0
+	if w.mirror {
 		return Checkpoint{ID: cuts[0].CutID, Cursor: cuts[0].CutCursor, Valid: cuts[0].CutCursor != ""}, nil, nil
 	}
 	stored, err := s.layout(ctx, s.db.Pool, name)

@@ -54,7 +54,7 @@ type Sink struct {
 // Both stay the caller's.
 //
 // Run refuses a [consumer.Config] that would hide changes from the mirror: EventTypes, Changed, Entities,
-// FromNow, Service, or other Types than Config.Type. Tenants is allowed.
+// FromNow, Service, or other Types than Config.Type. It refuses Shards too. Tenants is allowed.
 func New(db *gorm.DB, conn grpc.ClientConnInterface, config Config) *Sink {
 	return &Sink{config: config, gorm: db, conn: conn}
 }

@@ -1,0 +1,50 @@
+package mirror_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/tests/testkit"
+)
+
+func TestWaitReturnsOnceAMirrorShowsAWrite(t *testing.T) {
+	onPairs(t, func(p *pair) {
+		p.produce(createItems)
+		p.trackAll("items")
+		p.config.Heartbeat = time.Minute // So no heartbeat ends a wait.
+		p.startSink(p.whole())
+		store := p.store()
+		wait := func() {
+			ctx, cancel := context.WithTimeout(p.Context(), 30*time.Second)
+			defer cancel()
+			must(p, store.Wait(ctx, p.conn, p.config.Name, p.head()))
+		}
+		for i := 1; i <= 20; i++ {
+			p.produce("delete from items", fmt.Sprintf("insert into items values (%d, 'a', 'b')", i))
+			wait()
+			p.expect(fmt.Sprint(i, " a b"))
+			must(p, p.feed.Append(p.source, feed.Event{EntityType: "mail", EntityID: "1", Type: "sent"}))
+			wait()
+		}
+	}, "postgres-postgres", "sqlite-sqlite")
+}
+
+func TestAMirrorTakesOverFromAnotherAndHasNoShards(t *testing.T) {
+	onPairs(t, func(p *pair) {
+		p.produce(createItems, fill(1, 10))
+		p.trackAll("items")
+		first := p.startSink(p.whole())
+		p.converges()
+		second := p.startSink(p.whole())
+		testkit.Eventually(p, "the second to stand by", func() bool { return second.status().Standby })
+		first.stop()
+		p.produce(fill(11, 20))
+		p.converges()
+
+		p.config.Shards = 2
+		_ = p.refusal(p.whole(), "a mirror cannot be split")
+	}, "postgres-postgres")
+}
