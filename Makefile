@@ -46,9 +46,10 @@ build: ## Build bin/outfeed
 programs: ## Install every program that the tests need, ahead of them
 	@scripts/need $(TEST_PROGRAMS) $(SERVICE_PROGRAMS)
 
-examples/%/node_modules: examples/%/package-lock.json
+%/node_modules: %/package-lock.json
 	@scripts/need node npm
 	npm ci --prefix $(@D) --ignore-scripts --no-audit --no-fund
+	@touch $@
 
 test bench: examples/node-consumer/node_modules
 
@@ -85,6 +86,25 @@ lint-java: ## Run Checkstyle on all Java code
 test-java: $(java_built) ## Run the Java libraries' own tests
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres env $(mvn) -Pdevelop test
+
+.PHONY: node lint-node test-node
+node_modules := clients/node/node_modules
+node_built := clients/node/dist/index.js
+node_sources := $(shell find clients/node/src -name '*.ts') $(wildcard clients/node/*.json clients/node/prebuild.mjs migrations/consumer/postgres/*)
+
+$(node_built): $(node_modules) $(node_sources)
+	npm run --prefix clients/node --silent build
+
+test bench: $(node_built)
+
+node: $(node_built) ## Check the Node library's types, and compile it
+
+lint-node: $(node_built) ## Run ESLint on all JavaScript and TypeScript
+	$(node_modules)/.bin/eslint --config clients/node/eslint.config.mjs --max-warnings 0 .
+
+test-node: $(node_built) ## Run the Node library's own tests
+	go build $(race) -o bin/test/outfeed ./cmd/outfeed
+	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres node --test clients/node/test/*.test.mjs
 
 .PHONY: test-versions
 POSTGRES ?= 14 18
@@ -133,17 +153,19 @@ lint: ## Run golangci-lint on every module (PKG narrows)
 vet: ## Run go vet on every module (PKG narrows)
 	for module in $(modules); do $(release) go -C $$module vet -tags services,install $(PKG); done
 
-generate: ## Regenerate the Go code in proto/
+generate: $(node_modules) ## Regenerate the Go code in proto/, and the Node library's
 	@scripts/need buf protoc-gen-go protoc-gen-go-grpc
 	buf generate
+	buf generate --template clients/node/buf.gen.yaml --clean
 
-check-proto: ## Lint proto/, and check that its generated code is current
+check-proto: $(node_modules) ## Lint proto/, and check that its generated code is current
 	@scripts/need buf protoc-gen-go protoc-gen-go-grpc
 	buf lint
 	buf format --diff --exit-code
 	fresh=$$(mktemp -d); trap 'rm -rf "$$fresh"' EXIT; \
 	cp -R proto "$$fresh"; find "$$fresh" -name '*.pb.go' -delete; buf generate --output "$$fresh"; \
-	diff -r proto "$$fresh/proto" || { echo "the generated code is stale: run make generate"; exit 1; }
+	buf generate --template clients/node/buf.gen.yaml --output "$$fresh"; \
+	diff -r proto "$$fresh/proto" && diff -r clients/node/src/generated "$$fresh/clients/node/src/generated" || { echo "the generated code is stale: run make generate"; exit 1; }
 
 .PHONY: check-alerts
 check-alerts: ## Check the alert rules with promtool, and run their tests

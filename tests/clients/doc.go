@@ -75,4 +75,14 @@
 // Each transaction is annotated with {"actor": "spring"}. The service answers each line with "committed" or
 // "rolled back", and exits with 0 when stdin ends. With DRIVER_ADDRS it also listens to the type "order" under
 // the name "totals", and keeps the table totals (id bigint, total numeric) through JPA.
+//
+// # Node
+//
+// `make node` builds the library. The driver then runs from any directory, as
+//
+//	node clients/node/driver/driver.mjs
+//
+// It has a third DRIVER_MODE, "orders", in which it keeps a read model of the Spring service's events, once. The suite
+// creates the table orders (id bigint primary key, total numeric, actor text). On "placed" the driver inserts the
+// payload's id and total, with the metadata's actor, and on "cancelled" it deletes the entity's row.
 package clients

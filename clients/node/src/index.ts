@@ -1,0 +1,13 @@
+export { Consumer } from "./consumer.js";
+export type { ConsumerOptions, EffectHandler, TransactionHandler } from "./consumer-options.js";
+export { fromDrizzle } from "./drizzle.js";
+export { OutfeedError, type Reason } from "./errors.js";
+export { FeedEvent } from "./event.js";
+export { Feed, type SubscribeOptions } from "./feed.js";
+export type { Batch } from "./gatherer.js";
+export { ExactNumber, parseJson, stringifyJson, type NumberReader } from "./json.js";
+export { Outbox, type Metadata, type NewEvent, type Transaction } from "./outbox.js";
+export type { ConsumerStatus, Phase } from "./progress.js";
+export type { Query } from "./query.js";
+export type { FeedOptions, Logger } from "./settings.js";
+export { State } from "./state.js";
