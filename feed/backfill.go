@@ -34,13 +34,19 @@ func (f *Feed) Backfill(ctx context.Context, entityType string, progress func(do
 	if err := checkType(entityType); err != nil {
 		return err
 	}
+	retrying := func(op func() error) error {
+		return f.whileBusy(ctx, entityType, func() error {
+			err := op()
+			if errors.Is(err, store.ErrBusy) {
+				// A pattern may have yet to look at a change to the table.
+				return cmp.Or(f.followPatterns(ctx, false), err)
+			}
+			return err
+		})
+	}
 	var track store.Track
-	err := f.whileBusy(ctx, entityType, func() (err error) {
+	err := retrying(func() (err error) {
 		track, err = f.store.RestartBackfill(ctx, entityType)
-		if errors.Is(err, store.ErrBusy) {
-			// A pattern may have yet to look at a change to the table.
-			return cmp.Or(f.followPatterns(ctx, false), err)
-		}
 		return err
 	})
 	var total int64
@@ -49,7 +55,7 @@ func (f *Feed) Backfill(ctx context.Context, entityType string, progress func(do
 	}
 	var tip store.Tip
 	for b := (Backfill{Status: BackfillRunning}); err == nil && b.Status == BackfillRunning; {
-		err = f.whileBusy(ctx, entityType, func() (err error) {
+		err = retrying(func() (err error) {
 			b, err = f.backfillStep(ctx, entityType, &tip)
 			return err
 		})

@@ -58,6 +58,9 @@ func (f *Feed) readTable(ctx context.Context, entityType string, read func(conte
 	try := func() (locked bool, err error) {
 		return shared(ctx, f.stateReads, func(ctx context.Context) (bool, error) {
 			err := read(ctx)
+			if errors.Is(err, table.ErrUnjudged) {
+				f.checkDue.Store(true)
+			}
 			locked := errors.Is(err, table.ErrLocked)
 			share.locked.Store(locked)
 			if locked {

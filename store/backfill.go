@@ -82,6 +82,9 @@ func (s *Store) BackfillStep(ctx context.Context, entityType string, tip *Tip) (
 		err = s.tracks().writeSnapshots(ctx, t, tip)
 	}
 	err = s.tracks().explain(err)
+	if err != nil && t.Table.Unjudged(ctx, s.db.Pool) {
+		return t, ErrBusy
+	}
 	if err != nil && !errors.Is(err, ErrBusy) {
 		if _, problem := t.Table.Refresh(ctx, s.db.Pool); errors.Is(problem, table.ErrInvalid) {
 			err = problem

@@ -124,7 +124,7 @@ func (c *chooser) choose(t seenTable, l table.Listed) {
 	default:
 		c.holders[t.Name.Name] = t.Name
 		c.choices = append(c.choices, choice{
-			track: Track{Type: t.Name.Name, Pattern: p.Tables, History: p.History, NoBackfill: p.NoBackfill, shape: shapeOf(l)},
+			track: Track{Type: t.Name.Name, Pattern: p.Tables, History: p.History, NoBackfill: p.NoBackfill, shape: l.Judged()},
 			def:   c.define(p, t, l),
 		})
 	}
@@ -191,21 +191,12 @@ func (c *chooser) chose(p Pattern, column func(table.Definition) string) bool {
 	return slices.ContainsFunc(c.choices, func(chosen choice) bool { return chosen.track.Pattern == p.Tables && column(chosen.def) != "" })
 }
 
-// shapeOf is a digest of what a choice of columns rests on.
-func shapeOf(l table.Listed) string {
-	text := fmt.Sprintf("%q %q %d", l.Schema, l.Name.Name, l.ID)
-	for _, c := range l.Columns {
-		text += fmt.Sprintf(" %q %d", c.Name, c.Number)
-	}
-	return digest(text)
-}
-
-func (f fingerprint) shape() string {
+func (f fingerprint) shape() table.Judged {
 	l := table.Listed{Name: f.Table, ID: f.ID}
 	for _, c := range f.Columns {
 		l.Columns = append(l.Columns, table.ListedColumn{Name: c.Name, Number: c.Number})
 	}
-	return shapeOf(l)
+	return l.Judged()
 }
 
 // admits keeps a pattern's type from following a name to a table or a column that the pattern has yet to

@@ -273,7 +273,7 @@ func (r *RowReader) checkSettled(ctx context.Context, tx sqldb.Querier, stored T
 		return err
 	case !p.want.Table.Equal(stored.Table):
 		return unsettled("its table has been altered")
-	case p.gap.exists() && !r.Unsettled:
+	case p.gap.exists() && (!r.Unsettled || errors.Is(p.admits(), ErrBusy)):
 		return unsettled(p.gap.cause)
 	}
 	return nil

@@ -31,7 +31,7 @@ type Track struct {
 	// fingerprint is in its stored form, and empty until one has been taken.
 	fingerprint string
 	// shape is that of the table from which a pattern chose the columns, and empty if none follows it.
-	shape    string
+	shape    table.Judged
 	revision int64
 	requests []Request
 }
@@ -71,7 +71,7 @@ func (s *Store) readTracks(ctx context.Context, q sqldb.Querier, entityType stri
 	}
 	tracks := make([]Track, len(rows))
 	for i, r := range rows {
-		r.Table = &table.Table{Dialect: s.db.Dialect, Follow: s.follower(r.Type)}
+		r.Table = &table.Table{Dialect: s.db.Dialect, Follow: s.follower(r.Type), Judged: r.shape}
 		if err := errors.Join(json.Unmarshal(r.definition, r.Table), json.Unmarshal(r.asked, &r.requests)); err != nil {
 			return nil, fmt.Errorf("reading the definition of type %q: %w", r.Type, err)
 		}

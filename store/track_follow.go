@@ -135,6 +135,7 @@ func (s *Store) follower(entityType string) func(context.Context, sqldb.Querier)
 		t, err := s.followRenamed(ctx, q, stored, now, stored.Table.Definition())
 		if err == nil {
 			t.Follow = stored.Table.Follow
+			t.Judged = stored.shape
 		}
 		return t, err
 	}

@@ -195,13 +195,17 @@ func (s *Store) apply(ctx context.Context, tx sqldb.Querier, p plan) (done Insta
 			fingerprint = excluded.fingerprint, requests = excluded.requests, pattern = excluded.pattern, shape = excluded.shape,
 			revision = outfeed.tracks.revision + 1`
 	_, err = tx.ExecContext(ctx, s.db.Q(save), t.Type, toJSON(t.Table), t.History, t.NoBackfill, after.encode(), toJSON(p.stored.requestsWith(t)),
-		t.Pattern, t.shape)
+		t.Pattern, string(t.shape))
 	if err != nil {
 		return done, err
 	}
 	p.gap, err = s.tracks().narrowGap(ctx, tx, p.gap)
-	if err != nil || !p.redefines() && !p.gap.exists() {
+	unchanged := !p.redefines() && !p.gap.exists()
+	switch {
+	case err != nil, unchanged && p.stored.shape == t.shape:
 		return done, err
+	case unchanged: // Readers must learn of a new private column.
+		return done, s.announce(ctx, tx)
 	}
 
 	done = Installation{Changed: true, Repaired: p.lost}

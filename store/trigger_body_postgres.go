@@ -222,13 +222,15 @@ func triggerTemplate(track Track) string {
 }
 
 func (s postgresTracks) triggerSource(track Track) string {
-	t := track.Table
+	t := new(*track.Table)
+	t.Judged = track.shape
 	state := func(row string) string {
 		if !track.History {
 			return "null::text"
 		}
-		return t.State(row)
+		return t.UnlessExposed(t.State(row))
 	}
+	changedValues, oldState := t.UnlessExposed(t.ChangedValues()), t.UnlessExposed(t.State("old"))
 	const rows = " from (select ($1).*) old, (select ($2).*) new"
 	unfiltered := *t
 	unfiltered.Where = table.Predicate{}
@@ -236,7 +238,7 @@ func (s postgresTracks) triggerSource(track Track) string {
 		unfiltered.LiveID("old"), t.TenantID("old"), unfiltered.LiveID("new"), t.TenantID("new"))
 	truncated := t.ID("t") + ", " + t.TenantID("t")
 	if t.Changes {
-		truncated += ", " + sqldb.Quote(s.db.Schema) + ".change_metadata('', " + t.State("t") + ", false, null)"
+		truncated += ", " + sqldb.Quote(s.db.Schema) + ".change_metadata('', " + t.UnlessExposed(t.State("t")) + ", false, null)"
 	}
 	rowTrigger, _ := s.triggerNames(track.Type)
 	setting := "outfeed." + s.captureName(track.Type)
@@ -259,10 +261,10 @@ func (s postgresTracks) triggerSource(track Track) string {
 		"{meets query}", t.Literal("select "+t.Meets("t")+" from (select ($1).*) t"),
 		"{changed entries}", t.ChangedEntries(false),
 		"{all entries}", t.ChangedEntries(true),
-		"{changed values}", t.ChangedValues(),
-		"{old state}", t.State("old"),
+		"{changed values}", changedValues,
+		"{old state}", oldState,
 		"{entries query}", t.Literal("select "+t.ChangedEntries(false)+rows),
-		"{previous query}", t.Literal("select case when $3 then "+t.ChangedValues()+" else "+t.State("old")+" end"+rows),
+		"{previous query}", t.Literal("select case when $3 then "+changedValues+" else "+oldState+" end"+rows),
 		"{replaced}", t.Literal(setting+"_replaced"),
 		"{created}", t.Literal(setting+"_created"),
 		"{table}", t.Quoted(),

@@ -15,6 +15,7 @@ type dialect interface {
 	compiler
 	keyFinder
 	reader
+	guard
 }
 
 // dialects is keyed by the name in sqldb.Dialect.

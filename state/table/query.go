@@ -31,8 +31,8 @@ func (t *Table) columns(id, state, position string) string {
 // bounded wraps a query whose OFFSET keeps the planner from computing the state twice.
 func (t *Table) bounded(from string, maxState int) string {
 	size := t.dialect().size("r.state")
-	return fmt.Sprintf("select r.id, r.tenant, case when %s <= %d then r.state else cast(%[1]s as text) end as state, r.key from %[3]s r",
-		size, maxState, from)
+	const query = "select r.id, r.tenant, case when %s <= %d then r.state else cast(%[1]s as text) end as state, r.key from %[3]s r"
+	return t.guarded(fmt.Sprintf(query, size, maxState, from))
 }
 
 // lookupQuery finds the entities with the given ids through the primary key. It may also return a row

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -124,8 +125,10 @@ func (t *Table) readCurrent(ctx context.Context, q sqldb.Querier, mostBytes int,
 	switch now, problem := t.Refresh(ctx, q); {
 	case errors.Is(problem, ErrInvalid):
 		err = problem
-	case problem == nil && !now.Equal(t):
+	case problem == nil && (!now.Equal(t) || now.Judged != t.Judged):
 		return now.readCurrent(ctx, q, mostBytes, build)
+	case t.Unjudged(ctx, q):
+		err = cmp.Or(problem, ErrUnjudged)
 	case t.RowFailure(err):
 		err = try(err)
 	}

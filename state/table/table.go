@@ -128,6 +128,8 @@ type Table struct {
 	Dropped []string `json:"dropped,omitempty"`
 	// Follow, if set, finds a tracked table as it is now, through any renames.
 	Follow func(context.Context, sqldb.Querier) (*Table, error) `json:"-"`
+	// Judged is set for a pattern's type. Equal pays no heed to it.
+	Judged Judged `json:"-"`
 
 	// isolated is set by Isolated.
 	isolated bool
@@ -287,6 +289,7 @@ func (t *Table) Equal(other *Table) bool {
 	}
 	a, b := *t, *other
 	a.Follow, b.Follow = nil, nil
+	a.Judged = b.Judged
 	return reflect.DeepEqual(a, b)
 }
 

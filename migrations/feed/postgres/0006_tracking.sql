@@ -150,7 +150,7 @@ end $$;
 
 alter table outfeed.tracks
   add column pattern text not null default '', -- the pattern that tracks the type, if one does
-  add column shape   text not null default ''; -- a digest of the table and the columns from which the pattern chose
+  add column shape   text not null default ''; -- as JSON, the table and the columns from which the pattern chose
 
 -- At most one row. Its other columns are JSON.
 create table outfeed.patterns (
