@@ -25,6 +25,8 @@ type copier struct {
 	format *pb.RowFormat
 	state  mirrorState
 	tables map[string]*copied
+	// looked is when all tables were last found to have kept their rows.
+	looked time.Time
 }
 
 // copied is a type's table.
@@ -33,6 +35,8 @@ type copied struct {
 	// layout is nil until a table is active, and while its rows are being replaced.
 	layout    *layout
 	estimated int64
+	// occupied says that the mirror has left rows in the table.
+	occupied bool
 	// unsaved says that the record has changed, and discard that its staged pages are void.
 	unsaved, discard bool
 }
@@ -41,6 +45,7 @@ func (t *copied) suspend() {
 	t.discard = t.discard || t.Staged
 	t.record.suspend()
 	t.layout = nil
+	t.occupied = false
 	t.unsaved = true
 }
 
@@ -69,6 +74,7 @@ func (s rowSink) Request(ctx context.Context, feed *pb.DescribeResponse, from co
 	if err := s.db.read(ctx, func(tx sqldb.Querier) error { return c.load(ctx, tx, from) }); err != nil {
 		return nil, err
 	}
+	c.looked = time.Now()
 	s.copier = c
 	request := &pb.SubscribeRowsRequest{Format: c.format}
 	for _, t := range c.active() {
@@ -189,6 +195,7 @@ func (c *copier) resume(ctx context.Context, tx sqldb.Querier, t *copied) error 
 		t.suspend()
 		return nil
 	}
+	t.occupied = true
 	t.layout, err = c.admit(ctx, tx, found, shape)
 	return err
 }
@@ -203,6 +210,9 @@ func (c *copier) admit(ctx context.Context, tx sqldb.Querier, t *target, shape *
 
 // applyRows commits a batch. If a row is rejected, a second attempt finds out which.
 func (s *Sink) applyRows(ctx context.Context, b consumer.Batch) error {
+	if err := s.copier.lookAround(ctx); err != nil {
+		return err
+	}
 	if s.copier.idle(b) {
 		s.copier.state.AsOf = cutOf(b)
 		return nil
@@ -219,6 +229,10 @@ func (s *Sink) applyRows(ctx context.Context, b consumer.Batch) error {
 }
 
 func endsCut(b consumer.Batch) bool { return b.Rows[len(b.Rows)-1].GetCut() != nil }
+
+func announces(b consumer.Batch) bool {
+	return slices.ContainsFunc(b.Rows, func(r *pb.SubscribeRowsResponse) bool { return len(r.GetTables()) > 0 })
+}
 
 func cutOf(b consumer.Batch) int64 { return b.Rows[len(b.Rows)-1].GetCut().AsTime().UnixMicro() }
 
@@ -270,13 +284,16 @@ func (s *step) run(ctx context.Context, b consumer.Batch) error {
 	s.state.Step++
 	s.state.Filter = s.filter.String()
 	s.state.Cursor = b.To.Cursor
-	announces := slices.ContainsFunc(b.Rows, func(r *pb.SubscribeRowsResponse) bool { return len(r.GetTables()) > 0 })
-	if endsCut(b) && (announces || len(s.active()) > 0) {
+	if endsCut(b) && (announces(b) || len(s.active()) > 0) {
 		s.state.CutID = b.To.ID
 		s.state.CutCursor = b.To.Cursor
 		s.state.AsOf = cutOf(b)
 	}
 	if err := s.db.saveState(ctx, s.tx, &s.state); err != nil {
+		return err
+	}
+	written := s.written(b)
+	if err := s.checkKept(ctx, s.tx, slices.Collect(maps.Keys(written))); err != nil {
 		return err
 	}
 	for _, response := range b.Rows {
@@ -289,7 +306,7 @@ func (s *step) run(ctx context.Context, b consumer.Batch) error {
 			return err
 		}
 	}
-	return nil
+	return s.noteRows(ctx, b, written)
 }
 
 func (s *step) take(ctx context.Context, response *pb.SubscribeRowsResponse) error {

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc"
 	"gorm.io/gorm"
@@ -45,6 +46,8 @@ type Sink struct {
 	log    *slog.Logger
 	name   string
 	filter filter
+	// heartbeat is that of the consumer.
+	heartbeat time.Duration
 	// copier serves a subscription to rows, and states one to the events of a type that is not tracked.
 	copier *copier
 	states *stateWriter
@@ -110,6 +113,7 @@ func (s *Sink) configure(cfg *consumer.Config) error {
 	}
 	s.filter = filter{Types: cfg.Types, Tenants: cfg.Tenants}
 	s.log = cfg.Logger
+	s.heartbeat = cfg.Heartbeat
 	return nil
 }
 

@@ -63,9 +63,9 @@ func TestVerifyNamesRowsThatTheTableRejects(t *testing.T) {
 		p.config.DeadLetterAfter = 1
 		p.start()
 		p.caughtUp()
-		p.tamper(`delete from items`)
-		if report := p.expectDifferences(true, "missing 1", "missing 4", "unfit 2", "unfit 3"); report.Repaired != 2 {
-			p.Errorf("got %+v, want 2 repaired", report)
+		p.tamper(`delete from items where id = 1`)
+		if report := p.expectDifferences(true, "missing 1", "unfit 2", "unfit 3"); report.Repaired != 1 {
+			p.Errorf("got %+v, want 1 repaired", report)
 		}
 		if got := lines(p, p.copy, `select id from items`); len(got) != 2 {
 			p.Errorf("the mirror has %q, want 1 and 4", got)
