@@ -159,8 +159,8 @@ func (a access) resolve(ctx context.Context, ids []int64, read func(context.Cont
 	return found, nil
 }
 
-func (a access) describe(ctx context.Context) (feed.Description, error) {
-	d, err := a.feed.Describe(ctx, a.scope.Tenants...)
+func (a access) describe(ctx context.Context, types ...string) (feed.Description, error) {
+	d, err := a.feed.DescribeTypes(ctx, types, a.scope.Tenants)
 	d.Types = slices.DeleteFunc(d.Types, func(t feed.Type) bool { return !a.seesType(t.Name) })
 	maps.DeleteFunc(d.Tracked, func(name string, _ feed.Tracking) bool { return !a.seesType(name) })
 	return d, err

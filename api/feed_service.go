@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -89,7 +88,7 @@ func (s feedService) GetStates(ctx context.Context, req *outfeedv1.GetStatesRequ
 
 func (s feedService) Describe(ctx context.Context, req *outfeedv1.DescribeRequest) (*outfeedv1.DescribeResponse, error) {
 	return unary(ctx, s.gate, func(a access) (*outfeedv1.DescribeResponse, error) {
-		d, err := a.describe(ctx)
+		d, err := a.describe(ctx, req.GetEntityTypes()...)
 		if err != nil {
 			return nil, err
 		}
@@ -99,9 +98,6 @@ func (s feedService) Describe(ctx context.Context, req *outfeedv1.DescribeReques
 		}
 		response := &outfeedv1.DescribeResponse{Name: d.Name, Head: d.Head, Skips: skipMessages(d.Skips), FeedId: d.ID, TenantIds: a.scope.Tenants}
 		for _, t := range d.Types {
-			if len(req.GetEntityTypes()) > 0 && !slices.Contains(req.GetEntityTypes(), t.Name) {
-				continue
-			}
 			response.Types = append(response.Types, &outfeedv1.EntityType{Name: t.Name, Floor: t.Floor, Tracking: trackingMessage(d, shapes, t.Name)})
 		}
 		return response, nil

@@ -35,18 +35,24 @@ type Description struct {
 // Describe numbers what has committed, and describes the feed. If tenants are given, only their
 // events and floors count.
 func (f *Feed) Describe(ctx context.Context, tenants ...string) (Description, error) {
-	if err := checkFilter(Filter{Tenants: tenants}); err != nil {
+	return f.DescribeTypes(ctx, nil, tenants)
+}
+
+// DescribeTypes is Describe for only these types, unless there are none. For one type, it costs the same
+// however many others the feed has.
+func (f *Feed) DescribeTypes(ctx context.Context, names, tenants []string) (Description, error) {
+	if err := checkFilter(Filter{Types: names, Tenants: tenants}); err != nil {
 		return Description{}, err
 	}
 	v, err := f.tail.sync(ctx)
 	if err != nil {
 		return Description{}, fault.Wrap(ctx, err)
 	}
-	types, err := shared(ctx, f.reads, func(ctx context.Context) ([]Type, error) { return f.store.Types(ctx, tenants) })
+	types, err := shared(ctx, f.reads, func(ctx context.Context) ([]Type, error) { return f.store.Types(ctx, tenants, names...) })
 	if err != nil {
 		return Description{}, err
 	}
-	tracks, err := shared(ctx, f.reads, func(ctx context.Context) ([]store.Track, error) { return f.store.Tracks(ctx) })
+	tracks, err := shared(ctx, f.reads, func(ctx context.Context) ([]store.Track, error) { return f.store.Tracks(ctx, names...) })
 	d := Description{Name: f.config.Name, ID: v.tip.Feed, Head: v.tip.Head, Skips: slices.Clone(v.skips), Types: types, Tracked: map[string]Tracking{}}
 	for _, t := range tracks {
 		if len(tenants) > 0 {

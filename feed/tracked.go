@@ -102,13 +102,13 @@ func (f *Feed) checkChanged(ctx context.Context, filter Filter) error {
 	if len(filter.Changed) == 0 {
 		return nil
 	}
-	tracks, err := shared(ctx, f.reads, f.store.Tracks)
+	tracks, err := shared(ctx, f.reads, func(ctx context.Context) ([]store.Track, error) { return f.store.Tracks(ctx, filter.Types...) })
 	if err != nil {
 		return err
 	}
 	var known []string
 	for _, t := range tracks {
-		if t.Table.Changes && (len(filter.Types) == 0 || slices.Contains(filter.Types, t.Type)) {
+		if t.Table.Changes {
 			known = append(known, t.Table.Definition().Columns...)
 		}
 	}

@@ -161,6 +161,12 @@ func testFilters(t *testing.T, o *outbox) {
 			t.Errorf("tenant %s has the types %v (%v), want %d", tenant, types, err, want)
 		}
 	}
+	for tenant, want := range map[string]int{"a": 1, "b": 0} {
+		types, err := o.Types(t.Context(), []string{tenant}, "only-a", "only", "only-a")
+		if err != nil || len(types) != want {
+			t.Errorf("of two names, tenant %s has the types %v (%v), want %d", tenant, types, err, want)
+		}
+	}
 }
 
 func testPageBytes(t *testing.T, o *outbox) {

@@ -36,7 +36,8 @@ type Type struct {
 
 // Types returns, by name, the entity types that have events or a floor. If tenants are given, only
 // their events and floors count.
-func (s *Store) Types(ctx context.Context, tenants []string) ([]Type, error) {
+// With names, it looks for those alone.
+func (s *Store) Types(ctx context.Context, tenants []string, names ...string) ([]Type, error) {
 	// Hopping from type to type in the index costs one probe for each, however many events there are.
 	query := `with recursive types (name) as (
 		select min(entity_type) from outfeed.events
@@ -44,6 +45,14 @@ func (s *Store) Types(ctx context.Context, tenants []string) ([]Type, error) {
 		select (select min(entity_type) from outfeed.events where entity_type > name) from types where name is not null
 	) select name from types where name is not null`
 	var args sqldb.Args
+	if len(names) > 0 {
+		var rows []string
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+			rows = append(rows, "(cast("+args.Add(name)+" as text))")
+		}
+		query = "with types (name) as (values " + strings.Join(rows, ", ") + `) select name from types
+			where (select min(entity_type) from outfeed.events where entity_type >= name) = name`
+	}
 	if len(tenants) > 0 {
 		filter := Filter{Tenants: tenants}
 		query += " and exists (select 1 from outfeed.events where entity_type = name" + filter.where(s.log, &args) + ")"
@@ -57,6 +66,9 @@ func (s *Store) Types(ctx context.Context, tenants []string) ([]Type, error) {
 		return nil, err
 	}
 	for _, floor := range page.Floors {
+		if !allows(names, floor.Type) {
+			continue
+		}
 		i := slices.IndexFunc(types, func(t Type) bool { return t.Name == floor.Type })
 		if i < 0 {
 			i, types = len(types), append(types, Type{Name: floor.Type})

@@ -36,10 +36,10 @@ type Track struct {
 	requests []Request
 }
 
-// Tracks returns the tracked types by name, as they are stored.
-func (s *Store) Tracks(ctx context.Context) (tracks []Track, err error) {
+// Tracks returns those of the types that are tracked, or without any all, by name and as they are stored.
+func (s *Store) Tracks(ctx context.Context, types ...string) (tracks []Track, err error) {
 	err = sqldb.WhileBusy(ctx, func() error {
-		tracks, err = s.readTracks(ctx, s.db.Pool, "", false)
+		tracks, err = s.readCovered(ctx, s.db.Pool, types, false)
 		return err
 	})
 	return tracks, err
