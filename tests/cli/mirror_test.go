@@ -28,6 +28,7 @@ func TestMirrorCommandKeepsACopyThatStatusAndVerifyKnow(t *testing.T) {
 	addr := serveUsers(t, source)
 	app, local := dbtest.Open(t, source), dbtest.Open(t, target)
 	runOutfeed(t, "verify", "--addr", addr, "--db", target).expect(t, 1, "no mirror has run")
+	runOutfeed(t, "mirror", "--addr", addr, "--db", strings.Replace(target, "?", "_typo?", 1)).expect(t, 1, "does not exist")
 	mirror := testkit.Outfeed(t, "mirror", "--addr", addr, "--db", target)
 	mirror.WaitFor("the copy is consistent")
 	dbtest.Exec(t, app, `update users set name = 'y' where id = 2`)
@@ -37,9 +38,9 @@ func TestMirrorCommandKeepsACopyThatStatusAndVerifyKnow(t *testing.T) {
 		return strings.Contains(mirrors, "consistent") && strings.Contains(mirrors, " ago")
 	})
 
-	runOutfeed(t, "verify", "--addr", addr, "--db", target).expect(t, 0, "mirror: 4 rows compared, 0 differences")
+	runOutfeed(t, "verify", "--addr", addr, "--db", target).expect(t, 0, ": 4 rows compared, 0 differences")
 	dbtest.Exec(t, local, `insert into notes values (7)`, `update users set name = 'z' where id = 1`)
-	runOutfeed(t, "verify", "--addr", addr, "--db", target).expect(t, exitDiffers, "mirror: extra notes 7\n", "mirror: changed users 1: name\n")
+	runOutfeed(t, "verify", "--addr", addr, "--db", target).expect(t, exitDiffers, ": extra notes 7\n", ": changed users 1: name\n")
 	runOutfeed(t, "verify", "--addr", addr, "--db", target, "--repair", "--json").expect(t, 0, `"entity_type":"notes"`, "2 repaired")
 	mirror.Stop()
 	finished(mirror).expect(t, 0)
@@ -53,6 +54,7 @@ func TestMirrorOnceExportsATenant(t *testing.T) {
 		return runOutfeed(t, append([]string{"mirror", "--addr", addr, "--db", target, "--once"}, args...)...)
 	}
 	export("--type", "user").expect(t, 1, `tracks no table as ["user"]`)
+	runOutfeed(t, "mirror", "--addr", addr, "--db", dbtest.SQLitePath(t), "--once", "--tenant", "org").expect(t, 0, "no row of these tenants")
 	export("--type", "users", "--tenant", "org1").expect(t, 0)
 	dbtest.Exec(t, dbtest.Open(t, source), `delete from users where id = 1`, fillMirrored(5, 7, "y"))
 	export("--type", "users", "--tenant", "org1").expect(t, 0)
@@ -62,6 +64,31 @@ func TestMirrorOnceExportsATenant(t *testing.T) {
 	runOutfeed(t, "verify", "--addr", addr, "--db", target).expect(t, 0, "2 rows compared, 0 differences")
 	runOutfeed(t, "status", "--db", source).expect(t, 0)
 	runOutfeed(t, "mirror", "--addr", addr).expect(t, exitUsage, "--db")
+}
+
+func TestEachCopyHasANameOfItsOwnAndKeepsIt(t *testing.T) {
+	t.Parallel()
+	source, running, stopped := dbtest.SQLitePath(t), dbtest.SQLitePath(t), dbtest.SQLitePath(t)
+	addr := serveUsers(t, source)
+	testkit.Outfeed(t, "mirror", "--addr", addr, "--db", running).WaitFor("the copy is consistent")
+	export := testkit.Outfeed(t, "mirror", "--addr", addr, "--db", running, "--once")
+	shows := func(mirrors, consistent int) func() bool {
+		return func() bool {
+			_, phases, _ := strings.Cut(runOutfeed(t, "status", "--db", source).stdout, "AS OF")
+			phases, _, _ = strings.Cut(phases, "\n\n")
+			return strings.Count(phases, "\nmirror-") == mirrors && strings.Count(phases, " consistent ") == consistent
+		}
+	}
+	other := testkit.Outfeed(t, "mirror", "--addr", addr, "--db", stopped)
+	testkit.Eventually(t, "status to show both", shows(2, 2))
+	other.Stop()
+	testkit.Eventually(t, "status to show the one that has stopped", shows(2, 1))
+
+	moved := dbtest.SQLitePath(t)
+	dbtest.Exec(t, dbtest.Open(t, stopped), "vacuum into '"+moved+"'")
+	testkit.Outfeed(t, "mirror", "--addr", addr, "--db", moved)
+	testkit.Eventually(t, "the moved copy to go on", shows(2, 2))
+	finished(export).expect(t, 1, "another process runs this mirror")
 }
 
 func TestAMirrorSinkWithoutATableCreatesThem(t *testing.T) {

@@ -23,7 +23,8 @@ import (
 )
 
 const (
-	// With --once, the producer has exportPatience to come up or back, and a failure exportAttempts to pass.
+	// With --once, the producer has exportPatience to come up or back, and so has the lease of a killed mirror to
+	// run out. A failure has exportAttempts to pass.
 	exportPatience = 10 * time.Second
 	exportAttempts = 3
 )
@@ -67,6 +68,14 @@ func mirrorCommand(a *app) *cobra.Command {
 				return err
 			}
 			defer dburl.Close(db)
+			// A mistyped database fails here. Once the mirror runs, it waits through outages.
+			_, err = consumer.OpenStore(cmd.Context(), db, file.Schema)
+			if err == nil && m.config.Name == "" {
+				m.config.Name, err = nameCopy(cmd.Context(), db, file.Database, file.Schema)
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", dburl.Redact(file.Database), err)
+			}
 			return m.run(cmd.Context(), db, file.Schema, conn)
 		},
 	}
@@ -74,7 +83,7 @@ func mirrorCommand(a *app) *cobra.Command {
 	database.db.add(flags, "db", "the copy: a postgres:// `URL`, or the path of a SQLite file")
 	database.schema.add(flags, "schema", "the `NAME` of the schema for Outfeed's own tables in the copy (default outfeed)")
 	m.client.add(cmd)
-	flags.StringVar(&m.config.Name, "name", "mirror", "the mirror's `NAME`, for its checkpoint and in the server's status")
+	flags.StringVar(&m.config.Name, "name", "", "the mirror's `NAME`, for its checkpoint and in the server's status (default made from the database)")
 	flags.StringArrayVar(&m.config.Types, "type", nil, "copy only this `TYPE`; repeat it for more (default every tracked type)")
 	flags.StringArrayVar(&m.config.Tenants, "tenant", nil, "copy only the rows of this `TENANT`; repeat it for more")
 	flags.BoolVar(&m.once, "once", false, "exit at the first consistent state")
@@ -105,12 +114,15 @@ func (m *mirroring) checkTracked(ctx context.Context, conn grpc.ClientConnInterf
 	return nil
 }
 
-var errExported = errors.New("the copy is consistent")
+var (
+	errExported   = errors.New("the copy is consistent")
+	errMirrorRuns = errors.New("another process runs this mirror, and keeps the copy up to date; stop it, or export to another database")
+)
 
 func (m *mirroring) run(parent context.Context, db *gorm.DB, schema string, conn grpc.ClientConnInterface) error {
 	ctx, stop := context.WithCancelCause(parent)
 	defer stop(nil)
-	progress := fillProgress{log: m.log}
+	progress := fillProgress{log: m.log, tenants: m.config.Tenants}
 	if terminal.Is(m.Stderr) {
 		progress.out = m.Stderr
 	}
@@ -121,8 +133,16 @@ func (m *mirroring) run(parent context.Context, db *gorm.DB, schema string, conn
 	if m.once {
 		conn = dial.Unreported(conn) // It would stay in the server's status as a consumer that has gone.
 		connected := time.Now()
+		standingBy := time.AfterFunc(exportPatience, func() { stop(errMirrorRuns) })
+		standingBy.Stop()
+		defer standingBy.Stop()
 		config.Observe = func(s consumer.Status) {
 			progress.observe(s)
+			if s.Standby {
+				standingBy.Reset(exportPatience)
+			} else {
+				standingBy.Stop()
+			}
 			switch {
 			case s.Copy.Phase == consumer.Consistent:
 				stop(errExported)
@@ -144,9 +164,10 @@ func (m *mirroring) run(parent context.Context, db *gorm.DB, schema string, conn
 
 // fillProgress draws a bar while a mirror fills, and logs when it has become consistent.
 type fillProgress struct {
-	log *slog.Logger
-	out io.Writer // nil for no bar
-	bar *progressbar.ProgressBar
+	log     *slog.Logger
+	out     io.Writer // nil for no bar
+	bar     *progressbar.ProgressBar
+	tenants []string
 	// settled says that it has been consistent since the last fill.
 	settled bool
 }
@@ -156,6 +177,9 @@ func (p *fillProgress) observe(s consumer.Status) {
 	if c.Phase != consumer.Filling {
 		p.clear()
 		if c.Phase == consumer.Consistent && !p.settled {
+			if c.Rows == 0 && len(p.tenants) > 0 {
+				p.log.Warn("the fill found no row of these tenants; check their spelling, and that the server's tables are tracked with a tenant column", "tenants", p.tenants)
+			}
 			p.log.Info("the copy is consistent", "as_of", c.AsOf)
 			p.settled = true
 		}
