@@ -237,6 +237,55 @@ func (a access) mayOperate() error {
 	return nil
 }
 
+// seesPrivate guards the names of the tables and columns that are not published.
+func (a access) seesPrivate() bool { return a.seesAll() && a.scope.Admin }
+
+// tables leaves out the types that the caller may not see and, but for an admin of the whole feed, whatever
+// could name something private. A pattern's warnings go to whoever has them in the status.
+func (a access) tables(ctx context.Context) ([]feed.HostTable, error) {
+	all, err := a.feed.Tables(ctx)
+	if a.seesPrivate() {
+		return all, err
+	}
+	var visible []feed.HostTable
+	for _, t := range all {
+		share := feed.HostTable{Name: t.Name}
+		if a.seesAll() {
+			share.Warnings = t.Warnings
+		}
+		for _, tracked := range t.Types {
+			tracked.Tenant, tracked.SoftDelete, tracked.Where = "", "", ""
+			if a.scope.Tenants != nil {
+				tracked.Backfill.Rows = 0 // counts the rows of all tenants
+			}
+			if a.seesType(tracked.Type) {
+				share.Types = append(share.Types, tracked)
+			}
+		}
+		if len(share.Types)+len(share.Warnings) > 0 {
+			visible = append(visible, share)
+		}
+	}
+	return visible, err
+}
+
+func (a access) mayBackfill() error {
+	if a.scope.Tenants != nil {
+		return fault.ErrPermissionDenied.New("a backfill covers every tenant, so it needs a token that is not limited to some")
+	}
+	return a.mayChange()
+}
+
+func (a access) startBackfill(ctx context.Context, entityType string) error {
+	if err := a.mayBackfill(); err != nil {
+		return err
+	}
+	if _, err := narrow("entity type", []string{entityType}, a.scope.Types); err != nil {
+		return err
+	}
+	return a.feed.StartBackfill(ctx, entityType)
+}
+
 func (a access) status(ctx context.Context, limits StatusLimits) (status.Status, error) {
 	f, err := a.feed.Status(ctx, a.scope.Tenants...)
 	if err != nil {

@@ -84,6 +84,6 @@ func Register(server grpc.ServiceRegistrar, f *feed.Feed, opts ...Option) error 
 		desc.ServiceName = name
 		server.RegisterService(&desc, eventService{gate: g, sender: events})
 	}
-	outfeedv1.RegisterFeedServiceServer(server, feedService{gate: g, sender: events})
+	outfeedv1.RegisterFeedServiceServer(server, feedService{gate: g, sender: events, clients: newClients()})
 	return nil
 }

@@ -31,7 +31,7 @@ func (s eventService) SubscribeEvents(req *outfeedv1.EventSubscribeRequest, stre
 			return err
 		}
 		started := false
-		return a.subscribeListed(ctx, peerAddress(ctx), sub, func(b feed.Batch) error {
+		return a.subscribeListed(ctx, a.connection(peerAddress(ctx), sub.Filter), sub, func(b feed.Batch) error {
 			if !started {
 				started = true
 				return stream.SendHeader(metadata.Pairs("outfeed-head", strconv.FormatInt(b.Head, 10)))

@@ -23,8 +23,9 @@ const (
 // feedService serves batches, cursors and inline state.
 type feedService struct {
 	outfeedv1.UnimplementedFeedServiceServer
-	gate   gate
-	sender sender
+	gate    gate
+	sender  sender
+	clients *clients
 }
 
 func (s feedService) Subscribe(req *outfeedv1.SubscribeRequest, stream grpc.ServerStreamingServer[outfeedv1.SubscribeResponse]) error {
@@ -54,7 +55,9 @@ func (s feedService) Subscribe(req *outfeedv1.SubscribeRequest, stream grpc.Serv
 			}
 			sub.Since = since.AsTime()
 		}
-		return a.subscribe(ctx, sub, func(b feed.Batch) error { return s.sender.sendBatch(stream, b) })
+		listed := a.connection(peerAddress(ctx), sub.Filter)
+		defer s.clients.noteStream(listed)()
+		return a.subscribeListed(ctx, listed, sub, func(b feed.Batch) error { return s.sender.sendBatch(stream, b) })
 	})
 }
 

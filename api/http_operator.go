@@ -2,11 +2,13 @@ package api
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"net/http"
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/internal/problem"
 	"github.com/outfeed/outfeed/internal/status"
@@ -20,9 +22,11 @@ func mountOperator(r chi.Router, g gate) {
 	r.Get("/v1/rates", g.route(getRates))
 	r.Get("/v1/history", g.route(listHistory))
 	r.Get("/v1/events/{id}", g.route(getEvent))
+	r.Get("/v1/tables", g.route(listTables))
+	r.Post("/v1/tables/backfill", g.change(startBackfill))
 	r.Get("/v1/dead-letters", g.route(listDeadLetters))
-	r.Post("/v1/dead-letters/retry", g.change(changeDeadLetters(false)))
-	r.Post("/v1/dead-letters/drop", g.change(changeDeadLetters(true)))
+	r.Post("/v1/dead-letters/retry", g.change(retryDeadLetters))
+	r.Post("/v1/dead-letters/drop", g.change(dropDeadLetters))
 	r.Post("/v1/consumers/forget", g.change(forgetConsumer))
 	r.Post("/v1/sinks/replay", g.change(replaySink))
 	r.Post("/v1/sinks/cancel-replay", g.change(cancelReplay))
@@ -74,25 +78,53 @@ func forgetConsumer(q *query, a access) (changeJSON, error) {
 		return changeJSON{}, err
 	}
 	found, err := a.forget(q.request.Context(), owner, name)
-	if err == nil && !found {
+	switch {
+	case errors.Is(err, feed.ErrConsumerRunning):
+		err = problem.New(http.StatusConflict, "CONSUMER_RUNNING", "%v", err)
+	case err == nil && !found:
 		err = problem.New(http.StatusNotFound, "NO_SUCH_CONSUMER", "there is no consumer %.64q of token %.64q", name, owner)
 	}
 	return changeJSON{}, err
 }
 
-func changeDeadLetters(drop bool) func(*query, access) (changeJSON, error) {
-	return func(q *query, a access) (changeJSON, error) {
-		name, id := q.required("consumer"), q.number("id", 0, 1, math.MaxInt64)
-		if q.flag("all", false) == (id > 0) {
-			q.refuse("id", "or all=true is needed, and not both")
-		}
-		connectors, err := admit(q, a)
-		if err != nil {
-			return changeJSON{}, err
-		}
-		n, err := connectors.ChangeDeadLetters(q.request.Context(), name, id, drop)
-		return changeJSON{DeadLetters: &n}, err
+// readLetters reads which dead letters to change. The id is 0 for all.
+func readLetters(q *query) (consumer string, id int64) {
+	consumer, id = q.required("consumer"), q.number("id", 0, 1, math.MaxInt64)
+	if q.flag("all", false) == (id > 0) {
+		q.refuse("id", "or all=true is needed, and not both")
 	}
+	return consumer, id
+}
+
+func retryDeadLetters(q *query, a access) (changeJSON, error) {
+	consumer, id := readLetters(q)
+	connectors, err := admit(q, a)
+	if err != nil {
+		return changeJSON{}, err
+	}
+	n, err := connectors.ChangeDeadLetters(q.request.Context(), consumer, id, false)
+	return changeJSON{DeadLetters: &n}, err
+}
+
+func dropDeadLetters(q *query, a access) (changeJSON, error) {
+	consumer, id := readLetters(q)
+	seen := status.SeenLetters{Count: q.number("count", 0, 1, math.MaxInt64), Latest: q.instant("latest")}
+	// An empty value is what a script's unset variable gives, and must not widen the drop.
+	limited := q.values.Has("count") || q.values.Has("latest")
+	if limited && (id > 0 || seen.Count == 0 || seen.Latest.IsZero()) {
+		q.refuse("count", "and latest go together, and with all=true")
+	}
+	connectors, err := admit(q, a)
+	if err != nil {
+		return changeJSON{}, err
+	}
+	var n int64
+	if limited {
+		n, err = connectors.DropSeenLetters(q.request.Context(), consumer, seen)
+	} else {
+		n, err = connectors.ChangeDeadLetters(q.request.Context(), consumer, id, true)
+	}
+	return changeJSON{DeadLetters: &n}, err
 }
 
 // readStart has no default, so that a slip cannot send all of history.

@@ -67,7 +67,7 @@ func TestConsumersStayWithTheirTokens(t *testing.T) {
 func TestChangesRefuseOtherSitesAndNameBadParameters(t *testing.T) {
 	t.Parallel()
 	c := serveHTTP(t, api.Handler(feedkit.Start(t, dbtest.Open(t, dbtest.SQLitePath(t)))))
-	for _, path := range []string{"consumers/forget", "dead-letters/retry", "dead-letters/drop", "sinks/replay", "sinks/cancel-replay", "sinks/rewind"} {
+	for _, path := range []string{"consumers/forget", "tables/backfill", "dead-letters/retry", "dead-letters/drop", "sinks/replay", "sinks/cancel-replay", "sinks/rewind"} {
 		for _, header := range [][]string{{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "https://pages.example"}, {"Origin", "null"}} {
 			c.do(http.MethodPost, "/v1/"+path, header...).problem(t, 403, "CROSS_SITE")
 		}
@@ -79,6 +79,8 @@ func TestChangesRefuseOtherSitesAndNameBadParameters(t *testing.T) {
 		"GET history?since=today": "since", "GET history?since=2026-02-01T00:00:00Z&until=2026-01-01T00:00:00Z": "until",
 		"GET rates?minutes=0": "minutes", "GET events/x": "id", "GET dead-letters": "consumer", "POST consumers/forget": "name",
 		"POST dead-letters/drop?consumer=c": "id", "POST dead-letters/drop?consumer=c&id=1&all": "id",
+		"POST dead-letters/drop?consumer=c&all&count=2": "count", "POST dead-letters/drop?consumer=c&all&count=&latest=": "count",
+		"POST dead-letters/drop?consumer=c&id=1&count=1&latest=2026-01-01T00:00:00Z": "count", "POST tables/backfill": "type",
 		"POST sinks/replay?sink=s": "after", "POST sinks/replay?sink=s&after=5&until=5": "until",
 		"POST sinks/rewind?sink=s&after=1&since=2026-01-01T00:00:00Z": "after", "POST sinks/rewind?after=1": "sink",
 	} {

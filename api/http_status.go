@@ -94,6 +94,9 @@ func getEvent(w http.ResponseWriter, r *http.Request, a access) error {
 type lettersJSON struct {
 	DeadLetters []letterJSON `json:"dead_letters"`
 	Next        int64        `json:"next,omitempty"`
+	// Count and Latest stand for the letters of all pages.
+	Count  int64     `json:"count"`
+	Latest time.Time `json:"latest,omitzero"`
 }
 
 type letterJSON struct {
@@ -112,11 +115,11 @@ func listDeadLetters(w http.ResponseWriter, r *http.Request, a access) error {
 	if err != nil {
 		return err
 	}
-	letters, err := connectors.DeadLetters(r.Context(), name, after, pageLetters)
+	letters, seen, err := connectors.DeadLetters(r.Context(), name, after, pageLetters)
 	if err != nil {
 		return err
 	}
-	page := lettersJSON{DeadLetters: []letterJSON{}}
+	page := lettersJSON{DeadLetters: []letterJSON{}, Count: seen.Count, Latest: seen.Latest}
 	for _, l := range letters {
 		e := feed.Event{ID: l.EventID, Time: l.Time, EntityType: l.EntityType, EntityID: l.EntityID, Type: l.EventType, TenantID: l.TenantID}
 		page.DeadLetters = append(page.DeadLetters, letterJSON{newEventJSON(e, false), l.Error, l.Attempts, l.FailedAt, l.Retry})

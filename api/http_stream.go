@@ -34,7 +34,7 @@ func streamEvents(w http.ResponseWriter, r *http.Request, a access, sub feed.Sub
 	if r.Method == http.MethodHead {
 		return streamHeaders(w, r, a, sub)
 	}
-	err := a.subscribe(r.Context(), sub, func(b feed.Batch) error {
+	err := a.subscribeListed(r.Context(), a.connection(r.RemoteAddr, sub.Filter), sub, func(b feed.Batch) error {
 		var frames bytes.Buffer
 		if !started {
 			setStreamHeaders(w, b)

@@ -115,15 +115,37 @@ paths:
             application/json:
               schema: { $ref: "#/components/schemas/Status" }
         default: { $ref: "#/components/responses/Problem" }
+  /v1/tables:
+    get:
+      operationId: listTables
+      summary: Read what is published of the database's tables, and what is private
+      responses:
+        "200":
+          description: The answer.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Tables" }
+        default: { $ref: "#/components/responses/Problem" }
+  /v1/tables/backfill:
+    post:
+      operationId: startBackfill
+      summary: Begin a tracked type's backfill, unless one is running
+      parameters:
+        - { name: type, in: query, required: true, description: "A tracked type.", schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Changed" }
+        "409": { $ref: "#/components/responses/Problem", description: NOT_TRACKED or TABLE_PROBLEM. }
+        default: { $ref: "#/components/responses/Problem" }
   /v1/consumers/forget:
     post:
       operationId: forgetConsumer
-      summary: Take a consumer off the status
+      summary: Take a consumer that has gone off the status
       parameters:
         - { name: name, in: query, required: true, description: "The consumer's name.", schema: { type: string } }
         - { name: owner, in: query, description: "The name of its token.", schema: { type: string } }
       responses:
         "200": { $ref: "#/components/responses/Changed" }
+        "409": { $ref: "#/components/responses/Problem", description: CONSUMER_RUNNING. }
         default: { $ref: "#/components/responses/Problem" }
   /v1/dead-letters:
     get:
@@ -158,6 +180,8 @@ paths:
         - { name: consumer, in: query, required: true, description: "A consumer's name, or a sink's id.", schema: { type: string } }
         - { name: id, in: query, description: "An event's id. Give this or `all`.", schema: { type: integer, format: int64 } }
         - { name: all, in: query, description: "All of the consumer's dead letters.", schema: { type: boolean } }
+        - { name: count, in: query, description: "With `all` and `latest`, both from a page: spare the letters that have come since that page was read.", schema: { type: integer, format: int64, minimum: 1 } }
+        - { name: latest, in: query, description: "A page's `latest`.", schema: { type: string, format: date-time } }
       responses:
         "200": { $ref: "#/components/responses/Changed" }
         default: { $ref: "#/components/responses/Problem" }
@@ -176,7 +200,7 @@ paths:
   /v1/sinks/cancel-replay:
     post:
       operationId: cancelReplay
-      summary: End the replay that this replica runs for a sink
+      summary: End a sink's replay, whichever replica sends it
       parameters:
         - { name: sink, in: query, required: true, description: "A sink's id.", schema: { type: string } }
       responses:
@@ -284,6 +308,7 @@ components:
         head: { type: integer, format: int64 }
         waiting: { $ref: "#/components/schemas/Backlog", description: "Events without an id. Absent for a limited token." }
         types: { type: array, items: { $ref: "#/components/schemas/Type" } }
+        pattern_warnings: { type: array, items: { $ref: "#/components/schemas/PatternWarning" }, description: "Absent for a limited token." }
         consumers: { type: array, items: { $ref: "#/components/schemas/Consumer" } }
         sources: { type: array, items: { $ref: "#/components/schemas/Connector" } }
         sinks: { type: array, items: { $ref: "#/components/schemas/Connector" } }
@@ -294,7 +319,7 @@ components:
       required: [severity, kind, name, message]
       properties:
         severity: { type: string, enum: [warning, critical] }
-        kind: { type: string, enum: [feed, type, consumer, source, sink, dead_letters] }
+        kind: { type: string, enum: [feed, type, pattern, table, consumer, source, sink, dead_letters] }
         name: { type: string }
         message: { type: string }
     Backlog:
@@ -311,6 +336,47 @@ components:
         name: { type: string }
         floor: { type: integer, format: int64 }
         table: { type: string, description: "Set if the type is tracked." }
+        pattern: { type: string, description: "The pattern that tracked it." }
+        problem: { type: string, description: "Why changes are or were not captured." }
+        disagreement: { type: string, description: "How a running replica's definition differs from the one in force." }
+        backfill: { type: string, enum: ["off", running, finished] }
+        backfill_rows: { type: integer, format: int64 }
+    PatternWarning:
+      type: object
+      description: Something that a pattern does not do, although it seems to ask for it.
+      required: [pattern, message]
+      properties:
+        pattern: { type: string }
+        table: { type: string, description: "Absent if the warning is about the pattern itself." }
+        message: { type: string }
+    Tables:
+      type: object
+      required: [tables, complete, may_backfill]
+      properties:
+        tables: { type: array, items: { $ref: "#/components/schemas/Table" } }
+        complete: { type: boolean, description: "Private tables and columns are named too, as they are for an admin whose token is not limited." }
+        may_backfill: { type: boolean, description: "The caller may start the backfill of a type that it sees." }
+    Table:
+      type: object
+      required: [name, types]
+      properties:
+        name: { type: string }
+        types: { type: array, items: { $ref: "#/components/schemas/TrackedType" }, description: "The types that track it." }
+        private: { type: array, items: { type: string }, description: "The columns that no event shows. Only if `complete`." }
+        warnings: { type: array, items: { type: string }, description: "Why a pattern has skipped it, or some of it. Absent for a limited token." }
+    TrackedType:
+      type: object
+      required: [name, key, columns, changes, history, backfill]
+      properties:
+        name: { type: string }
+        pattern: { type: string, description: "The pattern that tracked it." }
+        key: { type: array, items: { type: string } }
+        columns: { type: array, items: { type: string }, description: "The published columns, under the names that consumers see." }
+        tenant: { type: string, description: "The tenant's column. Only if `complete`." }
+        soft_delete: { type: string, description: "The column that marks a row as deleted. Only if `complete`." }
+        where: { type: string, description: "The condition that a published row meets. Only if `complete`." }
+        changes: { type: boolean }
+        history: { type: boolean }
         problem: { type: string, description: "Why changes are or were not captured." }
         disagreement: { type: string, description: "How a running replica's definition differs from the one in force." }
         backfill: { type: string, enum: ["off", running, finished] }
@@ -321,7 +387,7 @@ components:
       properties:
         name: { type: string, description: "A consumer's name, or a connection's address." }
         owner: { type: string, description: "The name of its token." }
-        connection: { type: boolean, description: "A client of the plain contract." }
+        connection: { type: boolean, description: "A stream whose client sends no reports." }
         state: { type: string, enum: [idle, active, behind, stuck, disconnected] }
         types: { type: array, items: { type: string } }
         event_types: { type: array, items: { type: string } }
@@ -374,7 +440,7 @@ components:
       type: object
       required: [state, began, after, until, position, done, total, delivered, rejected]
       properties:
-        state: { type: string, enum: [running, finished, cancelled, failed] }
+        state: { type: string, enum: [running, finished, cancelled, failed], description: "One whose events were all rejected has failed." }
         began: { type: string, format: date-time }
         after: { type: integer, format: int64 }
         until: { type: integer, format: int64 }
@@ -392,8 +458,10 @@ components:
         count: { type: integer, format: int64 }
     DeadLetters:
       type: object
-      required: [dead_letters]
+      required: [dead_letters, count]
       properties:
+        count: { type: integer, format: int64, description: "The letters of all pages." }
+        latest: { type: string, format: date-time, description: "When the last of those failed." }
         dead_letters: { type: array, items: { $ref: "#/components/schemas/DeadLetter" } }
         next: { type: integer, format: int64, description: "The `after` of the following page." }
     DeadLetter:

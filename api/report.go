@@ -1,14 +1,11 @@
 package api
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"io"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/peer"
 
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/fault"
@@ -43,11 +40,14 @@ func (s feedService) ReportConsumer(stream reportStream) error {
 					return fault.ErrInvalid.New("the checkpoint is %d; it must not be negative", req.GetCheckpoint())
 				}
 				if reporter == nil {
+					who := reportedIdentity(req)
 					var err error
-					if reporter, err = a.newReporter(ctx, reportedIdentity(req)); err != nil {
+					reporter, err = a.newReporter(ctx, who)
+					if err != nil {
 						return err
 					}
 					defer reporter.Leave()
+					defer s.clients.noteReports(a.client(peerAddress(ctx), who.Filter))()
 					ended = reporter.Ended()
 				}
 				reporter.Report(reportedProgress(req))
@@ -110,32 +110,4 @@ var copyPhases = map[outfeedv1.CopyPhase]status.Phase{
 	outfeedv1.CopyPhase_COPY_PHASE_FILLING:     status.Filling,
 	outfeedv1.CopyPhase_COPY_PHASE_CATCHING_UP: status.CatchingUp,
 	outfeedv1.CopyPhase_COPY_PHASE_CONSISTENT:  status.Consistent,
-}
-
-// subscribeListed is subscribe for a client that cannot report: it is listed as a connection, with what
-// it has been sent. A full list does not keep it from reading.
-func (a access) subscribeListed(ctx context.Context, address string, s feed.Subscription, handle func(feed.Batch) error) error {
-	reporter, err := a.newReporter(ctx, feed.Identity{Name: cmp.Or(address, "unknown"), Connection: true, Filter: s.Filter})
-	if err != nil {
-		return a.subscribe(ctx, s, handle)
-	}
-	defer reporter.Leave()
-	progress := feed.Progress{Subscribed: true}
-	return a.subscribe(ctx, s, func(b feed.Batch) error {
-		if err := handle(b); err != nil {
-			return err
-		}
-		if progress.Checkpoint = b.Position; len(b.Events) > 0 {
-			progress.LastSent = b.Events[len(b.Events)-1].ID
-		}
-		reporter.Report(progress)
-		return nil
-	})
-}
-
-func peerAddress(ctx context.Context) string {
-	if p, ok := peer.FromContext(ctx); ok && p.Addr != nil {
-		return p.Addr.String()
-	}
-	return ""
 }

@@ -25,7 +25,9 @@ func (s feedService) SubscribeRows(req *outfeedv1.SubscribeRowsRequest, stream g
 			fill := feed.Fill{Token: held.GetFill().GetToken(), Done: held.GetFill().GetDone()}
 			sub.Held[held.GetEntityType()] = feed.Held{Generation: held.GetGeneration(), Fill: fill}
 		}
-		return a.subscribeRows(ctx, sub, func(b feed.RowBatch) error { return stream.Send(rowBatchMessage(b)) })
+		listed := a.connection(peerAddress(ctx), feed.Filter{Types: sub.Scope.Types, Tenants: sub.Scope.Tenants})
+		defer s.clients.noteStream(listed)()
+		return a.subscribeRowsListed(ctx, listed, sub, func(b feed.RowBatch) error { return stream.Send(rowBatchMessage(b)) })
 	})
 }
 

@@ -15,9 +15,14 @@ import (
 type DeadLetter = status.DeadLetter
 
 // DeadLetters returns up to limit dead letters with event ids above after, in id order. name is a sink's
-// id, or the name of a consumer that keeps its dead letters in the Runner's database.
-func (r *Runner) DeadLetters(ctx context.Context, name string, after int64, limit int) (page []DeadLetter, err error) {
-	err = r.withLetters(ctx, name, func(ctx context.Context, store *consumer.Store) error {
+// id, or the name of a consumer that keeps its dead letters in the Runner's database. seen stands for all of
+// its letters, for [Runner.DropSeenLetters].
+func (r *Runner) DeadLetters(ctx context.Context, name string, after int64, limit int) (page []DeadLetter, seen consumer.SeenLetters, err error) {
+	err = r.withLetters(ctx, name, func(ctx context.Context, store *consumer.Store) (err error) {
+		seen, err = store.SeenLetters(ctx, name)
+		if err != nil {
+			return err
+		}
 		letters, err := store.DeadLetters(ctx, name, after, limit)
 		for _, l := range letters {
 			e := l.Event
@@ -28,7 +33,7 @@ func (r *Runner) DeadLetters(ctx context.Context, name string, after int64, limi
 		}
 		return err
 	})
-	return page, err
+	return page, seen, err
 }
 
 // ChangeDeadLetters marks the dead letter of an event for retry, or drops it. With an id of 0 it changes
@@ -53,6 +58,15 @@ func (r *Runner) ChangeDeadLetters(ctx context.Context, name string, id int64, d
 		return err
 	})
 	return changed, err
+}
+
+// DropSeenLetters drops the dead letters that seen stands for, and none that has come since. It returns their number.
+func (r *Runner) DropSeenLetters(ctx context.Context, name string, seen consumer.SeenLetters) (dropped int64, err error) {
+	err = r.withLetters(ctx, name, func(ctx context.Context, store *consumer.Store) (err error) {
+		dropped, err = store.DropSeen(ctx, name, seen)
+		return err
+	})
+	return dropped, err
 }
 
 // withLetters finds the store with a consumer's dead letters: the Runner's, or else a sink's own.

@@ -63,7 +63,8 @@ func (r *Runner) CancelReplay(ctx context.Context, id string) error {
 }
 
 // ReplayHere is Replay for a tool: it sends the range in this call, stores nothing of it, and needs no
-// running replica. It retries a failing event until ctx ends. observe may be nil.
+// running replica. It retries a failing event until ctx ends. It is an error if the sink rejects every event.
+// observe may be nil.
 func (r *Runner) ReplayHere(ctx context.Context, id string, from Start, until int64, observe func(Replay)) (Replay, error) {
 	k, err := r.sink(id)
 	if err != nil {
@@ -81,6 +82,8 @@ func (r *Runner) ReplayHere(ctx context.Context, id string, from Start, until in
 		t.replay.State = ReplayCancelled
 	case err != nil:
 		t.replay.State = ReplayFailed
+	case t.replay.State == ReplayFailed:
+		err = errors.New(t.replay.Error)
 	}
 	return t.replay.describe(), err
 }
@@ -301,6 +304,9 @@ func (t *tally) end(ctx context.Context, err error) {
 		}
 		t.advance(last)
 		t.replay.State, t.replay.Done, t.replay.Error = ReplayFinished, t.replay.Total, ""
+		if t.replay.Delivered == 0 && t.replay.Rejected > 0 {
+			t.replay.State, t.replay.Error = ReplayFailed, "the sink rejected every event; its dead letters say why"
+		}
 	case ctx.Err() != nil:
 	case t.sent || fault.IsPermanent(err):
 		t.replay.State, t.replay.Error = ReplayFailed, errorText(err)

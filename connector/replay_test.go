@@ -42,7 +42,7 @@ func TestAReplayCountsTheEventsThatAreAllRejected(t *testing.T) {
 	w.append(poison, poison)
 	r := w.start(connector.Sink{ID: "s", Kind: "record", DeadLetters: true, From: connector.From{Start: connector.StartNow}})
 	feedkit.Must(t, r.Replay(t.Context(), "s", connector.Start{}, 0))
-	replay := r.awaitReplay(connector.ReplayFinished, 2)
+	replay := r.awaitReplay(connector.ReplayFailed, 2)
 	if replay.Delivered != 0 || replay.Rejected != 2 {
 		t.Errorf("the replay ended as %+v", replay)
 	}

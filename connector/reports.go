@@ -15,10 +15,6 @@ import (
 
 const (
 	reportEvery = 500 * time.Millisecond
-	// A killed replica's report counts as present for a minute, and one of trouble would outrank its
-	// successor's. So a report of trouble is written every repeatEvery, and yields once it is staleAfter old.
-	repeatEvery = 2 * time.Second
-	staleAfter  = 3 * repeatEvery
 	// tidyAfter is long enough for a connector that was taken out to be stored as gone.
 	tidyAfter = 3 * time.Second
 )
@@ -27,22 +23,21 @@ const (
 type report struct {
 	Connector
 	Replica string `json:"replica,omitempty"`
-	// Repeat counts up while there is trouble, and is otherwise 0.
-	Repeat int64 `json:"repeat,omitempty"`
 }
+
+func (r report) troubled() bool { return r.State.Severity() != status.Healthy }
 
 // reports is what replicas tell each other through the feed's database.
 type reports struct {
-	db sqldb.DB
 	// list is nil without a feed. The owner of a key is a Role.
 	list    *reporting.List[report]
 	replica string
 }
 
 func newReports(db sqldb.DB, config Config) *reports {
-	r := &reports{db: db, replica: rand.Text()}
+	r := &reports{replica: rand.Text()}
 	if config.Feed != nil {
-		r.list = &reporting.List[report]{DB: db, Role: "connector", Logger: config.Logger}
+		r.list = &reporting.List[report]{DB: db, Role: "connector", Troubled: report.troubled, Logger: config.Logger}
 	}
 	return r
 }
@@ -125,11 +120,7 @@ func inherit(c *Connector, last Connector) {
 func (r *reports) update(members map[*worker]*reporting.Member[report]) {
 	for w, member := range members {
 		account, _ := w.describe()
-		next := report{Connector: account, Replica: r.replica}
-		if account.State.Severity() != status.Healthy {
-			next.Repeat = time.Now().UnixMilli() / repeatEvery.Milliseconds()
-		}
-		member.Update(func(stored *report) { *stored = next })
+		member.Update(func(stored *report) { stored.Connector = account })
 	}
 }
 
@@ -175,7 +166,7 @@ func (r *reports) read(ctx context.Context, own *workers) (map[reporting.Key]Con
 		c, _ := w.describe()
 		best[w.key()] = account{Connector: c, live: c.State != Down}
 	}
-	rows, now, err := r.rows(ctx)
+	rows, err := r.rows(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -183,8 +174,7 @@ func (r *reports) read(ctx context.Context, own *workers) (map[reporting.Key]Con
 		if row.Report.Replica == r.replica {
 			continue
 		}
-		stale := row.Report.Repeat != 0 && now.Sub(row.Seen) > staleAfter
-		a := account{Connector: row.Report.Connector, live: row.Present && !stale}
+		a := account{Connector: row.Report.Connector, live: row.Present && !row.Silent}
 		if !row.Present {
 			a.State, a.Since, a.Replay, a.Warning = Down, row.Seen, nil, ""
 			a.Copy = a.Copy.Stopped()
@@ -202,16 +192,9 @@ func (r *reports) read(ctx context.Context, own *workers) (map[reporting.Key]Con
 	return all, nil
 }
 
-// rows returns the stored reports, and the time by the clock that dates them.
-func (r *reports) rows(ctx context.Context) ([]reporting.Row[report], time.Time, error) {
+func (r *reports) rows(ctx context.Context) ([]reporting.Row[report], error) {
 	if r.list == nil {
-		return nil, time.Time{}, nil
+		return nil, nil
 	}
-	var now int64
-	err := sqldb.WhileBusy(ctx, func() error { return r.db.Pool.QueryRowContext(ctx, "select "+r.db.Millis()).Scan(&now) })
-	if err != nil {
-		return nil, time.Time{}, err
-	}
-	rows, err := r.list.Read(ctx, nil)
-	return rows, time.UnixMilli(now), err
+	return r.list.Read(ctx, nil)
 }

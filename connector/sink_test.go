@@ -34,7 +34,7 @@ func TestASinkFiltersRenamesAndSetsAside(t *testing.T) {
 	if !strings.Contains(sink.LastError, "event 3") || sink.DeadLetters != 1 {
 		t.Errorf("the sink is %+v", sink)
 	}
-	letters, err := r.DeadLetters(t.Context(), "s", 0, 10)
+	letters, _, err := r.DeadLetters(t.Context(), "s", 0, 10)
 	if err != nil || len(letters) != 1 || letters[0].EventType != "created" {
 		t.Errorf("dead letters %+v, %v", letters, err)
 	}

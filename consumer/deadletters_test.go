@@ -156,6 +156,63 @@ func TestOutageIsNoReasonForADeadLetter(t *testing.T) {
 	}
 }
 
+func TestARetryWaitsOutAnOutage(t *testing.T) {
+	t.Parallel()
+	p, l := newProducer(t, sqlite(t)), newLedger(t, sqlite(t))
+	p.add("order", 2)
+	var failure atomic.Pointer[func(consumer.Event) error]
+	fail := func(with func(consumer.Event) error) { failure.Store(&with) }
+	fail(func(e consumer.Event) error { return consumer.Blame(e, errors.New("no such account")) })
+	sink := &memory{before: func(_ context.Context, b consumer.Batch) error {
+		if len(b.Events) == 0 {
+			return nil
+		}
+		return (*failure.Load())(b.Events[0])
+	}}
+	r := start(t, p.conn, consumer.Config{DeadLetterAfter: 1, DeadLetters: l.store}, sink)
+	r.reach(2)
+	want := l.letters()
+
+	fail(func(consumer.Event) error { return errors.New("connection refused") })
+	_, err := l.store.RetryAll(t.Context(), "c")
+	must(t, err)
+	r.blocked(3)
+	want[0].Retry, want[1].Retry = true, true
+	if got := l.letters(); !reflect.DeepEqual(got, want) {
+		t.Fatalf("during the outage the letters are\n%+v, want\n%+v", got, want)
+	}
+
+	fail(func(consumer.Event) error { return nil })
+	testkit.Eventually(t, "the retries", func() bool { return len(l.letters()) == 0 })
+	expectIDs(t, sink.ids(), []int64{1, 2})
+}
+
+func TestDropSeenSparesWhatHasComeSince(t *testing.T) {
+	t.Parallel()
+	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
+		ctx, p, l := t.Context(), newProducer(t, sqlite(t)), newLedger(t, db)
+		if none, err := l.store.SeenLetters(ctx, "c"); err != nil || none != (consumer.SeenLetters{}) {
+			t.Errorf("without letters: %+v, %v", none, err)
+		}
+		p.add("order", 2)
+		r := start(t, p.conn, consumer.Config{DeadLetterAfter: 1}, l.sink(func(*gorm.DB, consumer.Event) error { return errors.New("no") }))
+		r.reach(2)
+		seen, err := l.store.SeenLetters(ctx, "c")
+		must(t, err)
+		p.add("order", 1)
+		r.reach(3)
+
+		// As if the third had failed by a clock that is behind.
+		if n, err := l.store.DropSeen(ctx, "c", consumer.SeenLetters{Count: 2, Latest: l.letters()[2].FailedAt}); n != 0 || err != nil {
+			t.Errorf("with three letters for two, it dropped %d, %v", n, err)
+		}
+		n, err := l.store.DropSeen(ctx, "c", seen)
+		if left := l.letters(); err != nil || n != 2 || len(left) != 1 || left[0].Event.ID != 3 {
+			t.Errorf("it dropped %d, %v, and left %+v", n, err, left)
+		}
+	})
+}
+
 func TestCancellingNeitherAcknowledgesNorBuries(t *testing.T) {
 	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {

@@ -33,7 +33,8 @@ func (s *session) storeLetter(ctx context.Context, blamed *EventError, attempts 
 	return nil
 }
 
-// retryLetters gives each dead letter that is marked for retry one more attempt.
+// retryLetters gives each dead letter that is marked for retry one more attempt. An outage is none: it is
+// returned, and the letters stay as they are.
 func (s *session) retryLetters(ctx context.Context) error {
 	store := s.cfg.DeadLetters
 	for after := int64(0); ; {
@@ -47,15 +48,18 @@ func (s *session) retryLetters(ctx context.Context) error {
 				continue
 			}
 			err := s.retryLetter(ctx, &letter)
+			blamed, _ := culprit([]Event{letter.Event}, err)
 			switch {
 			case err == nil:
 				s.cfg.Logger.InfoContext(ctx, "handled a dead letter", "event", letter.Event.ID)
 			case errors.Is(err, ErrMoved): // Another copy took it, or an operator dropped it.
 			case final(ctx, err):
 				return err
+			case blamed == nil && !errors.Is(err, ErrRefused):
+				return fmt.Errorf("retrying the dead letter of event %d: %w", letter.Event.ID, err)
 			default:
 				s.cfg.Logger.ErrorContext(ctx, "a dead letter failed again", describe(err)...)
-				if blamed, ok := errors.AsType[*EventError](err); ok {
+				if blamed != nil {
 					err = blamed.Err
 				}
 				if err := store.failedAgain(ctx, &letter, err); err != nil {
@@ -71,7 +75,7 @@ func (s *session) retryLetter(ctx context.Context, letter *DeadLetter) error {
 	if s.cfg.State && s.traits.Copier == nil { // which reads it while it holds the checkpoint
 		var err error
 		if e.State, err = s.currentState(ctx, e); err != nil {
-			return Blame(e, err)
+			return err
 		}
 	}
 	b := Batch{Events: []Event{e}}
@@ -86,7 +90,7 @@ func (s *session) retryLetter(ctx context.Context, letter *DeadLetter) error {
 }
 
 // currentState reads an event again for its state. The state of the first attempt may be older than
-// one that the sink has applied since.
+// one that the sink has applied since. It blames the event unless the producer is away.
 func (s *session) currentState(ctx context.Context, e Event) (State, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 2*s.cfg.patience(), errors.New("the producer did not answer"))
 	defer cancel()
@@ -97,11 +101,13 @@ func (s *session) currentState(ctx context.Context, e Event) (State, error) {
 		state, err = s.stateIn(ctx, e, Range{})
 	}
 	switch {
+	case err != nil && ctx.Err() != nil:
+		return state, fmt.Errorf("reading its current state: %w", context.Cause(ctx))
 	case err != nil:
 		// Not wrapped: that this event has expired says nothing about the checkpoint.
-		return state, fmt.Errorf("reading its current state: %s", err.Error())
+		return state, Blame(e, fmt.Errorf("reading its current state: %s", err.Error()))
 	case state.Status == 0:
-		return state, errors.New("the feed no longer has this event or a later one of its entity, so its current state cannot be read")
+		return state, Blame(e, errors.New("the feed no longer has this event or a later one of its entity, so its current state cannot be read"))
 	}
 	return state, nil
 }

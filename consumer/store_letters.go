@@ -14,6 +14,7 @@ import (
 	"github.com/outfeed/outfeed/internal/changes"
 	"github.com/outfeed/outfeed/internal/erased"
 	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/internal/status"
 )
 
 // DeadLetter is an event that a consumer gave up on and passed over.
@@ -124,8 +125,9 @@ func (s *Store) CountDeadLetters(ctx context.Context) (map[string]int, error) {
 }
 
 // Retry marks a consumer's dead letter for one more attempt, which the consumer makes within about a
-// second if it is running, or else when it next runs. The letter is removed if that succeeds. An event
-// that is retried comes after later events of its entity. The error is [ErrNoDeadLetter] if there is none.
+// second if it is running, or else when it next runs. The letter is removed if that succeeds, and goes on
+// waiting while the sink's target is away. An event that is retried comes after later events of its entity.
+// The error is [ErrNoDeadLetter] if there is none.
 func (s *Store) Retry(ctx context.Context, name string, eventID int64) error {
 	return s.changeLetter(ctx, markLetters, name, eventID)
 }
@@ -143,6 +145,34 @@ func (s *Store) RetryAll(ctx context.Context, name string) (int64, error) {
 // DropAll is Drop for all of a consumer's dead letters. It returns their number.
 func (s *Store) DropAll(ctx context.Context, name string) (int64, error) {
 	return s.change(ctx, lettersTable, func(db *gorm.DB) *gorm.DB { return deleteLetters(db.Where("consumer = ?", name)) })
+}
+
+// SeenLetters stands for the dead letters that a consumer had at one time: Count of them, none of which had
+// failed after Latest.
+type SeenLetters = status.SeenLetters
+
+// SeenLetters describes the dead letters that a consumer has now.
+func (s *Store) SeenLetters(ctx context.Context, name string) (SeenLetters, error) {
+	var row struct {
+		Letters int64
+		Latest  *sqldb.Time
+	}
+	err := s.find(ctx, lettersTable, func(db *gorm.DB) *gorm.DB {
+		return db.Select("count(*) as letters, max(failed_at) as latest").Where("consumer = ?", name).Find(&row)
+	})
+	if err != nil || row.Latest == nil {
+		return SeenLetters{}, err
+	}
+	return SeenLetters{Count: row.Letters, Latest: time.Time(*row.Latest)}, nil
+}
+
+// DropSeen is DropAll, but spares the letters that have come or failed again since seen was read. If it
+// cannot tell those apart, as when a consumer's clock is behind, it drops none.
+func (s *Store) DropSeen(ctx context.Context, name string, seen SeenLetters) (int64, error) {
+	old := gorm.Expr("consumer = ? and failed_at <= ?", name, sqldb.Time(seen.Latest))
+	return s.change(ctx, lettersTable, func(db *gorm.DB) *gorm.DB {
+		return deleteLetters(db.Where(old).Where("(select count(*) from ? where ?) <= ?", s.db.Table(lettersTable), old, seen.Count))
+	})
 }
 
 func markLetters(db *gorm.DB) *gorm.DB { return db.Update("retry", true) }

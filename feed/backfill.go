@@ -31,31 +31,14 @@ const (
 // and no snapshot follows a newer change. If progress is not nil, the rows are counted first, and it is
 // called between steps. Writes can take done past total.
 func (f *Feed) Backfill(ctx context.Context, entityType string, progress func(done, total int64)) error {
-	if err := checkType(entityType); err != nil {
-		return err
-	}
-	retrying := func(op func() error) error {
-		return f.whileBusy(ctx, entityType, func() error {
-			err := op()
-			if errors.Is(err, store.ErrBusy) {
-				// A pattern may have yet to look at a change to the table.
-				return cmp.Or(f.followPatterns(ctx, false), err)
-			}
-			return err
-		})
-	}
-	var track store.Track
-	err := retrying(func() (err error) {
-		track, err = f.store.RestartBackfill(ctx, entityType)
-		return err
-	})
+	track, err := f.restartBackfill(ctx, entityType)
 	var total int64
 	if err == nil && progress != nil {
 		total, err = track.Table.Count(ctx, f.pool)
 	}
 	var tip store.Tip
 	for b := (Backfill{Status: BackfillRunning}); err == nil && b.Status == BackfillRunning; {
-		err = retrying(func() (err error) {
+		err = f.retryBackfill(ctx, entityType, func() (err error) {
 			b, err = f.backfillStep(ctx, entityType, &tip)
 			return err
 		})
@@ -66,6 +49,35 @@ func (f *Feed) Backfill(ctx context.Context, entityType string, progress func(do
 		}
 	}
 	return err
+}
+
+// StartBackfill begins what [Feed.Backfill] does, and leaves the work to the processes that run the feed.
+func (f *Feed) StartBackfill(ctx context.Context, entityType string) error {
+	_, err := f.restartBackfill(ctx, entityType)
+	return err
+}
+
+func (f *Feed) restartBackfill(ctx context.Context, entityType string) (track store.Track, err error) {
+	if err := checkType(entityType); err != nil {
+		return track, err
+	}
+	err = f.retryBackfill(ctx, entityType, func() (err error) {
+		track, err = f.store.RestartBackfill(ctx, entityType)
+		return err
+	})
+	return track, err
+}
+
+// retryBackfill is whileBusy for a backfill's work.
+func (f *Feed) retryBackfill(ctx context.Context, entityType string, op func() error) error {
+	return f.whileBusy(ctx, entityType, func() error {
+		err := op()
+		if errors.Is(err, store.ErrBusy) {
+			// A pattern may have yet to look at a change to the table.
+			return cmp.Or(f.followPatterns(ctx, false), err)
+		}
+		return err
+	})
 }
 
 var errTurnedOff = errors.New("the backfill was stopped by a new definition that has it turned off")

@@ -2,6 +2,9 @@ package feed
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/outfeed/outfeed/internal/reporting"
@@ -90,15 +93,13 @@ func (f *Feed) readers(ctx context.Context, lists ...*reporting.List[report]) ([
 			return nil, err
 		}
 		for len(rows) > 0 {
-			row, copies := rows[0], 0
+			n := 1
 			// One address can have several streams, which are not copies of each other.
-			for first := true; len(rows) > 0 && rows[0].Key == row.Key && (first || !list.Transient); first, rows = false, rows[1:] {
-				if rows[0].Present {
-					if copies++; rows[0].Report.outranks(&row.Report) {
-						row = rows[0]
-					}
-				}
+			for !list.Transient && n < len(rows) && rows[n].Key == rows[0].Key {
+				n++
 			}
+			row, copies := mostTelling(rows[:n])
+			rows = rows[n:]
 			r := row.Report
 			if !row.Present {
 				r.Copy = r.Copy.Stopped()
@@ -120,6 +121,22 @@ func (f *Feed) readers(ctx context.Context, lists ...*reporting.List[report]) ([
 	return all, nil
 }
 
+// mostTelling chooses among the rows of one consumer, and counts the copies that run.
+func mostTelling(rows []reporting.Row[report]) (best reporting.Row[report], copies int) {
+	best = rows[0]
+	for _, row := range rows {
+		if row.Present && outranks(row, best) {
+			best = row
+		}
+	}
+	for _, row := range rows {
+		if row.Present && row.Silent == best.Silent {
+			copies++
+		}
+	}
+	return best, copies
+}
+
 func judge(row reporting.Row[report], lag Backlog) ConsumerState {
 	r := row.Report
 	signs := status.Signs{Down: !row.Present, Disconnected: !r.Subscribed, Attempts: r.Attempts}
@@ -129,14 +146,23 @@ func judge(row reporting.Row[report], lag Backlog) ConsumerState {
 	return signs.ConsumerState(status.Backlog{Events: lag.Count, More: lag.More, Seconds: lag.Age.Seconds()}, time.Since(r.Moved))
 }
 
-// ForgetConsumer removes a consumer from the list. It does not touch its checkpoint, which is the
-// consumer's own, and one that is running is back within 20 s.
+// ErrConsumerRunning is the error of [Feed.ForgetConsumer] for a consumer that reports.
+var ErrConsumerRunning = errors.New("the consumer is running")
+
+// ForgetConsumer removes a consumer that has gone from the list. It does not touch its checkpoint, which is
+// the consumer's own. The error is [ErrConsumerRunning] if it has not gone.
 func (f *Feed) ForgetConsumer(ctx context.Context, owner, name string) error {
 	if err := (Identity{Name: name, Owner: owner}).check(); err != nil {
 		return err
 	}
-	_, err := shared(ctx, f.reads, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, f.consumers.Forget(ctx, reporting.Key{Owner: owner, Name: name})
-	})
+	key := reporting.Key{Owner: owner, Name: name}
+	rows, err := shared(ctx, f.reads, func(ctx context.Context) ([]reporting.Row[report], error) { return f.consumers.Read(ctx, &key) })
+	if err != nil {
+		return err
+	}
+	if len(rows) > 0 && rows[0].Present || slices.Contains(f.consumers.Local(), key) {
+		return fmt.Errorf("%w: stop %.64q first", ErrConsumerRunning, name)
+	}
+	_, err = shared(ctx, f.reads, func(ctx context.Context) (struct{}, error) { return struct{}{}, f.consumers.Forget(ctx, key) })
 	return err
 }

@@ -31,3 +31,21 @@ func TestConsumerStates(t *testing.T) {
 		}
 	}
 }
+
+func TestALiveCopyOutranksThatOfAKilledServer(t *testing.T) {
+	type row = reporting.Row[report]
+	now, before, group := time.Now(), time.Now().Add(-time.Minute), Shard{Count: 4}
+	for name, c := range map[string]struct{ killed, live row }{
+		"stuck, beside a standby": {row{Silent: true, Report: report{Attempts: 9, Moved: now}}, row{Report: report{Standby: true, Moved: before}}},
+		"stuck, in a group":       {row{Silent: true, Report: report{Attempts: 9, Slowest: group}}, row{Report: report{Subscribed: true, Slowest: group}}},
+		"stuck, and rewound":      {row{Report: report{Attempts: 9, Checkpoint: 7, Moved: before}}, row{Report: report{Checkpoint: 2, Moved: now}}},
+		"well, and rewound":       {row{Report: report{Checkpoint: 7, Moved: before}}, row{Report: report{Attempts: 9, Checkpoint: 2, Moved: now}}},
+	} {
+		c.killed.Present, c.live.Present, c.live.Name = true, true, "live"
+		for _, rows := range [][]row{{c.killed, c.live}, {c.live, c.killed}} {
+			if best, _ := mostTelling(rows); best.Name != "live" {
+				t.Errorf("%s: chose %+v", name, best)
+			}
+		}
+	}
+}

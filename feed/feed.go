@@ -108,8 +108,8 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 	if config.TracerProvider != nil {
 		f.tracer = config.TracerProvider.Tracer(instrumentationScope)
 	}
-	f.consumers = &reporting.List[report]{DB: d, Role: "consumer", Logger: f.log}
-	f.connections = &reporting.List[report]{DB: d, Role: "connection", Transient: true, Logger: f.log}
+	f.consumers = &reporting.List[report]{DB: d, Role: "consumer", MaxPerOwner: maxConsumersPerOwner, Troubled: report.troubled, Logger: f.log}
+	f.connections = &reporting.List[report]{DB: d, Role: "connection", Transient: true, MaxPerOwner: maxConsumersPerOwner, Logger: f.log}
 	f.requests = newRequests(d, f.log)
 	f.pruners = newPruners(d, f.log)
 	f.pruners.share(config.Retention)

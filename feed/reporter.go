@@ -70,22 +70,30 @@ type report struct {
 	Copy       Copy      `json:"copy,omitzero"`
 }
 
-func (r *report) filter() Filter {
+func (r report) filter() Filter {
 	return Filter{Types: r.Types, EventTypes: r.EventTypes, Tenants: r.Tenants, Entities: r.Entities, Changed: r.Changed}
 }
 
-// outranks says that a running copy's report tells more of the consumer than another's. Each copy of a group
-// reports the same checkpoint, and only its own trouble.
-func (r *report) outranks(other *report) bool {
+func (r report) grouped() bool { return r.Slowest.Count > 1 }
+
+func (r report) troubled() bool { return r.Attempts > 0 || r.grouped() && !r.Subscribed && !r.Standby }
+
+// outranks says that a present copy's report tells more of the consumer than another's. Each copy of a group
+// reports the same checkpoint, and only its own trouble. Elsewhere the copy that delivers is the last to have
+// moved or taken over: one whose server was killed may have got further.
+func outranks(row, otherRow reporting.Row[report]) bool {
+	r, other := row.Report, otherRow.Report
 	switch {
+	case row.Silent != otherRow.Silent:
+		return otherRow.Silent
 	case r.Standby != other.Standby:
 		return other.Standby
-	case r.Slowest.Count > 1 && r.Attempts != other.Attempts:
+	case r.grouped() && r.Attempts != other.Attempts:
 		return r.Attempts > other.Attempts
-	case r.Slowest.Count > 1 && r.Subscribed != other.Subscribed:
+	case r.grouped() && r.Subscribed != other.Subscribed:
 		return other.Subscribed
 	}
-	return r.Checkpoint > other.Checkpoint
+	return r.Moved.After(other.Moved)
 }
 
 // Reporter keeps a reader in the list of [Feed.Consumers]. Package api makes one for each client.
@@ -123,7 +131,7 @@ func (f *Feed) NewReporter(ctx context.Context, who Identity) (*Reporter, error)
 	}
 	member := list.Join(key, r)
 	if member == nil {
-		return nil, fault.ErrLimit.New("this server lists %d readers already", reporting.MaxMembers)
+		return nil, fault.ErrLimit.New("a server lists at most %d readers, and %d of one token", reporting.MaxMembers, maxConsumersPerOwner)
 	}
 	return &Reporter{member: member, life: f.life}, nil
 }
@@ -174,6 +182,9 @@ func (rep *Reporter) Report(p Progress) {
 	rep.member.Update(func(r *report) {
 		if p.Checkpoint >= 0 && p.Checkpoint != r.Checkpoint {
 			r.Checkpoint, r.Moved = p.Checkpoint, time.Now().UTC()
+		}
+		if r.Standby && !p.Standby {
+			r.Moved = time.Now().UTC()
 		}
 		r.Copy, r.Standby, r.Slowest = p.Copy, p.Standby, p.Slowest
 		if text := reporting.Clip(p.Error); text != "" && (text != r.Error || p.Attempts != r.Attempts) {

@@ -45,13 +45,19 @@ func trackingOf(t store.Track) Tracking {
 // Tracked returns the tracked types by name, whichever process tracked them, and checks each against its
 // table. It writes nothing, and waits for no lock on those tables.
 func (f *Feed) Tracked(ctx context.Context) ([]Tracking, error) {
+	_, all, err := f.checkTracked(ctx)
+	return all, err
+}
+
+// checkTracked returns each tracked type in two forms.
+func (f *Feed) checkTracked(ctx context.Context) ([]store.Health, []Tracking, error) {
 	checked, err := f.store.Check(ctx)
 	var others map[string][]store.Request
 	if err == nil && len(checked) > 0 {
 		others, err = f.requests.others(ctx)
 	}
 	if err != nil {
-		return nil, fault.Wrap(ctx, err)
+		return nil, nil, fault.Wrap(ctx, err)
 	}
 	all := make([]Tracking, len(checked))
 	for i, h := range checked {
@@ -62,7 +68,7 @@ func (f *Feed) Tracked(ctx context.Context) ([]Tracking, error) {
 			all[i].Backfill = Backfill{Status: BackfillRunning}
 		}
 	}
-	return all, nil
+	return checked, all, nil
 }
 
 // knownTracks holds the definitions as they were at one count of their changes, or later.

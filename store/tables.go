@@ -25,6 +25,15 @@ func HostTables(ctx context.Context, db *gorm.DB) (tables []table.Listed, err er
 	return tables, err
 }
 
+// HostTables lists the tables beside the feed's own. It waits for no lock on them.
+func (s *Store) HostTables(ctx context.Context) (tables []table.Listed, err error) {
+	err = s.db.Snapshot(ctx, func(tx sqldb.Querier) error {
+		tables, err = hostTables(ctx, tx, s.db.Dialect)
+		return err
+	})
+	return tables, err
+}
+
 // hostTables finds the tables of every feed and consumer by the table of migrations beside them. They may
 // share their schema with the host's, unless it is the default one.
 func hostTables(ctx context.Context, q sqldb.Querier, d sqldb.Dialect) ([]table.Listed, error) {

@@ -13,6 +13,8 @@ import (
 // Health is a tracked type compared with its table.
 type Health struct {
 	Track
+	// Present is the table as it is now, through any renames that the stored definition has yet to follow.
+	Present *table.Table
 	// Problem says why changes are, or were, not captured. It is empty if all is well.
 	Problem string
 	// Broken says that changes are not captured now.
@@ -50,12 +52,15 @@ func (s *Store) checkAll(ctx context.Context, q sqldb.Querier) ([]Health, error)
 }
 
 func (s *Store) check(ctx context.Context, q sqldb.Querier, stored Track, now fingerprint) (Health, error) {
-	h := Health{Track: stored}
+	h := Health{Track: stored, Present: stored.Table}
 	if now.matches(stored) && !stored.newGap {
 		h.Problem = standingProblem(stored, stored.gap)
 		return h, nil
 	}
 	p, err := s.planFrom(ctx, q, stored, now, s.asStored)
+	if err == nil {
+		h.Present = p.want.Table
+	}
 	switch {
 	case errors.Is(err, table.ErrInvalid):
 		h.Problem = err.Error()

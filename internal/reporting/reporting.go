@@ -1,8 +1,8 @@
 // Package reporting shares, through the feed's database or a file beside it, what running parts say of themselves.
 //
 // A member's report lives in memory and may change at any rate. A process writes the changed reports of
-// all its members together, at most once a second, and the unchanged ones every 20 s. With no members it
-// sends no query at all.
+// all its members together, at most once a second, and the unchanged ones every 20 s, or every 2 s if they
+// tell of trouble. With no members it sends no query at all.
 package reporting
 
 import (
@@ -21,6 +21,9 @@ const (
 	refreshEvery = 20 * time.Second
 	// lifetime is how long the members of a process that died still count as present.
 	lifetime = 3 * refreshEvery
+	// A report of trouble is written every repeatEvery, and so its process is missed after silentAfter.
+	repeatEvery = 2 * time.Second
+	silentAfter = 3 * repeatEvery
 	// MaxMembers bounds the members of one list in one process.
 	MaxMembers = 2000
 )
@@ -34,10 +37,15 @@ type List[T any] struct {
 	Role string
 	// Transient removes a member that has gone, whose last report would otherwise stay.
 	Transient bool
-	Logger    *slog.Logger
+	// MaxPerOwner, if above 0, bounds the members of one owner in this process.
+	MaxPerOwner int
+	// Troubled, if set, picks the reports that would outrank those of other copies. See Row.Silent.
+	Troubled func(T) bool
+	Logger   *slog.Logger
 
 	mu        sync.Mutex
 	members   map[*Member[T]]struct{}
+	owned     map[string]int
 	refreshed time.Time
 }
 
@@ -45,27 +53,42 @@ type List[T any] struct {
 type Member[T any] struct {
 	key     Key
 	session string
-	written string // only the flush uses it
+	// Only the flush uses these.
+	written   string
+	writtenAt time.Time
 
 	mu          sync.Mutex
 	report      T
 	dirty, left bool
 }
 
-// Join adds a member, or returns nil if the list is full.
+// Join adds a member, or returns nil if the list, or its owner's share of it, is full.
 func (r *List[T]) Join(key Key, report T) *Member[T] {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.members) >= MaxMembers {
+	if len(r.members) >= MaxMembers || r.MaxPerOwner > 0 && r.owned[key.Owner] >= r.MaxPerOwner {
 		return nil
 	}
 	if len(r.members) == 0 {
 		r.members, r.refreshed = map[*Member[T]]struct{}{}, time.Now()
+		r.owned = map[string]int{}
 	}
 	m := &Member[T]{key: key, session: rand.Text(), report: report, dirty: true}
 	r.members[m] = struct{}{}
+	r.owned[key.Owner]++
 	return m
 }
+
+// remove is called with the list's lock held.
+func (r *List[T]) remove(m *Member[T]) {
+	delete(r.members, m)
+	r.owned[m.key.Owner]--
+	if r.owned[m.key.Owner] == 0 {
+		delete(r.owned, m.key.Owner)
+	}
+}
+
+func (r *List[T]) troubled(report T) bool { return r.Troubled != nil && r.Troubled(report) }
 
 // Local returns the keys of this process's members, which the table may not hold yet.
 func (r *List[T]) Local() []Key {
@@ -137,8 +160,9 @@ func (r *List[T]) flush(ctx context.Context, closing bool) error {
 		return err
 	}
 	for _, c := range changes {
-		if c.member.written = c.report; c.left {
-			delete(r.members, c.member)
+		c.member.written, c.member.writtenAt = c.report, time.Now()
+		if c.left {
+			r.remove(c.member)
 		}
 	}
 	return nil
@@ -157,17 +181,18 @@ func (r *List[T]) changes(closing bool) (changes []change[T], err error) {
 		m.dirty = false
 		m.mu.Unlock()
 		if left && r.Transient && m.written == "" && !all {
-			delete(r.members, m)
+			r.remove(m)
 			continue
 		}
-		if !all && !dirty && !left {
+		due := all || r.troubled(report) && time.Since(m.writtenAt) > repeatEvery-flushEvery
+		if !due && !dirty && !left {
 			continue
 		}
 		text, err := json.Marshal(report)
 		if err != nil {
 			return nil, err
 		}
-		if all || left || string(text) != m.written {
+		if due || left || string(text) != m.written {
 			changes = append(changes, change[T]{m, string(text), left})
 		}
 	}

@@ -42,6 +42,34 @@ func TestOnlyChangesAndRefreshesTouchTheDatabase(t *testing.T) {
 	}
 }
 
+func TestTroubleIsRepeatedAndMissedWhenItIsNot(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
+		must(t, migrations.Feed.Apply(t.Context(), db, ""))
+		d, err := sqldb.New(db, "")
+		must(t, err)
+		r := &List[int]{DB: d, Role: "r", Troubled: func(failures int) bool { return failures > 0 }}
+		stuck := r.Join(Key{Name: "stuck"}, 3)
+		r.Join(Key{Name: "well"}, 0)
+		must(t, r.flush(t.Context(), false))
+		must(t, r.eachPlace(t.Context(), func(db sqldb.DB) error {
+			_, err := db.Pool.ExecContext(t.Context(), db.Q(`update outfeed.reports set seen = seen - $1`), 2*silentAfter.Milliseconds())
+			return err
+		}))
+		expect := func(silent bool) {
+			t.Helper()
+			rows, err := r.Read(t.Context(), nil)
+			if err != nil || len(rows) != 2 || rows[0].Silent != silent || rows[1].Silent {
+				t.Errorf("got %+v, %v", rows, err)
+			}
+		}
+		must(t, r.Forget(t.Context(), Key{Name: "well"})) // which is present, and so stays
+		expect(true)
+		stuck.writtenAt = time.Now().Add(-repeatEvery)
+		must(t, r.flush(t.Context(), false))
+		expect(false)
+	})
+}
+
 func TestCopiesComeAndGo(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
 		must(t, migrations.Feed.Apply(t.Context(), db, ""))

@@ -30,7 +30,7 @@ type reportRow struct {
 // foundRow is a report as it is read.
 type foundRow struct {
 	Owner, Name, Session, Report string
-	Seen                         int64
+	Seen, Age                    int64
 	Present                      bool
 }
 
@@ -50,7 +50,9 @@ type Row[T any] struct {
 	Report T
 	// Present is false once the member has left, or its process has stopped writing.
 	Present bool
-	Seen    time.Time
+	// Silent marks a present report of trouble that has not been repeated: its process has probably been killed.
+	Silent bool
+	Seen   time.Time
 }
 
 // Read returns the rows of every process, or only those of one key. They are in the order of their keys,
@@ -60,7 +62,7 @@ func (r *List[T]) Read(ctx context.Context, only *Key) ([]Row[T], error) {
 	err := r.eachPlace(ctx, func(db sqldb.DB) error {
 		var found []foundRow
 		err := db.Find(ctx, db.Pool, table, func(q *gorm.DB) *gorm.DB {
-			q = r.rows(q, only).Select("owner, name, session, report, seen, expires > ? as present", sqldb.Now)
+			q = r.rows(q, only).Select("owner, name, session, report, seen, ? - seen as age, expires > ? as present", sqldb.Now, sqldb.Now)
 			if r.Transient {
 				q = q.Where("expires > ?", sqldb.Now)
 			}
@@ -79,6 +81,7 @@ func (r *List[T]) Read(ctx context.Context, only *Key) ([]Row[T], error) {
 		if err := json.Unmarshal([]byte(s.Report), &rows[i].Report); err != nil {
 			return nil, fmt.Errorf("the stored report of %s %q: %w", r.Role, s.Name, err)
 		}
+		rows[i].Silent = s.Present && s.Age > silentAfter.Milliseconds() && r.troubled(rows[i].Report)
 	}
 	return rows, err
 }
@@ -113,16 +116,17 @@ func (r *List[T]) Keys(ctx context.Context) (keys []Key, err error) {
 	return keys, err
 }
 
-// Forget removes a key's rows. A member that is still running writes its row again.
+// Forget removes the rows of a key's members that have gone.
 func (r *List[T]) Forget(ctx context.Context, key Key) error {
+	gone := func(q *gorm.DB) *gorm.DB { return r.rows(q, &key).Where("expires <= ?", sqldb.Now) }
 	return r.eachPlace(ctx, func(db sqldb.DB) error {
 		// A delete that finds nothing would still take SQLite's write lock.
 		var count int64
-		err := db.Find(ctx, db.Pool, table, func(q *gorm.DB) *gorm.DB { return r.rows(q, &key).Count(&count) })
+		err := db.Find(ctx, db.Pool, table, func(q *gorm.DB) *gorm.DB { return gone(q).Count(&count) })
 		if err != nil || count == 0 {
 			return err
 		}
-		_, err = db.Change(ctx, db.Pool, table, func(q *gorm.DB) *gorm.DB { return r.rows(q, &key).Delete(&reportRow{}) })
+		_, err = db.Change(ctx, db.Pool, table, func(q *gorm.DB) *gorm.DB { return gone(q).Delete(&reportRow{}) })
 		return err
 	})
 }

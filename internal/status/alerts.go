@@ -78,17 +78,22 @@ func (s *Status) Judge(limits Limits) {
 			raise(Warning, "sink", c.ID, "may wait in vain: %s", c.Warning)
 		}
 	}
+	names := s.consumerNames()
 	for _, c := range s.Consumers {
+		is := "is"
+		if !c.Connection && names[c.Name] > 1 {
+			is = c.token() + " is"
+		}
 		switch lag := c.Lag; {
 		case c.Owner == "" && troubled[c.Name]:
 		case c.State == Stuck && c.Attempts > 0:
-			raise(Critical, "consumer", c.Name, "is stuck after id %d%s", c.Checkpoint, cause(c.LastError))
+			raise(Critical, "consumer", c.Name, "%s stuck after id %d%s", is, c.Checkpoint, cause(c.LastError))
 		case c.State == Stuck:
-			raise(Critical, "consumer", c.Name, "is stuck after id %d: it reports no error, but has had %s to handle for %s", c.Checkpoint, Events(lag), Age(lag.Age()))
+			raise(Critical, "consumer", c.Name, "%s stuck after id %d: it reports no error, but has had %s to handle for %s", is, c.Checkpoint, Events(lag), Age(lag.Age()))
 		case c.State == Disconnected && !c.Connection:
-			raise(Warning, "consumer", c.Name, "is disconnected, with %s to handle", Events(lag))
+			raise(Warning, "consumer", c.Name, "%s disconnected, with %s to handle", is, Events(lag))
 		case lag.Events > 0 && lag.Age() >= limits.Lag:
-			raise(Warning, "consumer", c.Name, "is behind by %s and %s", Events(lag), Age(lag.Age()))
+			raise(Warning, "consumer", c.Name, "%s behind by %s and %s", is, Events(lag), Age(lag.Age()))
 		}
 	}
 	for _, l := range s.DeadLetters {
@@ -98,6 +103,22 @@ func (s *Status) Judge(limits Limits) {
 	if len(s.Alerts) > 0 {
 		s.Health = s.Alerts[0].Severity
 	}
+}
+
+// consumerNames counts the consumers of each name, which different tokens may share.
+func (s *Status) consumerNames() map[string]int {
+	names := map[string]int{}
+	for _, c := range s.Consumers {
+		names[c.Name]++
+	}
+	return names
+}
+
+func (c Consumer) token() string {
+	if c.Owner == "" {
+		return "(no token)"
+	}
+	return "(token " + c.Owner + ")"
 }
 
 func cause(err string) string {

@@ -9,10 +9,12 @@ import (
 // reaches the operator as it is.
 type Connectors interface {
 	Status(ctx context.Context) (ConnectorStatus, error)
-	// DeadLetters returns some of a consumer's dead letters above an event id, in id order.
-	DeadLetters(ctx context.Context, consumer string, after int64, limit int) ([]DeadLetter, error)
+	// DeadLetters returns some of a consumer's dead letters above an event id, in id order, and what stands for all.
+	DeadLetters(ctx context.Context, consumer string, after int64, limit int) ([]DeadLetter, SeenLetters, error)
 	// ChangeDeadLetters retries or drops a consumer's letter for an event, or with 0 all, and counts them.
 	ChangeDeadLetters(ctx context.Context, consumer string, id int64, drop bool) (int64, error)
+	// DropSeenLetters drops those of a consumer's letters that it had when seen was read, and counts them.
+	DropSeenLetters(ctx context.Context, consumer string, seen SeenLetters) (int64, error)
 	// Replay begins to send a range to a sink again. Status tells how far it has come.
 	Replay(ctx context.Context, sink string, from Start, until int64) error
 	CancelReplay(ctx context.Context, sink string) error
@@ -57,7 +59,7 @@ type Connector struct {
 // ReplayState says whether a replay runs, or how it ended.
 type ReplayState string
 
-// The states of a replay.
+// The states of a replay. One whose events were all rejected has failed.
 const (
 	ReplayRunning   ReplayState = "running"
 	ReplayFinished  ReplayState = "finished"
@@ -87,6 +89,13 @@ type Replay struct {
 type LetterCount struct {
 	Consumer string `json:"consumer"`
 	Count    int64  `json:"count"`
+}
+
+// SeenLetters stands for the dead letters that a consumer had at one time.
+type SeenLetters struct {
+	Count int64
+	// Latest is when the last of them had failed.
+	Latest time.Time
 }
 
 // DeadLetter is an event that a consumer gave up on.

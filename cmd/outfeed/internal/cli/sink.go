@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -42,9 +43,7 @@ func sinkReplayCommand(a *app) *cobra.Command {
 					bar.observe(consumer.Status{Checkpoint: r.Done, Head: r.Total})
 				})
 				bar.clear()
-				if err == nil {
-					a.log.Info("replayed", "sink", args[0], "after", replay.After, "until", replay.Until, "delivered", replay.Delivered, "rejected", replay.Rejected)
-				}
+				a.logReplay(cmd.Context(), args[0], replay)
 				return err
 			})
 		},
@@ -52,6 +51,20 @@ func sinkReplayCommand(a *app) *cobra.Command {
 	flags.add(cmd)
 	cmd.Flags().Var(&until, "until", "end with this `ID` (default: the head)")
 	return cmd
+}
+
+// logReplay tells how far a replay came, however it ended.
+func (a *app) logReplay(ctx context.Context, sink string, r connector.Replay) {
+	level, message := slog.LevelWarn, "the replay has not succeeded"
+	switch {
+	case r.State == "": // It never began.
+		return
+	case r.State == connector.ReplayFinished && r.Rejected > 0:
+		message = "replayed, but the rejected events are dead letters"
+	case r.State == connector.ReplayFinished:
+		level, message = slog.LevelInfo, "replayed"
+	}
+	a.log.Log(ctx, level, message, "sink", sink, "after", r.After, "until", r.Until, "position", r.Position, "delivered", r.Delivered, "rejected", r.Rejected)
 }
 
 func sinkRewindCommand(a *app) *cobra.Command {

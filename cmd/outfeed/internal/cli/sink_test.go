@@ -147,3 +147,26 @@ func TestOperatingASinkFromTheCommandLine(t *testing.T) {
 	operate("replay", "s", "--since", "soon").expect(t, exitUsage, "--since")
 	operate("replay", "t", "--after", "0").expect(t, exitFailure, "the configuration has s")
 }
+
+func TestAReplayFromTheCommandLineTellsWhatWasRejected(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		after  string
+		code   int
+		output []string
+	}{
+		{"0", 0, []string{"position=2 delivered=1 rejected=1", "dead letters"}},
+		{"1", exitFailure, []string{"position=2 delivered=0 rejected=1", "rejected every event"}},
+	} {
+		t.Run("after "+c.after, func(t *testing.T) {
+			t.Parallel()
+			r, database := &recordingKind{}, dbtest.SQLitePath(t)
+			db := dbtest.Open(t, database)
+			events := feedkit.Events("room", 2)
+			events[1].EntityID = "poison"
+			feedkit.Must(t, feedkit.Open(t, db, feed.Config{}).Append(db, events...))
+			file := testkit.WriteFile(t, "outfeed.yaml", fmt.Sprintf("{ database: %q, sinks: [{ id: s, kind: record, dead_letters: true }] }", database))
+			runWith(t.Context(), r.kind(), "sink", "replay", "s", "--after", c.after, "--config", file).expect(t, c.code, c.output...)
+		})
+	}
+}

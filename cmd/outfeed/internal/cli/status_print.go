@@ -78,14 +78,22 @@ func printStatus(out io.Writer, s status.Status) error {
 
 	header(len(s.Sinks), "SINK\tKIND\tSTATE\tSINCE\tCHECKPOINT\tLAST ERROR")
 	for _, c := range s.Sinks {
-		state, checkpoint := string(c.State), strconv.FormatInt(c.Checkpoint, 10)
+		checkpoint := strconv.FormatInt(c.Checkpoint, 10)
 		if c.Remote {
 			checkpoint += fmt.Sprintf(" of %d, remote", c.Head)
 		}
-		if r := c.Replay; r != nil && r.State == status.ReplayRunning {
-			state += fmt.Sprintf(", replay at %d of %d", r.Position, r.Until)
+		row(c.ID, c.Kind, c.State, ago(c.Since), checkpoint, failure(c.LastError, c.LastErrorAt))
+	}
+
+	replayed := slices.DeleteFunc(slices.Clone(s.Sinks), func(c status.Connector) bool { return c.Replay == nil })
+	header(len(replayed), "LAST REPLAY TO\tSTATE\tBEGAN\tPOSITION\tDELIVERED\tREJECTED\tERROR")
+	for _, c := range replayed {
+		r := c.Replay
+		position := strconv.FormatInt(r.Position, 10)
+		if r.Until > 0 {
+			position += fmt.Sprintf(" of %d", r.Until)
 		}
-		row(c.ID, c.Kind, state, ago(c.Since), checkpoint, failure(c.LastError, c.LastErrorAt))
+		row(c.ID, r.State, ago(r.Began), position, r.Delivered, r.Rejected, abridge(r.Error, 80))
 	}
 
 	mirrors := mirrorsOf(s)

@@ -65,6 +65,8 @@ var accessRules = []accessRule{
 	{endpoint: "GET /v1/history", request: "/v1/history?entity=hidden-1", shows: "acme"},
 	{endpoint: "GET /v1/history", request: "/v1/history?type=salary&tenant=acme", otherType: 403, otherTenant: 403, shows: "hidden"},
 	{endpoint: "GET /v1/events/{id}", request: "/v1/events/2", otherType: 404, otherTenant: 404, shows: "hidden"},
+	{endpoint: "GET /v1/tables", shows: "salaries"},
+	{endpoint: "POST /v1/tables/backfill", request: "/v1/tables/backfill?type=bonus", change: true, otherType: 403, otherTenant: 403, admin: 409, shows: "NOT_TRACKED"},
 	{endpoint: "POST /v1/consumers/forget", request: "/v1/consumers/forget?name=x", change: true, otherType: 404, otherTenant: 404, admin: 404, shows: "NO_SUCH_CONSUMER"},
 	{endpoint: "GET /v1/dead-letters", request: "/v1/dead-letters?consumer=x", otherType: 403, otherTenant: 403, admin: 404, shows: "NO_SUCH_CONSUMER"},
 	{endpoint: "POST /v1/dead-letters/retry", request: "/v1/dead-letters/retry?consumer=x&all", change: true, otherType: 403, otherTenant: 403, admin: 404, shows: "NO_SUCH_CONSUMER"},
