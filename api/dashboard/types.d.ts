@@ -30,6 +30,7 @@ interface Status {
   head: number;
   waiting?: Backlog;
   types: FeedType[];
+  pattern_warnings?: { pattern: string; table?: string; message: string }[];
   consumers: Consumer[];
   sources: Connector[];
   sinks: Connector[];
@@ -136,6 +137,42 @@ interface DeadLetter {
   retry: boolean;
 }
 
+interface LetterPage {
+  dead_letters: DeadLetter[];
+  next?: number;
+  count: number;
+  latest?: string;
+}
+
+interface Tables {
+  tables: Table[];
+  complete: boolean;
+  may_backfill: boolean;
+}
+
+interface Table {
+  name: string;
+  types: TrackedType[];
+  private?: string[];
+  warnings?: string[];
+}
+
+interface TrackedType {
+  name: string;
+  pattern?: string;
+  key: string[];
+  columns: string[];
+  tenant?: string;
+  soft_delete?: string;
+  where?: string;
+  changes: boolean;
+  history: boolean;
+  problem?: string;
+  disagreement?: string;
+  backfill: "off" | "running" | "finished";
+  backfill_rows?: number;
+}
+
 interface Rates {
   start: string;
   end: string;
@@ -150,7 +187,8 @@ interface Answers {
   rates: Rates;
   history: { events: FeedEvent[]; next?: number };
   events: { events: FeedEvent[]; next: string; more: boolean; position: number };
-  "dead-letters": { dead_letters: DeadLetter[]; next?: number };
+  "dead-letters": LetterPage;
+  tables: Tables;
 }
 
 /** The answer to a change. */

@@ -11,10 +11,11 @@ import { letters } from "./letters.js";
 import { live } from "./live.js";
 import { overview, recordLag } from "./overview.js";
 import { field, filled, pill } from "./parts.js";
+import { tables } from "./tables.js";
 import { arrive, forgetVisits, returnToPlace } from "./visits.js";
 
 /** @type {Map<string, Page>} */
-const pages = new Map(Object.entries({ "": overview, consumers, connectors, events, entity, live, "dead-letters": letters }));
+const pages = new Map(Object.entries({ "": overview, tables, consumers, connectors, events, entity, live, "dead-letters": letters }));
 const healthWords = { ok: "healthy", warning: "needs a look", critical: "critical" };
 
 // The header stops vouching for the feed once an answer is this many milliseconds late.

@@ -1,6 +1,6 @@
 import { get, Problem, repeat } from "./api.js";
 import { bars, colours, lines } from "./chart.js";
-import { consumerKey, consumerTable } from "./consumers.js";
+import { consumerKey, consumerName, consumerTable } from "./consumers.js";
 import { h, show } from "./dom.js";
 import { age, backlog, brief, count, plural, printable, sum } from "./format.js";
 import { card, empty, failed, link, message, mono, none, pill, plain, table } from "./parts.js";
@@ -83,7 +83,7 @@ function tiles(status, rates) {
 const total = (rates, counts) => (rates.estimated ? "≈ " : "") + brief(sum(counts));
 
 /** @type {Record<string, string | undefined>} */
-const alertPages = { consumer: "consumers", source: "connectors", sink: "connectors", dead_letters: "dead-letters" };
+const alertPages = { type: "tables", pattern: "tables", table: "tables", consumer: "consumers", source: "connectors", sink: "connectors", dead_letters: "dead-letters" };
 
 /** @param {Status} status */
 function alerts(status) {
@@ -125,7 +125,7 @@ function lagChart(status) {
     .sort((a, b) => a.name.localeCompare(b.name) || a.owner.localeCompare(b.owner));
   if (worst.length === 0) return empty("Nobody is behind", "A line appears here for each consumer that reports.");
   const series = worst.map((c) => ({
-    name: c.owner && status.consumers.some((other) => other !== c && other.name === c.name) ? `${c.name} (token ${c.owner})` : c.name,
+    name: consumerName(c, status),
     note: backlog(c.lag) + " behind",
     points: lagHistory.get(consumerKey(c)) ?? [],
   }));

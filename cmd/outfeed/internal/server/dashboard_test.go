@@ -182,7 +182,7 @@ func TestDashboard(t *testing.T) {
 	b.See("dialog", "beyond the head")
 	b.Screenshot("replay")
 	b.Enter("after", "0")
-	b.See("tr", "billing", "running", ": finished")
+	b.See("tr", "billing", "running", "finished", "3 delivered, 0 rejected")
 	expectInvoices(6)
 	b.Screenshot("connectors")
 	b.Press("button", "Rewind")
