@@ -1,4 +1,4 @@
-# PostgreSQL, a producer that is the outfeed binary, and the example pair. See docs/examples.md.
+# PostgreSQL, a schema that two commands copy, and the example pair. See docs/examples.md.
 # The default secrets are public: they suit only these ports on loopback.
 name: outfeed
 
@@ -25,14 +25,21 @@ services:
   outfeed:
     <<: *service
     build: .
-    command: [serve, --config, /etc/outfeed.yaml]
+    command: [serve, --db, "postgres://postgres@postgres:5432/shop?sslmode=disable", --track, "public.*", --config, /etc/outfeed.yaml]
     environment:
-      DATABASE_URL: postgres://postgres@postgres:5432/shop?sslmode=disable
       PGPASSWORD: ${POSTGRES_PASSWORD:-example}
       TOKEN: ${TOKEN:-example-token}
     ports: ["127.0.0.1:7070:7070", "127.0.0.1:7071:7071"]
     volumes:
       - ./examples/compose/outfeed.yaml:/etc/outfeed.yaml:ro
+
+  mirror:
+    <<: *service
+    build: .
+    command: [mirror, --db, "postgres://postgres@postgres:5432/shop_copy?sslmode=disable", --addr, "outfeed:7070"]
+    environment:
+      PGPASSWORD: ${POSTGRES_PASSWORD:-example}
+      OUTFEED_TOKEN: ${TOKEN:-example-token}
 
   tenants:
     <<: *service

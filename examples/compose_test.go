@@ -88,13 +88,24 @@ func testCompose(t *testing.T, bin string) {
 	// As it is written, with its addresses beyond loopback.
 	testkit.Start(t, command("outfeed", "outfeed", "validate", "--config", project.Services["outfeed"].Volumes[0].Source)).Output()
 	testkit.Start(t, command("outfeed", append([]string{"outfeed"}, project.Services["outfeed"].Command...)...))
+	testkit.Start(t, command("mirror", append([]string{"outfeed"}, project.Services["mirror"].Command...)...))
 	testkit.Start(t, command("tenants", project.Services["tenants"].Command...))
 	testkit.Start(t, command("i18n", project.Services["i18n"].Command...))
 
 	token := project.Services["i18n"].Environment["TOKEN"]
 	events, acme, messages := "http://"+addrs[7071]+"/v1/events", "http://"+addrs[8080]+"/tenants/acme", "http://"+addrs[8081]+"/tenants/acme/messages"
-	awaitAnswer(t, "globex", "GET", events, token, "")
-	dbtest.Psql(t, native(project.Services["outfeed"].Environment["DATABASE_URL"]), `update orders set status = 'paid' where id = 1`)
+	awaitAnswer(t, `"snapshot"`, "GET", events, token, "")
+	database := func(service string) string {
+		words := project.Services[service].Command
+		return native(words[slices.Index(words, "--db")+1])
+	}
+	dbtest.Psql(t, database("outfeed"), `update orders set status = 'paid' where id = 1`)
+	copied := dbtest.Open(t, database("mirror"))
+	testkit.Eventually(t, "the copy to have the change", func() bool {
+		var statuses []string
+		err := copied.Raw(`select status from orders order by id`).Scan(&statuses).Error
+		return err == nil && slices.Equal(statuses, []string{"paid", "open"})
+	})
 	awaitAnswer(t, `"updated"`, "GET", events, token, "")
 	awaitAnswer(t, "204", "PUT", acme, token, `{"name": "Acme", "messages": {"welcome": "Ahoy"}}`)
 	awaitAnswer(t, `"welcome":"Ahoy"`, "GET", messages, token, "")

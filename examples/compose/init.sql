@@ -1,9 +1,11 @@
 -- Each service has a database of its own.
 create database shop;
+create database shop_copy;
 create database tenants;
 create database i18n;
 
--- The shop stands for a program in any language. It only writes its table, and `outfeed serve` publishes it.
+-- The shop stands for a program in any language. It only writes its table, which `outfeed serve` publishes and
+-- `outfeed mirror` copies.
 \connect shop
 create table orders (
   id     bigint generated always as identity primary key,
