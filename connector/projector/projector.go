@@ -11,6 +11,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 
 	"github.com/outfeed/outfeed/connector/internal/eventuous"
 	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/rpcerr"
 	pb "github.com/outfeed/outfeed/proto/eventuous/projection"
 )
 
@@ -30,15 +32,15 @@ type Sink struct {
 	target Target
 	cfg    Config
 
-	mu      sync.Mutex
-	streams map[int]*stream
+	mu    sync.Mutex
+	lanes map[int]*lane
 }
 
 // New returns a sink for the sidecar behind conn. conn and the target's database stay the caller's.
 func New(conn grpc.ClientConnInterface, target Target, cfg Config) *Sink {
 	cfg.Partitions, cfg.MaxBatch = cmp.Or(cfg.Partitions, eventuous.DefaultPartitions), cmp.Or(cfg.MaxBatch, eventuous.DefaultMaxBatch)
 	cfg.Timeout, cfg.Logger = cmp.Or(cfg.Timeout, 10*time.Second), cmp.Or(cfg.Logger, slog.Default())
-	return &Sink{conn: conn, target: target, cfg: cfg, streams: map[int]*stream{}}
+	return &Sink{conn: conn, target: target, cfg: cfg, lanes: map[int]*lane{}}
 }
 
 // Open prepares the target. It does not call the sidecar.
@@ -88,10 +90,10 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 func (s *Sink) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, stream := range s.streams {
-		stream.close()
+	for _, lane := range s.lanes {
+		lane.close()
 	}
-	clear(s.streams)
+	clear(s.lanes)
 }
 
 // ask returns an answered question for each event.
@@ -117,11 +119,34 @@ func (s *Sink) ask(ctx context.Context, events []consumer.Event) ([]question, er
 	defer s.mu.Unlock()
 	group, ctx := errgroup.WithContext(ctx)
 	for p, theirs := range partitions {
-		if old := s.streams[p]; old == nil || old.ended() {
-			s.streams[p] = newStream(s.conn, &s.cfg)
+		if s.lanes[p] == nil {
+			s.lanes[p] = &lane{newStream(s.conn, &s.cfg)}
 		}
-		stream := s.streams[p]
-		group.Go(func() error { return stream.exchange(ctx, theirs) })
+		lane := s.lanes[p]
+		group.Go(func() error { return lane.ask(ctx, theirs) })
 	}
 	return questions, group.Wait()
+}
+
+// lane is a partition's latest stream.
+type lane struct{ *stream }
+
+// ask goes on over a new stream when one breaks after some answers. A transaction is one batch however
+// long it is, and would otherwise never get through a connection that does not last as long.
+func (l *lane) ask(ctx context.Context, questions []*question) error {
+	for {
+		if l.ended() {
+			l.stream = newStream(l.conn, l.cfg)
+		}
+		err := l.exchange(ctx, questions)
+		answered := slices.IndexFunc(questions, func(q *question) bool { return q.answer == nil })
+		if answered <= 0 || rpcerr.Of(err) != rpcerr.Unreachable {
+			return err
+		}
+		l.cfg.Logger.WarnContext(ctx, "the stream to the sidecar broke; sending the rest again", "error", err)
+		questions = questions[answered:]
+		for _, q := range questions {
+			q.answer = nil
+		}
+	}
 }
