@@ -1,7 +1,9 @@
 package consumer
 
 import (
+	"bytes"
 	"context"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -34,7 +36,7 @@ func newTelemetry(cfg *Config) (*telemetry, error) {
 	s := meter.New(cfg.MeterProvider, instrumentationScope)
 	t := &telemetry{
 		set: s, consumer: metric.WithAttributes(attribute.String("consumer", cfg.Name)),
-		events:      s.Counter("outfeed.delivery.events", "Events in the batches that the sink accepted."),
+		events:      s.Counter("outfeed.delivery.events", "Events, or a mirror's rows, in the batches that the sink accepted."),
 		failures:    s.Counter("outfeed.delivery.errors", "Batches that the sink failed."),
 		duration:    s.Durations("outfeed.delivery.duration", "How long the sink took over a batch."),
 		connected:   s.Gauge("outfeed.delivery.connected", "1 while the subscription is open."),
@@ -77,7 +79,7 @@ func (l *loop) watchMetrics(ctx context.Context, letters func() *Store) (stop fu
 
 // apply is sink.Apply, measured and traced.
 func (t *telemetry) apply(ctx context.Context, sink Sink, b Batch) (err error) {
-	if len(b.Events) == 0 {
+	if len(b.Events) == 0 && !slices.ContainsFunc(b.Rows, hasContent) {
 		return sink.Apply(ctx, b)
 	}
 	if b.tracer = t.tracer; t.tracer != nil {
@@ -90,9 +92,20 @@ func (t *telemetry) apply(ctx context.Context, sink Sink, b Batch) (err error) {
 	t.duration.Record(ctx, time.Since(began).Seconds(), t.consumer)
 	t.failures.Add(ctx, meter.Bit(err != nil && ctx.Err() == nil), t.consumer)
 	if err == nil {
-		t.events.Add(ctx, int64(len(b.Events)), t.consumer)
+		t.events.Add(ctx, int64(b.size()), t.consumer)
 	}
 	return err
+}
+
+// size counts a batch's events, or the entities whose rows it has.
+func (b Batch) size() int {
+	n := len(b.Events)
+	for _, response := range b.Rows {
+		for _, rows := range response.GetRows() {
+			n += bytes.Count(rows.GetLines(), []byte("\n")) + len(rows.GetGoneIds())
+		}
+	}
+	return n
 }
 
 // origin returns the span that appended the event, which is not valid if the event carries none.
@@ -107,7 +120,10 @@ func origin(e *Event) trace.SpanContext {
 // begins a new one that links to them.
 func (b Batch) startSpan(ctx context.Context) (context.Context, trace.Span) {
 	var links []trace.Link
-	parent := origin(&b.Events[0])
+	var parent trace.SpanContext
+	if len(b.Events) > 0 {
+		parent = origin(&b.Events[0])
+	}
 	for i := 0; i < len(b.Events) && len(links) < maxSpanLinks; i++ {
 		from := origin(&b.Events[i])
 		if !from.Equal(parent) {
@@ -122,7 +138,7 @@ func (b Batch) startSpan(ctx context.Context) (context.Context, trace.Span) {
 	}
 	return b.tracer.Start(trace.ContextWithSpanContext(ctx, parent), "outfeed.deliver",
 		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithLinks(links...), trace.WithAttributes(
-			attribute.String("outfeed.consumer", b.Consumer), attribute.Int("messaging.batch.message_count", len(b.Events))))
+			attribute.String("outfeed.consumer", b.Consumer), attribute.Int("messaging.batch.message_count", b.size())))
 }
 
 // handleOne calls handle, within the event's own trace if it has one.

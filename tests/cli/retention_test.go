@@ -32,12 +32,12 @@ func TestEraseAndPruneBesideAServer(t *testing.T) {
 
 		file := configFile(t, "retention: [{ type: order, compact_after: 1ms }]")
 		runOutfeed(t, "prune", "--db", database).expect(t, exitUsage, "no retention")
-		runOutfeed(t, "prune", "--db", database, "--config", file, "--dry-run").expect(t, 0, "order  2              0")
-		runOutfeed(t, "prune", "--db", database, "--config", file).expect(t, 0, "order  2          0")
+		runOutfeed(t, "prune", "--db", database, "--config", file, "--dry-run").expect(t, 0, "order  3              0")
+		runOutfeed(t, "prune", "--db", database, "--config", file).expect(t, 0, "order  3          0")
 		runOutfeed(t, "get", "1", "--addr", s.grpc).expect(t, exitNoState, "EVENT_NOT_FOUND")
 
 		stream := subscribeAll(t, feedkit.Dial(t, s.grpc))
-		if e, err := stream.Recv(); err != nil || e.GetId() != 3 {
+		if e, err := stream.Recv(); err != nil || e.GetId() != 4 || e.GetEventType() != "erased" {
 			t.Fatalf("got %v, %v", e, err)
 		}
 		runOutfeed(t, "new-epoch", "--db", database).expect(t, 0)

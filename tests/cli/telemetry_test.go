@@ -117,6 +117,13 @@ func (c *traceCollector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusAccepted)
 }
 
+// acceptingSink is the configuration of a sink that takes every event.
+func acceptingSink(t *testing.T) string {
+	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	t.Cleanup(hook.Close)
+	return fmt.Sprintf(`sinks: [{ id: hook, kind: webhook, config: { url: %q, secret: whsec_%s } }]`, hook.URL, strings.Repeat("abcd", 8))
+}
+
 func TestTracesReachACollector(t *testing.T) {
 	t.Parallel()
 	const sampled = "0af7651916cd43dd8448eb211c80319c"
@@ -134,14 +141,12 @@ func TestTracesReachACollector(t *testing.T) {
 				endpoint = "http://" + feedkit.Listen(t, rpc)
 			}
 			database := dbtest.PostgresURL(t)
-			dbtest.Exec(t, dbtest.Open(t, database), `create table users (id int primary key)`, `create table copies (id int primary key)`)
 			s := startServe(t, "--config", configFile(t, fmt.Sprintf(`
 name: people
 database: %q
-track: [{ type: user, table: users, columns: [id] }]
-sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: copies } }]
+%s
 telemetry: { traces: { exporter: %s, endpoint: %q, sample_rate: %d, headers: { x-key: sesame } } }
-`, database, exporter, endpoint, want.rate)))
+`, database, acceptingSink(t), exporter, endpoint, want.rate)))
 			for i, carried := range []map[string]string{nil, {"traceparent": "00-" + sampled + "-b7ad6b7169203331-01"}} {
 				appendEvents(t, database, feed.Event{EntityType: "user", EntityID: "1", Type: "deleted", Metadata: carried})
 				s.awaitMetrics(t, fmt.Sprintf(`delivery_events_total{.*} %d`, i+1))

@@ -22,11 +22,7 @@ func TestOpenTelemetrysVariablesAloneSendTraces(t *testing.T) {
 	t.Setenv("OTEL_TRACES_SAMPLER", "parentbased_always_off")
 	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "50")
 	database := dbtest.PostgresURL(t)
-	dbtest.Exec(t, dbtest.Open(t, database), `create table users (id int primary key)`, `create table copies (id int primary key)`)
-	s := startServe(t, "--db", database, "--config", configFile(t, `
-track: [{ type: user, table: users, columns: [id] }]
-sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: copies } }]
-`))
+	s := startServe(t, "--db", database, "--config", configFile(t, acceptingSink(t)))
 	for i, carried := range []map[string]string{nil, {"traceparent": "00-" + sampled + "-b7ad6b7169203331-01"}} {
 		appendEvents(t, database, feed.Event{EntityType: "user", EntityID: "1", Type: "deleted", Metadata: carried})
 		s.awaitMetrics(t, fmt.Sprintf(`delivery_events_total{.*} %d`, i+1))

@@ -89,7 +89,7 @@ func TestTheBinarysPromisesAreListed(t *testing.T) {
 	}
 	for _, want := range []string{
 		"outfeed serve --db VALUE, or $OUTFEED_DB", "outfeed replay --json", "outfeed checkpoint show",
-		"$.track[] object, requiring columns table type", "$.sources[grpc].config.queue_capacity integer",
+		"$.track[] object, requiring table", "$.sources[grpc].config.queue_capacity integer",
 	} {
 		if !slices.Contains(cli, want) && !slices.Contains(keys, want) {
 			t.Errorf("%q is not listed", want)
