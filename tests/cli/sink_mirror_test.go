@@ -146,8 +146,9 @@ func TestMirrorResyncsAfterARestoreThoughKilledMidway(t *testing.T) {
 		p.copy.Raw(`select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`).Scan(&waiting)
 		return waiting > 0
 	})
+	p.mirror.Kill()
+	hold.Rollback() // Until then, the dead mirror's transaction keeps its lease locked.
 	p.killMirror()
-	hold.Rollback()
 	if rows := mirroredRows(p.copy, "users"); !slices.Contains(rows, "1 org1 lost") || !slices.Contains(rows, "5001 org0 lost") {
 		t.Fatal("in the middle of a resync, the table should hold all its old rows")
 	}
