@@ -142,7 +142,7 @@ test-install: ## Run the main job from a release archive, from go install, from 
 BENCH ?= .
 SCALE ?= 1
 bench: build ## Run the benchmarks (BENCH=Replay narrows, SCALE=0.02 shrinks, CHART=FILE draws the peers)
-	@scripts/need nats-server kafka
+	@scripts/need nats-server kafka debezium javac
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/outfeed" OUTFEED_BENCH_CHART="$(abspath $(CHART))" OUTFEED_TEST_PG_FSYNC=on OUTFEED_BENCH_SCALE=$(SCALE) \
 	scripts/with-postgres go test -C bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 -v
 

@@ -12,8 +12,10 @@ import (
 	wsql "github.com/ThreeDotsLabs/watermill-sql/v4/pkg/sql"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/kafkakit"
 	"github.com/outfeed/outfeed/tests/testkit"
 )
 
@@ -60,6 +62,33 @@ func jetStream(b *testing.B, n int) func() float64 {
 			<-done
 		})
 	}
+}
+
+// kafkaLog starts one broker, gives a partition n messages with franz-go's defaults, and returns a
+// measurement: the rate at which franz-go replays them. One replay warms the broker up beforehand.
+func kafkaLog(b *testing.B, n int) func() float64 {
+	addr := kafkakit.Start(b, kafkakit.Cluster{Size: 1, Fast: true})[0].Addr
+	kafkakit.CreateTopic(b, addr, "events", 1, 1)
+	producer := kafkakit.Client(b, addr)
+	outcome := kgo.AbortingFirstErrPromise(producer)
+	for i := 1; i <= n; i++ {
+		record := &kgo.Record{Topic: "events", Value: fmt.Appendf(nil, peerMessage, fmt.Sprint(i%1_000_000))}
+		producer.Produce(b.Context(), record, outcome.Promise())
+	}
+	must(b, outcome.Err())
+	replay := func() float64 {
+		return rate(n, func() {
+			client := kafkakit.Client(b, addr, kgo.ConsumeTopics("events"))
+			defer client.Close()
+			for left := n; left > 0; {
+				fetched := client.PollFetches(b.Context())
+				must(b, fetched.Err())
+				left -= fetched.NumRecords()
+			}
+		})
+	}
+	replay()
+	return replay
 }
 
 // watermillRates fills watermill-sql's table with n messages, and returns its replay rate for each

@@ -40,6 +40,15 @@ func (k *bank) newCopy(target *dbtest.Server) {
 	k.settle()
 }
 
+// serve starts a server that tracks the keyed tables.
+func (k *bank) serve() server {
+	var tracks []string
+	for _, name := range keyedTables {
+		tracks = append(tracks, "--track", name)
+	}
+	return serve(k.b, k.sourceURL, tracks...)
+}
+
 // settle keeps what one measurement has left to do out of the next.
 func (k *bank) settle() {
 	for _, db := range []*gorm.DB{k.source, k.copy} {

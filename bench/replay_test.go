@@ -106,7 +106,7 @@ func BenchmarkReplay(b *testing.B) {
 	}
 	withPeers := os.Getenv("OUTFEED_BENCH_PEERS") != "0"
 	if withPeers {
-		measurements = append(measurements, jetStream(b, n))
+		measurements = append(measurements, jetStream(b, n), kafkaLog(b, n))
 	}
 	rates := alternate(3, measurements...)
 	copied, batches, plain := rates[0], rates[1], rates[2]
@@ -126,13 +126,14 @@ func BenchmarkReplay(b *testing.B) {
 	nats, watermill := rates[5], watermillRates(b, n, batchSizes...)
 	best := slices.Index(watermill, slices.Max(watermill))
 	bestBatch := "batches of " + number(float64(batchSizes[best]))
-	report(b, figure{name: "Go consumer's replay, against JetStream's ordered consumer", value: batches, reference: nats, unit: "events/s", atLeast: 3})
+	report(b, figure{name: "Go consumer's replay, against JetStream's ordered consumer", value: batches, reference: nats, unit: "events/s", atLeast: 4})
+	report(b, figure{name: "Go consumer's replay, against Kafka read by franz-go", value: batches, reference: rates[6], unit: "events/s"})
 	report(b, figure{name: "`subscribeEvents` replay, against JetStream's ordered consumer", value: plain, reference: nats, unit: "events/s", atLeast: 1.2})
 	report(b, figure{name: "Go consumer's replay, against watermill-sql at its best (" + bestBatch + ")", value: batches, reference: watermill[best], unit: "events/s", atLeast: 30})
 	report(b, figure{name: "Go consumer's replay, against watermill-sql's default (batches of 100)", value: batches, reference: watermill[0], unit: "events/s"})
 	drawChart(b, "Replay of "+number(float64(n))+" events, in events a second",
 		bar{"Outfeed, Go consumer", batches, true}, bar{"Outfeed, subscribeEvents", plain, true},
-		bar{"JetStream, ordered consumer", nats, false}, bar{"PostgreSQL COPY", copied, false},
+		bar{"JetStream, ordered consumer", nats, false}, bar{"Kafka, franz-go", rates[6], false}, bar{"PostgreSQL COPY", copied, false},
 		bar{"watermill-sql, " + bestBatch, watermill[best], false}, bar{"watermill-sql, default", watermill[0], false})
 }
 

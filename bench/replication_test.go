@@ -68,14 +68,10 @@ func awaitBackfills(k *bank, s server) {
 
 // outfeedMirror runs the two commands. Without load, it does only the work that grows with the rows.
 func outfeedMirror(k *bank, target *dbtest.Server, load bool) (f copyFigures) {
-	var tracks []string
-	for _, name := range keyedTables {
-		tracks = append(tracks, "--track", name)
-	}
 	var s server
 	var mirror *testkit.Process
 	f.fill = seconds(func() {
-		s = serve(k.b, k.sourceURL, tracks...)
+		s = k.serve()
 		mirror = startMirror(k, s)
 	})
 	defer s.Kill()

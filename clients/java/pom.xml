@@ -77,6 +77,7 @@
             <sourceDirectories>
               <sourceDirectory>${project.basedir}</sourceDirectory>
               <sourceDirectory>${project.basedir}/../../examples/java-consumer</sourceDirectory>
+              <sourceDirectory>${project.basedir}/../../bench/debezium</sourceDirectory>
             </sourceDirectories>
             <excludes>**/target/**</excludes>
           </configuration>
