@@ -11,7 +11,7 @@ import (
 type inspection struct {
 	// lost names a trigger that is missing or disabled, so that changes go unrecorded.
 	lost string
-	// behind says that the host has added a partition or changed its owner, or on SQLite added a trigger that fires before ours.
+	// behind says that the host has added a partition or changed its owner, or on SQLite has a trigger between ours and the write.
 	behind bool
 	// install is the DDL that makes the triggers right, and empty if they are.
 	install []string

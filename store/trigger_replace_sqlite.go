@@ -60,17 +60,17 @@ func (w sqliteWriter) noteCollisions(operation string) []string {
 	if w.Changes {
 		note = append(note, w.Fields("t", "new"))
 	}
-	insert := w.Dialect.Q("insert into outfeed.collisions select %s, '%s', entities from (select %s as entities from %s limit 1) where entities <> '[]'")
-	statements := []string{w.forget(operation)}
+	insert := w.Dialect.Q("insert into outfeed.collisions select %s, %s, entities from (select %s as entities from %s limit 1) where entities <> '[]'")
+	statements := []string{w.forgetAbandoned(operation)}
 	for _, search := range w.colliding("json_group_array(json_array("+strings.Join(note, ", ")+"))", condition) {
-		statements = append(statements, fmt.Sprintf(insert, w.entityType, operation, search, w.standIns("old", "new", "t")))
+		statements = append(statements, fmt.Sprintf(insert, w.entityType, w.writeName(operation), search, w.standIns("old", "new", "t")))
 	}
 	return statements
 }
 
 // collisions selects, as c, what noteCollisions found.
 func (w sqliteWriter) collisions(operation string) string {
-	return fmt.Sprintf(w.Dialect.Q("outfeed.collisions n, json_each(n.entities) c where n.entity_type = %s and n.operation = '%s'"), w.entityType, operation)
+	return fmt.Sprintf(w.Dialect.Q("outfeed.collisions n, json_each(n.entities) c where n.entity_type = %s and n.operation = %s"), w.entityType, w.writeName(operation))
 }
 
 // notedFields selects the fields of c, for a type with changes.
@@ -96,7 +96,26 @@ func (w sqliteWriter) deleteReplaced(operation string) string {
 }
 
 func (w sqliteWriter) forget(operation string) string {
-	return fmt.Sprintf(w.Dialect.Q("delete from outfeed.collisions where entity_type = %s and operation = '%s'"), w.entityType, operation)
+	return fmt.Sprintf(w.Dialect.Q("delete from outfeed.collisions where entity_type = %s and operation = %s"), w.entityType, w.writeName(operation))
+}
+
+// forgetAbandoned removes the notes of writes that were ignored or became upserts. Those of the latest
+// updates stay, since this one may be nested in them.
+func (w sqliteWriter) forgetAbandoned(operation string) string {
+	if operation == "insert" {
+		return w.forget(operation)
+	}
+	const updates = "outfeed.collisions where entity_type = %[1]s and operation <> 'insert'"
+	return fmt.Sprintf(w.Dialect.Q("delete from "+updates+" and rowid <= (select rowid from "+updates+" order by rowid desc limit 1 offset 16)"), w.entityType)
+}
+
+// writeName is what a write's notes are kept under. An update has a name of its own, because a foreign key's
+// action can nest others in it. Time stands still during a statement.
+func (w sqliteWriter) writeName(operation string) string {
+	if operation == "insert" {
+		return "'insert'"
+	}
+	return fmt.Sprintf("(select (select julianday('now') || ' ' || coalesce(%s, '')) from %s as old)", w.ID("old"), nulls(table.Names(w.Key)))
 }
 
 // forgetDeleted is for recursive_triggers, under which a replaced row does fire the delete trigger.

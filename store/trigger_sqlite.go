@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 var (
@@ -38,12 +39,22 @@ func (s sqliteTracks) inspect(ctx context.Context, q sqldb.Querier, track Track,
 		force = force || !slices.Contains(found, want)
 		create = append(create, want.sql)
 	}
-	// SQLite fires the newest trigger first. If one of the host's changed the row again before ours saw
-	// it, the row's state in between would have no event.
+	// SQLite fires the newest trigger first, and ours must be the nearest to the write. Otherwise one of the
+	// host's could change rows after their collisions were noted, or before the write has its event.
+	var lift []string
 	ours := slices.IndexFunc(found, func(t trigger) bool { return strings.HasPrefix(t.name, s.captureName(track.Type)) })
-	result.behind = slices.ContainsFunc(found[ours+1:], func(t trigger) bool { return !sqliteTriggerName.MatchString(t.name) })
+	for i, t := range found {
+		switch {
+		case sqliteTriggerName.MatchString(t.name):
+		case table.FiresBefore(t.sql):
+			lift = append(lift, "drop trigger main."+sqldb.Quote(t.name), t.sql)
+			result.behind = result.behind || i < ours
+		default:
+			result.behind = result.behind || i > ours
+		}
+	}
 	if force || result.behind {
-		result.install = append(s.uninstall(track), create...)
+		result.install = slices.Concat(s.uninstall(track), create, lift)
 	}
 	return result, nil
 }

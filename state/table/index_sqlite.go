@@ -94,7 +94,7 @@ func (c *catalog) unqualified(tokens []string) []string {
 	for _, token := range tokens {
 		last := len(kept) - 1
 		switch {
-		case strings.HasPrefix(token, "--"), strings.HasPrefix(token, "/*"):
+		case isComment(token):
 			kept = append(kept, " ")
 		case token == "." && last >= 0 && (spells(kept[last], c.Name) || spells(kept[last], "main")):
 			kept = kept[:last]
