@@ -23,10 +23,12 @@ var shout = connector.SinkKind[shoutConfig]{
 	Name:     "shout",
 	Defaults: shoutConfig{Prefix: "news:"},
 	Open: func(_ context.Context, env connector.SinkEnv, c shoutConfig) (consumer.Sink, func(), error) {
-		return effectsink.New(env.DB, 1, func(_ context.Context, e consumer.Event) error {
+		sink := effectsink.New(env.DB, 1, func(_ context.Context, e consumer.Event) error {
 			fmt.Println(c.Prefix, e.EntityType, e.EntityID, e.Type)
 			return nil
-		}), nil, nil
+		})
+		sink.Schema = env.Schema
+		return sink, nil, nil
 	},
 }
 

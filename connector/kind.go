@@ -158,6 +158,23 @@ func FindKind(kinds []Kind, role Role, name string) (Description, error) {
 	return Description{}, fmt.Errorf("unknown kind %q; the kinds are %s", name, cmp.Or(strings.Join(known, ", "), "none"))
 }
 
+// checkKinds refuses a list in which one kind would hide another.
+func checkKinds(kinds []Kind) error {
+	seen := map[[2]string]bool{}
+	for i, kind := range kinds {
+		if kind == nil {
+			return fmt.Errorf("entry %d of Kinds is nil", i)
+		}
+		d := kind.Describe()
+		key := [2]string{string(d.Role), d.Name}
+		if seen[key] {
+			return fmt.Errorf("entry %d of Kinds: another kind of %s is named %q", i, d.Role, d.Name)
+		}
+		seen[key] = true
+	}
+	return nil
+}
+
 // complete gives a config's zero fields their defaults, and validates it.
 func (d Description) complete(config any) (any, error) {
 	if d.open == nil && d.prepare == nil {

@@ -79,6 +79,9 @@ func New(config Config) (*Runner, error) {
 		config.DB, config.Schema = host.Database(config.Feed)
 	}
 	db, err := sqldb.New(config.DB, config.Schema)
+	if err == nil {
+		err = checkKinds(config.Kinds)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("connector.Config: %w", err)
 	}
@@ -182,7 +185,8 @@ func (r *Runner) start(ctx context.Context) error {
 
 // Update makes these the Runner's connectors. It stops those that are gone or have changed, waits for
 // them, and starts the new ones. The others go on untouched, though a config with a function in it always
-// counts as changed. If any is invalid, nothing changes.
+// counts as changed. If any is invalid, nothing changes. The Runner keeps each Config, so give it a new
+// map or slice in place of changing one that is in there.
 func (r *Runner) Update(sources []Source, sinks []Sink) error {
 	next, err := r.plan(sources, sinks)
 	if err != nil {
@@ -231,7 +235,10 @@ func retire(list []*worker) {
 	}
 	for _, w := range list {
 		w.running.Wait()
-		w.job.release()
+		_ = w.recovering(func() error { // which logs a panic
+			w.job.release()
+			return nil
+		})
 	}
 }
 

@@ -3,6 +3,7 @@ package connector
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -41,6 +42,7 @@ func (r *Runner) newSink(spec Sink) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
+	spec = spec.clone()
 	w := r.newWorker(SinkRole, spec.ID, spec.Kind)
 	w.account.Remote = spec.From.URI != nil
 	w.sink = &sink{runner: r, worker: w, spec: spec, kind: kind, replayDue: make(chan struct{}, 1)}
@@ -119,6 +121,9 @@ func (k *sink) with(ctx context.Context, use func(*openSink) error) error {
 	}
 	if release != nil {
 		defer release()
+	}
+	if built == nil {
+		return fault.Permanent(fmt.Errorf("the Open of kind %s returned neither a sink nor an error", k.spec.Kind))
 	}
 	traits, err := built.Open(ctx, k.spec.ID)
 	if err != nil {

@@ -3,9 +3,11 @@ package connector
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/check"
+	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/status"
 )
 
@@ -45,10 +47,14 @@ func (s *source) prepare(ctx context.Context) error {
 	}
 	env := SourceEnv{ID: s.spec.ID, Feed: s.feed, Logger: s.worker.log, Health: s.health}
 	task, release, err := s.kind.prepare(ctx, env, s.spec)
-	if err == nil {
-		s.task, s.releaseTask = task, release
+	if err != nil {
+		return err
 	}
-	return err
+	s.task, s.releaseTask = task, release
+	if task == nil {
+		return fault.Permanent(fmt.Errorf("the Prepare of kind %s returned neither a task nor an error", s.spec.Kind))
+	}
+	return nil
 }
 
 func (s *source) run(ctx context.Context) error {

@@ -3,6 +3,8 @@ package connector
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/outfeed/outfeed/internal/check"
 	"github.com/outfeed/outfeed/internal/dial"
@@ -28,6 +30,15 @@ type Sink struct {
 	Rename      map[string]string `json:"rename,omitempty" jsonschema:"Maps event types to the names that the destination expects."`
 	// Config is a value of its kind's config type, or nil for the defaults.
 	Config any `json:"config,omitempty" jsonschema:"The settings of its kind."`
+}
+
+// clone lets the caller change its lists in place, and give them to [Runner.Update].
+func (s Sink) clone() Sink {
+	s.Rename = maps.Clone(s.Rename)
+	for _, list := range []*[]string{&s.From.Types, &s.From.EventTypes, &s.From.Changed, &s.From.Tenants} {
+		*list = slices.Clone(*list)
+	}
+	return s
 }
 
 // From is the feed that a sink reads: this one if there is no URI.

@@ -72,6 +72,7 @@ func Replay(ctx context.Context, conn grpc.ClientConnInterface, cfg Config, boun
 		err = l.open(ctx)
 	}
 	if err == nil {
+		defer l.watchTypes(ctx)()
 		s := &session{loop: l, replay: true, replayID: rand.Text(), stored: Checkpoint{ID: bounds.After, Valid: bounds.After > 0}}
 		err = s.run(ctx, newReader(l.reporter, conn, s.stored, bounds))
 	}

@@ -102,7 +102,8 @@ type Reporter struct {
 	life   context.Context
 }
 
-// NewReporter lists a reader as present until Leave. Run stores what it reports. The error is ErrLimit if the
+// NewReporter is for package api, and may change in any release.
+// It lists a reader as present until Leave. Run stores what it reports. The error is ErrLimit if the
 // feed knows too many consumers already.
 func (f *Feed) NewReporter(ctx context.Context, who Identity) (*Reporter, error) {
 	r := report{

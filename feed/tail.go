@@ -22,6 +22,8 @@ const (
 	sweepEvery = time.Minute
 	// publishTimeout gets the reads that follow a pass off a dead connection.
 	publishTimeout = 10 * time.Second
+	// recentEpoch covers the time that opening a feed takes, and clocks that differ.
+	recentEpoch = 10 * time.Second
 )
 
 // view is what this process knows of the feed after a pass. It never changes.
@@ -41,6 +43,7 @@ type tail struct {
 	life        context.Context // the feed's, so that no caller's leaving ends a pass
 	log         *slog.Logger
 	metrics     *metrics
+	opened      time.Time
 	view        atomic.Pointer[view]
 	subscribers atomic.Int64
 
@@ -54,7 +57,7 @@ type tail struct {
 }
 
 func newTail(ctx, life context.Context, s *store.Store, db sqldb.DB, log *slog.Logger, m *metrics) (t *tail, err error) {
-	t = &tail{store: s, life: life, log: log, metrics: m, progress: progress{news: make(chan struct{})}}
+	t = &tail{store: s, life: life, log: log, metrics: m, opened: time.Now(), progress: progress{news: make(chan struct{})}}
 	t.view.Store(&view{changed: make(chan struct{})})
 	t.guard, err = dialects[db.Name()].passRunner(ctx, t, db)
 	return t, err
@@ -140,6 +143,21 @@ func (t *tail) step(ctx context.Context) error {
 	return t.publish(ctx, tip, fromStore(peeked), wanted)
 }
 
+// logSkip explains an epoch's jump in the ids, unless that was old news when this process began.
+func (t *tail) logSkip(ctx context.Context, epoch store.Epoch, first bool) error {
+	if epoch.FirstID == epoch.After+1 {
+		return nil
+	}
+	if first {
+		recent, err := t.store.BeganSince(ctx, epoch, t.opened.Add(-recentEpoch))
+		if err != nil || !recent {
+			return err
+		}
+	}
+	t.log.Info("ids skip ahead, as they do after a restart of PostgreSQL or a restore", "after", epoch.After, "next", epoch.FirstID)
+	return nil
+}
+
 // publish makes the view of a tip. wanted says that subscribers have a use for the newest events.
 func (t *tail) publish(ctx context.Context, tip store.Tip, peeked []Event, wanted bool) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
@@ -156,6 +174,9 @@ func (t *tail) publish(ctx context.Context, tip store.Tip, peeked []Event, wante
 			return errors.New("the epoch changed twice in a moment")
 		}
 		next.skips = store.SkipsOf(next.epochs)
+		if err := t.logSkip(ctx, next.epochs[len(next.epochs)-1], old.tip.Epoch == 0); err != nil {
+			return err
+		}
 	}
 	outdated := newEpoch || next.tip.Erasures != old.tip.Erasures
 	if outdated || next.tip.Prunes != old.tip.Prunes { // what was erased or has expired must not be served from memory

@@ -1,6 +1,8 @@
 package feed_test
 
 import (
+	"log/slog"
+	"strings"
 	"testing"
 
 	"github.com/outfeed/outfeed/feed"
@@ -37,4 +39,43 @@ func TestTriggersAreLeftToARunningRestore(t *testing.T) {
 			r.expect("snapshot 1")
 		})
 	}
+}
+
+func TestTheLogExplainsARestore(t *testing.T) {
+	const skip = "ids skip ahead"
+	r, url := captureOnPostgres(t)
+	r.trackItems()
+	r.do(`insert into items (id) values (1)`, "created 1")
+	if r.hasLogged(skip) {
+		t.Error("a new feed logged a skip")
+	}
+	savepoint(t, url)()
+
+	restored := newCaptureRig(t, dbtest.Open(t, url))
+	feed.TrackChecker(restored.feed)(t.Context())
+	restored.recorder.Events()
+	if !restored.hasLogged("the table has been restored") || !restored.hasLogged(skip) || restored.hasLogged("replaced") {
+		t.Errorf("after a restore, the log has:\n%s", &restored.logged)
+	}
+
+	restored.exec(`update outfeed.epochs set time = time - interval '1 hour'`)
+	if newCaptureRig(t, restored.db).hasLogged(skip) {
+		t.Error("an old skip was logged again")
+	}
+}
+
+func TestASkipIsLoggedByARunningFeedAndByOneThatStarts(t *testing.T) {
+	captureOnEach(t, func(r *captureRig) {
+		r.trackItems()
+		r.do(`insert into items (id) values (1)`, "created 1")
+		r.ok(r.feed.NewEpoch(r.Context()))
+		r.expect()
+		tool, err := feed.Open(r.Context(), r.db, feed.Config{Attach: true, Logger: slog.New(slog.NewTextHandler(r, nil))})
+		r.ok(err)
+		_, err = tool.Describe(r.Context())
+		r.ok(err)
+		if n := strings.Count(r.logged.String(), "after=1 next="); n != 2 {
+			r.Errorf("the log has:\n%s", &r.logged)
+		}
+	})
 }

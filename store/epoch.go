@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"github.com/outfeed/outfeed/internal/ids"
 )
@@ -28,6 +29,14 @@ func epochFields(e *Epoch) []any { return []any{&e.Token, &e.After, &e.FirstID} 
 // Epochs returns this history's epochs, oldest first.
 func (s *Store) Epochs(ctx context.Context) ([]Epoch, error) {
 	return readAll(ctx, s, epochFields, epochsSQL)
+}
+
+// BeganSince reports whether an epoch is no older than a time, by the database's clock.
+func (s *Store) BeganSince(ctx context.Context, e Epoch, since time.Time) (bool, error) {
+	// SQLite compares this as text, and PostgreSQL as a time.
+	bound := since.UTC().Format(time.DateTime + "Z")
+	found, err := readColumn[int64](ctx, s, `select n from outfeed.epochs where token = $1 and time >= $2`, e.Token, bound)
+	return len(found) > 0, err
 }
 
 // Skips returns this history's skipped ranges.

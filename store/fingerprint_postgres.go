@@ -108,7 +108,7 @@ func (postgresTracks) successor(c change, name string) string {
 
 func (postgresTracks) findGap(c change, _, _ *table.Table, kept [][2]string) gap {
 	if c.was.ID != c.now.ID {
-		return wholeGap("another table has taken the name")
+		return wholeGap("the table has been restored, or another has taken its name")
 	}
 	rewritten := c.rewritten()
 	for _, names := range kept {

@@ -32,7 +32,7 @@ type Sink struct {
 }
 
 // New returns a sink that calls handle for each event, in id order. The events of one of the producer's
-// transactions commit together.
+// transactions commit together, unless it is too large or one of them becomes a dead letter.
 //
 // What handle writes through tx commits once, however many copies of the consumer run. handle itself
 // can be called again for an event whose transaction rolled back, so it should have no other effects.

@@ -29,8 +29,10 @@ type shop struct {
 	t *testing.T
 }
 
-func newShop(t *testing.T) shop {
-	db := dbtest.Open(t, dbtest.PostgresURL(t))
+func newShop(t *testing.T) shop { return newShopAt(t, dbtest.PostgresURL(t)) }
+
+func newShopAt(t *testing.T, url string) shop {
+	db := dbtest.Open(t, url)
 	dbtest.Exec(t, db, "create table lines (id bigint, name text unique deferrable initially deferred, xid xid8 default pg_current_xact_id())")
 	return shop{sinkkit.NewProducerOn(t, db), t}
 }

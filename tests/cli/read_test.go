@@ -94,6 +94,8 @@ func TestTailFollowsAcrossARestart(t *testing.T) {
 	s := startServe(t, "--db", database)
 	appendEvents(t, database, feedkit.Events("old", 2)...)
 	now, all := testkit.Outfeed(t, "tail", "--addr", s.grpc, "--json"), testkit.Outfeed(t, "tail", "--addr", s.grpc, "--json", "--after", "0")
+	misspelled := testkit.Outfeed(t, "tail", "--addr", s.grpc, "--type", "Old")
+	misspelled.WaitFor(`no table or event of type \"Old\" (it has \"old\")`)
 	now.WaitFor("msg=following")
 	all.WaitFor(`"id":2`)
 	s.Kill()
