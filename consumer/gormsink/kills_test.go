@@ -88,16 +88,15 @@ func TestATransactionOfTooManyBytesGoesInParts(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
 	const mebibyte = 1 << 20
-	s.order("a", 62, mebibyte)
-	s.order("b", 70, mebibyte)
-	s.order("c", 3, mebibyte)
+	s.order("a", 68, mebibyte)
+	s.order("b", 3, mebibyte)
 	running := s.Run(lines, gormsink.New(s.DB, addLine))
-	running.AwaitCheckpoint(2 * (62 + 70 + 3))
+	running.AwaitCheckpoint(2 * (68 + 3))
 
 	var commits []int
 	must(t, s.DB.Raw("select count(*) from lines group by xid order by min(id)").Scan(&commits).Error)
-	whole := len(commits) >= 4 && commits[0] == 62 && commits[len(commits)-1] == 3
-	if !whole || commits[1] > 66 || strings.Count(running.Log.String(), "too large to apply whole") != 1 {
+	atTheBound := len(commits) >= 3 && commits[0] >= 64 && commits[0] <= 66
+	if !atTheBound || commits[len(commits)-1] != 3 || strings.Count(running.Log.String(), "too large to apply whole") != 1 {
 		t.Errorf("the commits wrote %v lines", commits)
 	}
 }
