@@ -41,7 +41,7 @@ final class Applier {
   /** Handles events and moves the checkpoint, in one transaction. */
   void handleAndStore(List<Event> events, Checkpoint to, Record record) throws Exception {
     try {
-      parts.transactions().run(transaction -> {
+      parts.open().run(parts.transactions(), transaction -> {
         var sql = new Sql(transaction, parts.checkpoints().database().schema());
         for (Event event : events) {
           handle(transaction, event);
@@ -63,7 +63,7 @@ final class Applier {
   /** Handles an event in no transaction. */
   void handle(Event event) throws Failed, InterruptedException, SQLException {
     handle(null, event);
-    if (DeadLetters.isErasure(event)) {
+    if (event.isErasure()) {
       parts.checkpoints().database().call(sql -> {
         parts.letters().obey(sql, event);
         return null;
@@ -81,7 +81,7 @@ final class Applier {
 
   void store(Checkpoint to, Record record) throws Exception {
     Database database = parts.checkpoints().database();
-    Transactions.of(database.source()).run(transaction -> {
+    parts.open().run(Transactions.of(database.source()), transaction -> {
       var sql = new Sql(transaction, database.schema());
       record.write(sql);
       parts.checkpoints().move(sql, stored, to);
@@ -91,6 +91,9 @@ final class Applier {
 
   private void handle(Connection transaction, Event event) throws Failed, InterruptedException {
     parts.checkTurn();
+    if (parts.query().omits(event.eventType())) {
+      return;
+    }
     Scope trace = Traces.extract(event.metadata()).makeCurrent();
     try (trace) {
       parts.handler().handle(transaction, event);

@@ -7,12 +7,9 @@ import java.sql.SQLException;
 import java.time.OffsetDateTime;
 import java.time.ZoneOffset;
 import java.util.List;
-import java.util.Map;
 
 /** The events that one consumer gave up on. */
 record DeadLetters(Database database, String name) {
-  /** Stands in the metadata column of an erased event. */
-  private static final String ERASED = "{\"outfeed.erased\":null}";
   private static final String LETTER = " where consumer = ? and event_id = ? and time = ?";
 
   void add(Sql sql, Event event, Throwable failure, int attempts) throws SQLException {
@@ -22,23 +19,19 @@ record DeadLetters(Database database, String name) {
         values (?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''::bytea), ?, ?, ?, statement_timestamp())
         on conflict (consumer, event_id, time) do update
         set error = excluded.error, failed_at = excluded.failed_at, attempts = l.attempts + excluded.attempts""";
-    String metadata = event.erased() ? ERASED : Json.MAPPER.writeValueAsString(event.metadata());
+    String metadata = LetterMetadata.write(event);
     sql.execute(insert, name, event.id(), time(event), event.transactionId(), event.entityType(), event.entityId(),
         event.eventType(), event.tenantId(), event.contentType(), event.payload(), metadata, Failures.describe(failure), attempts);
   }
 
   /** If the event is erasure's notice, drops the letters that still hold what it removed. */
   void obey(Sql sql, Event event) throws SQLException {
-    if (isErasure(event)) {
+    if (event.isErasure()) {
       sql.execute("""
           delete from outfeed.dead_letters
           where consumer = ? and entity_type = ? and entity_id = ? and tenant_id = ? and event_id < ?""",
           name, event.entityType(), event.entityId(), event.tenantId(), event.id());
     }
-  }
-
-  static boolean isErasure(Event event) {
-    return event.erased() && event.eventType().equals("erased");
   }
 
   /** The first few that an operator has marked for another attempt. */
@@ -65,9 +58,7 @@ record DeadLetters(Database database, String name) {
   private static Event read(ResultSet row) throws SQLException {
     OffsetDateTime time = row.getObject("time", OffsetDateTime.class);
     byte[] payload = row.getBytes("payload");
-    String json = row.getString("metadata");
-    Map<String, String> metadata = json.equals(ERASED) ? null : Json.MAPPER.readValue(json, Json.STRINGS);
-    return new Event(io.outfeed.v1.Event.newBuilder()
+    io.outfeed.v1.Event.Builder event = io.outfeed.v1.Event.newBuilder()
         .setId(row.getLong("event_id"))
         .setTransactionId(row.getLong("transaction_id"))
         .setTime(Timestamp.newBuilder().setSeconds(time.toEpochSecond()).setNanos(time.getNano()))
@@ -76,9 +67,8 @@ record DeadLetters(Database database, String name) {
         .setEventType(row.getString("event_type"))
         .setTenantId(row.getString("tenant_id"))
         .setContentType(row.getString("content_type"))
-        .setPayload(payload == null ? ByteString.EMPTY : ByteString.copyFrom(payload))
-        .putAllMetadata(metadata == null ? Map.of() : metadata)
-        .setErased(json.equals(ERASED))
-        .build());
+        .setPayload(payload == null ? ByteString.EMPTY : ByteString.copyFrom(payload));
+    LetterMetadata.read(row.getString("metadata"), event);
+    return new Event(event.build());
   }
 }

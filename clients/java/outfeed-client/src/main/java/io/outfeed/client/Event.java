@@ -6,6 +6,9 @@ import java.util.Map;
 
 /** Says that an entity changed. It is immutable, so a handler may keep it. */
 public final class Event {
+  /** The type of the event that erasure appends. */
+  static final String ERASED = "erased";
+
   private final io.outfeed.v1.Event message;
 
   /** Wraps a message of the contract, as for a test of a handler. */
@@ -70,6 +73,11 @@ public final class Event {
   /** Whether erasure has removed the content type, the payload and the metadata. */
   public boolean erased() {
     return message.getErased();
+  }
+
+  /** Whether this is the event that erasure appends for an entity: drop what you hold of its earlier events. */
+  public boolean isErasure() {
+    return erased() && eventType().equals(ERASED);
   }
 
   /** Of a table that is tracked with its changes: the columns that an update changed. */

@@ -40,6 +40,7 @@ public final class FeedConsumer implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(FeedConsumer.class);
   private static final Duration LOOK_EVERY = Duration.ofMillis(250);
   private static final Duration RENEW_EVERY = Duration.ofSeconds(1);
+  private static final long STOP_SECONDS = 3;
 
   private final Parts parts;
   private final Reports reports;
@@ -75,6 +76,7 @@ public final class FeedConsumer implements AutoCloseable {
       throw new IllegalStateException("consumer " + name() + " has been run before");
     }
     ScheduledExecutorService keeper = every(RENEW_EVERY, "lease", this::keep);
+    keeper.scheduleWithFixedDelay(this::guard, 0, LOOK_EVERY.toMillis(), TimeUnit.MILLISECONDS);
     ScheduledExecutorService reporter = every(Reports.EVERY, "reports", reports::tick);
     try {
       follow();
@@ -89,14 +91,17 @@ public final class FeedConsumer implements AutoCloseable {
     }
   }
 
-  /** Lets the running handler end, gives up the lease, and waits until {@link #run} has returned. A handler may call it too. */
+  /**
+   * Lets the running handler end, gives up the lease, and waits until {@link #run} has returned. A transaction that is
+   * still open after 3 s is aborted. A handler may call it too.
+   */
   @Override
   public void close() {
     parts.closing().countDown();
     Thread thread = runner.get();
     try {
-      if (thread != null && thread != Thread.currentThread()) {
-        ended.await();
+      while (thread != null && thread != Thread.currentThread() && !ended.await(STOP_SECONDS, TimeUnit.SECONDS)) {
+        parts.open().abort();
       }
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
@@ -151,7 +156,7 @@ public final class FeedConsumer implements AutoCloseable {
     Checkpoint stored = checkpoints.load();
     var session = new Session(parts, stored);
     try {
-      session.run(parts.query().withFromNow(parts.query().fromNow() && !started && !stored.stored()));
+      session.run(parts.query().withErasures().withFromNow(parts.query().fromNow() && !started && !stored.stored()));
     } finally {
       started = started || session.hasCheckpoint();
     }
@@ -165,6 +170,13 @@ public final class FeedConsumer implements AutoCloseable {
       }
     } catch (SQLException | RuntimeException e) {
       LOG.warn("consumer {}: renewing its lease: {}", name(), Failures.describe(e));
+    }
+  }
+
+  /** Without the lease a transaction cannot commit, and it may be waiting on a connection that has gone silent. */
+  private void guard() {
+    if (!parts.checkpoints().lease().isHeld()) {
+      parts.open().abort();
     }
   }
 
@@ -265,7 +277,7 @@ public final class FeedConsumer implements AutoCloseable {
     private FeedConsumer build(TransactionalHandler handler, boolean once) {
       var database = new Database(source, schema);
       var checkpoints = new Checkpoints(database, name, new Purpose(database, name, query.filter()), new Lease(database, name));
-      return new FeedConsumer(new Parts(name, query, handler, once, deadLetterAfter, transactions, checkpoints,
+      return new FeedConsumer(new Parts(name, query, handler, once, deadLetterAfter, transactions, new OpenTransaction(), checkpoints,
           new DeadLetters(database, name), new Link(feed), new Progress(), new CountDownLatch(1)));
     }
   }

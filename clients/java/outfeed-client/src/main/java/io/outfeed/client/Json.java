@@ -1,7 +1,5 @@
 package io.outfeed.client;
 
-import java.util.Map;
-import tools.jackson.core.type.TypeReference;
 import tools.jackson.databind.DeserializationFeature;
 import tools.jackson.databind.json.JsonMapper;
 
@@ -11,8 +9,6 @@ final class Json {
       .enable(DeserializationFeature.USE_BIG_DECIMAL_FOR_FLOATS)
       .disable(DeserializationFeature.ACCEPT_FLOAT_AS_INT)
       .build();
-
-  static final TypeReference<Map<String, String>> STRINGS = new TypeReference<>() {};
 
   private Json() {}
 }

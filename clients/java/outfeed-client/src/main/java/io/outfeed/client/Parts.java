@@ -11,8 +11,8 @@ import java.util.concurrent.TimeUnit;
  */
 record Parts(
     String name, Query query, FeedConsumer.TransactionalHandler handler, boolean once, int deadLetterAfter,
-    Transactions transactions, Checkpoints checkpoints, DeadLetters letters, Link link, Progress progress,
-    CountDownLatch closing) {
+    Transactions transactions, OpenTransaction open, Checkpoints checkpoints, DeadLetters letters, Link link,
+    Progress progress, CountDownLatch closing) {
 
   boolean isClosing() {
     return closing.getCount() == 0;

@@ -8,6 +8,9 @@ import java.util.List;
  * must match every list, and an empty list matches everything.
  */
 public record Query(Filter filter, boolean state, boolean fromNow) {
+  /** The most names in one list that a producer takes. */
+  private static final int MAX_TYPES = 256;
+
   public static Query all() {
     return types();
   }
@@ -42,6 +45,16 @@ public record Query(Filter filter, boolean state, boolean fromNow) {
   /** Makes a reader that has no checkpoint begin at the head, and not at the oldest event kept. */
   public Query withFromNow(boolean wanted) {
     return new Query(filter, state, wanted);
+  }
+
+  /** Also selects erasures, whatever the event types, since they drop dead letters. */
+  Query withErasures() {
+    boolean room = filter.getEventTypesCount() < MAX_TYPES;
+    return room && omits(Event.ERASED) ? with(filter.toBuilder().addEventTypes(Event.ERASED)) : this;
+  }
+
+  boolean omits(String eventType) {
+    return filter.getEventTypesCount() > 0 && !filter.getEventTypesList().contains(eventType);
   }
 
   private Query with(Filter.Builder changed) {

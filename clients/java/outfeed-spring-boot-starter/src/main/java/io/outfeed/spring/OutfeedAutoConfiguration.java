@@ -51,7 +51,7 @@ public class OutfeedAutoConfiguration {
   }
 
   @Bean
-  CommitWatch outfeedCommitWatch() {
+  static CommitWatch outfeedCommitWatch() {
     return new CommitWatch();
   }
 

@@ -89,17 +89,66 @@ class ConsumerTest {
   void aRetriedLetterHasTheStateOfItsRetry() {
     producer.sql.update("insert into users values (1, 1)");
     var states = new CopyOnWriteArrayList<String>();
-    run(named("users").query(Query.types("users").withEventTypes("created").withState(true)).deadLetterAfter(1).atLeastOnce(event -> {
+    run(named("users").query(Query.types("users").withEntities("1").withEventTypes("created").withState(true)).deadLetterAfter(1).atLeastOnce(event -> {
       states.add(event.state().json());
       if (states.size() == 1) {
         throw new IllegalStateException("not yet\0");
       }
     }));
     eventually(() -> assertThat(states).hasSize(1));
-    producer.sql.update("update users set balance = 2");
+    producer.sql.update("update users set balance = 2 where id = 1");
     eventually(() -> assertThat(producer.sql.update("update outfeed.dead_letters set retry = true where consumer = 'users'")).isOne());
     eventually(() -> assertThat(states).containsExactly("{\"id\":1,\"balance\":1}", "{\"id\":1,\"balance\":2}"));
     eventually(() -> assertThat(producer.column("select 1 from outfeed.dead_letters where consumer = 'users'")).isEmpty());
+  }
+
+  @Test
+  void aRetriedLetterHasItsChangesAndMetadata() {
+    producer.sql.execute("insert into users values (2, 0.10000000000000000001)");
+    producer.sql.execute("select outfeed.annotate('{\"actor\": \"u7\"}'); update users set balance = 2 where id = 2");
+    var attempts = new CopyOnWriteArrayList<Event>();
+    run(named("changes").query(Query.types("users").withEntities("2").withChanged("balance")).deadLetterAfter(1).atLeastOnce(event -> {
+      attempts.add(event);
+      if (attempts.size() == 1) {
+        throw new IllegalStateException("not yet");
+      }
+    }));
+    eventually(() -> assertThat(producer.sql.update("update outfeed.dead_letters set retry = true where consumer = 'changes'")).isOne());
+    eventually(() -> assertThat(attempts).hasSize(2));
+    assertThat(attempts.get(1).message()).isEqualTo(attempts.get(0).message());
+    assertThat(attempts.get(1).changed()).containsExactly("balance");
+    assertThat(attempts.get(1).previousJson()).contains("0.10000000000000000001");
+    assertThat(attempts.get(1).metadata()).containsEntry("actor", "u7");
+  }
+
+  @Test
+  void anErasureDropsALetterWhateverTheEventTypes() throws Exception {
+    append("erases", "1");
+    var types = new CopyOnWriteArrayList<String>();
+    run(named("erases").query(Query.types("erases").withEventTypes("made")).deadLetterAfter(1).once((transaction, event) -> {
+      types.add(event.eventType());
+      throw new IllegalStateException("never");
+    }));
+    String letters = "select 1 from outfeed.dead_letters where consumer = 'erases'";
+    eventually(() -> assertThat(producer.column(letters)).hasSize(1));
+    producer.outfeed("erase", "--type", "erases", "--entity", "1");
+    eventually(() -> assertThat(producer.column(letters)).isEmpty());
+    assertThat(types).containsExactly("made");
+  }
+
+  @Test
+  void closeEndsAStatementThatHangs() {
+    append("hangs", "1");
+    FeedConsumer consumer = run(named("hangs").deadLetterAfter(1).once((transaction, event) -> {
+      record(transaction, event);
+      transaction.createStatement().execute("select pg_sleep(600)");
+    }));
+    String sleeping = "select 1 from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
+    eventually(() -> assertThat(producer.column(sleeping)).hasSize(1));
+    consumer.close();
+    assertThat(consumer.status().phase()).hasToString("STOPPED");
+    assertThat(seen("hangs")).isEmpty();
+    assertThat(producer.column("select 1 from outfeed.dead_letters where consumer = 'hangs'")).isEmpty();
   }
 
   @Test

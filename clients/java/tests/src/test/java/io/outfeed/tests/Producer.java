@@ -36,7 +36,7 @@ final class Producer {
     new JdbcTemplate(open(SERVER.getPath())).execute("create database " + name);
     sql.execute("create table users (id int primary key, balance numeric)");
     outfeed("migrate");
-    server = command("serve", "--grpc", address, "--http", freeAddress(), "--track", "users:backfill=false")
+    server = command("serve", "--grpc", address, "--http", freeAddress(), "--track", "users:backfill=false:changes=true")
         .redirectOutput(ProcessBuilder.Redirect.DISCARD)
         .start();
     eventually(() -> assertThat(column("select tgname from pg_trigger where tgrelid = 'users'::regclass")).isNotEmpty());

@@ -9,15 +9,20 @@ import io.micrometer.core.instrument.MeterRegistry;
 import io.outfeed.client.Event;
 import io.outfeed.client.NewEvent;
 import io.outfeed.client.OutfeedException;
+import io.outfeed.shop.Order;
 import io.outfeed.shop.Orders;
 import io.outfeed.shop.Shop;
 import io.outfeed.spring.OutfeedAutoConfiguration;
 import io.outfeed.spring.OutfeedListener;
 import io.outfeed.spring.OutfeedListeners;
 import io.outfeed.spring.OutfeedPublisher;
+import jakarta.persistence.EntityManagerFactory;
 import java.math.BigDecimal;
 import java.util.ArrayList;
 import javax.sql.DataSource;
+import org.hibernate.engine.spi.SessionFactoryImplementor;
+import org.hibernate.event.spi.EventType;
+import org.hibernate.event.spi.PostInsertEventListener;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
@@ -29,6 +34,8 @@ import org.springframework.boot.health.contributor.Status;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.support.GenericApplicationContext;
 import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.jdbc.support.JdbcTransactionManager;
+import org.springframework.orm.jpa.EntityManagerFactoryUtils;
 import org.springframework.scheduling.annotation.Async;
 import org.springframework.transaction.annotation.Propagation;
 import org.springframework.transaction.annotation.Transactional;
@@ -166,6 +173,44 @@ class SpringTest {
         .executeWithoutResult(status -> TransactionSynchronizationManager.registerSynchronization(late));
     assertThat(failures).hasSize(4)
         .allSatisfy(e -> assertThat(e).isInstanceOf(OutfeedException.class).hasMessageContaining("@Transactional"));
+  }
+
+  @Test
+  void anAppendAfterTheCommitOfTheApplicationsOwnManagerIsRefused() {
+    var manager = new JdbcTransactionManager(producer.database);
+    var application = new SpringApplicationBuilder(OutfeedAutoConfiguration.class).initializers((GenericApplicationContext context) -> {
+      context.registerBean(DataSource.class, () -> producer.database);
+      context.registerBean(JdbcTransactionManager.class, () -> manager);
+    });
+    try (ConfigurableApplicationContext context = application.run()) {
+      var late = new TransactionSynchronization() {
+        @Override
+        public void afterCommit() {
+          context.getBean(OutfeedPublisher.class).append(NewEvent.of("stray", "1", "made"));
+        }
+      };
+      var transaction = new TransactionTemplate(manager);
+      assertThatThrownBy(() -> transaction.executeWithoutResult(s -> TransactionSynchronizationManager.registerSynchronization(late)))
+          .hasMessageContaining("before its commit");
+    }
+  }
+
+  @Test
+  void anAppendFollowsTheWritesThatJpaHasPutOffAndWorksInsideTheirCallbacks() {
+    OutfeedPublisher publisher = shop.getBean(OutfeedPublisher.class);
+    EntityManagerFactory factory = shop.getBean(EntityManagerFactory.class);
+    PostInsertEventListener callback = insert -> {
+      if (insert.getId().equals(100L)) {
+        publisher.append(NewEvent.of("flush", "100", "inserted"));
+      }
+    };
+    factory.unwrap(SessionFactoryImplementor.class).getEventListenerRegistry().appendListeners(EventType.POST_INSERT, callback);
+    shop.getBean(TransactionTemplate.class).executeWithoutResult(status -> {
+      EntityManagerFactoryUtils.getTransactionalEntityManager(factory).persist(new Order(100, BigDecimal.ONE));
+      publisher.append(NewEvent.of("flush", "100", "appended"));
+    });
+    eventually(() -> assertThat(producer.column("select event_type from outfeed.events where entity_type = 'flush' order by id"))
+        .containsExactly("inserted", "appended"));
   }
 
   @Test
