@@ -13,6 +13,8 @@ import (
 
 // dialect is what leases need to know of one database.
 type dialect interface {
+	// remote says that a connection can go silent.
+	remote() bool
 	// readOnly says that a statement outside a transaction may not write.
 	readOnly(ctx context.Context, q sqldb.Querier) (bool, error)
 	// fence completes a query for a lease's row. It selects one text, and keeps the row from being deleted

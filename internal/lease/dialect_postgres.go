@@ -13,6 +13,8 @@ import (
 
 type postgres struct{}
 
+func (postgres) remote() bool { return true }
+
 func (postgres) readOnly(ctx context.Context, q sqldb.Querier) (on bool, err error) {
 	err = q.QueryRowContext(ctx, `select current_setting('default_transaction_read_only')::boolean`).Scan(&on)
 	return on, err

@@ -12,6 +12,8 @@ import (
 
 type sqlite struct{}
 
+func (sqlite) remote() bool { return false }
+
 func (sqlite) readOnly(context.Context, sqldb.Querier) (bool, error) { return false, nil }
 
 // The transaction holds the one write lock.

@@ -33,6 +33,7 @@ func (t Table) Hold(ctx context.Context, name string, work func(ctx context.Cont
 				return err
 			}
 			t.warn(ctx, "lost a lease; waiting to get it back", name, ErrLost)
+			t.weed(ctx)
 		}
 		if pace.Sleep(ctx, t.tick()/4) != nil {
 			return ctx.Err()
@@ -65,6 +66,7 @@ func (l *Lease) run(ctx context.Context, asked time.Time, work func(context.Cont
 // for it, so counting from the question errs on the safe side.
 func (l *Lease) keep(ctx context.Context) error {
 	t := l.table
+	lapsed := false
 	for pace.Sleep(ctx, t.tick()) == nil {
 		now := time.Now()
 		deadline := l.asked.Load().Add(t.ttl() - t.tick())
@@ -73,15 +75,30 @@ func (l *Lease) keep(ctx context.Context) error {
 		}
 		attempt, cancel := context.WithDeadline(ctx, deadline)
 		held, err := l.renew(attempt)
-		late := !t.Fenced && errors.Is(attempt.Err(), context.DeadlineExceeded)
+		late := errors.Is(attempt.Err(), context.DeadlineExceeded)
 		cancel()
-		if held {
-			l.asked.Store(&now)
-		} else if err == nil || late {
+		switch {
+		case held && lapsed:
+			// Either the transaction that held up the renewals has ended, or its connection went silent
+			// with theirs. It would then wait for good, under a lease that is renewed again.
 			return ErrLost
+		case held:
+			l.asked.Store(&now)
+		case err == nil, late && !t.Fenced:
+			return ErrLost
+		case late:
+			lapsed = dialects[t.DB.Name()].remote()
+			t.weed(ctx)
 		}
 	}
 	return nil
+}
+
+// weed discards the idle connections that have gone silent, on which work would wait with no deadline.
+func (t Table) weed(ctx context.Context) {
+	if dialects[t.DB.Name()].remote() {
+		_ = t.DB.Weed(ctx) // The next statement tells whether it has helped.
+	}
 }
 
 func (t Table) warn(ctx context.Context, message, name string, err error) {

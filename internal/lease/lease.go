@@ -41,8 +41,8 @@ type Table struct {
 	Logger *slog.Logger
 	// Denied, if set, is called whenever Hold asks in vain: with nil if another has the lease.
 	Denied func(error)
-	// Fenced says that all of the work is fenced, so that it may go on until the lease is known to be taken.
-	// Its own long transaction may be what holds up the renewals.
+	// Fenced says that all of the work is fenced, so that it may go on while renewals get no answer.
+	// Its own long transaction may be what holds them up.
 	Fenced bool
 }
 

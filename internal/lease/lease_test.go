@@ -11,6 +11,7 @@ import (
 
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/tests/dbtest"
+	"github.com/outfeed/outfeed/tests/testkit"
 )
 
 func newTable(t *testing.T, db *gorm.DB, ttl time.Duration) Table {
@@ -137,5 +138,49 @@ func TestALeaseThatCameTooLateStartsNoWork(t *testing.T) {
 	err = l.run(t.Context(), time.Now().Add(-time.Hour), func(context.Context, *Lease) error { return errors.New("it worked") })
 	if !errors.Is(err, ErrLost) {
 		t.Fatalf("got %v", err)
+	}
+}
+
+func TestFencedWorkOnASilentConnectionBeginsAgain(t *testing.T) {
+	t.Parallel()
+	proxy, url := dbtest.Proxy(t, dbtest.PostgresURL(t))
+	table := newTable(t, dbtest.Open(t, url), 900*time.Millisecond)
+	table.Fenced = true
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	defer cancel()
+	silenced := false
+	err := table.Hold(ctx, "a", func(ctx context.Context, l *Lease) error {
+		return table.DB.Write(ctx, func(tx sqldb.Querier) error {
+			if !silenced {
+				silenced = true
+				_ = fence(ctx, l) // leaves an idle connection for the renewals
+				proxy.Blackhole()
+			}
+			return l.Fence(ctx, tx)
+		})
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestFencedWorkThatFillsItsPoolIsNotEnded(t *testing.T) {
+	t.Parallel()
+	table := newTable(t, dbtest.Open(t, dbtest.PostgresURL(t)), 900*time.Millisecond)
+	table.Fenced = true
+	table.DB.Pool.SetMaxOpenConns(1)
+	err := table.Hold(t.Context(), "a", func(ctx context.Context, _ *Lease) error {
+		return table.DB.Write(ctx, func(sqldb.Querier) error {
+			// A wait is counted when it begins, so the second shows that a renewal has given up.
+			before := table.DB.Pool.Stats().WaitCount
+			testkit.Eventually(t, "renewals to wait in vain", func() bool { return table.DB.Pool.Stats().WaitCount >= before+2 })
+			if ctx.Err() != nil {
+				t.Error("the work was ended")
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
 }
