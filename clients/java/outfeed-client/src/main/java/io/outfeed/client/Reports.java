@@ -12,7 +12,7 @@ import io.outfeed.v1.Filter;
 import io.outfeed.v1.ReportConsumerRequest;
 import io.outfeed.v1.ReportConsumerResponse;
 import java.time.Duration;
-import java.util.ArrayList;
+import java.util.TreeSet;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import org.slf4j.Logger;
@@ -73,7 +73,7 @@ final class Reports {
 
   private void describe() {
     describeAt = System.nanoTime() + link.feed().heartbeat().toNanos();
-    var types = new ArrayList<>(filter.getEntityTypesList());
+    var types = new TreeSet<>(filter.getEntityTypesList());
     types.remove("*");
     try {
       DescribeResponse feed = FeedServiceGrpc.newBlockingStub(link.channel())

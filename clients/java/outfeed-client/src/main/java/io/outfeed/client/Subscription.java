@@ -19,6 +19,7 @@ import org.slf4j.LoggerFactory;
 public final class Subscription implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(Subscription.class);
   private static final int MAX_STALLS = 5;
+  private static final long OPENING_NANOS = TimeUnit.SECONDS.toNanos(15);
 
   private final Link link;
   private final Progress progress;
@@ -123,8 +124,7 @@ public final class Subscription implements AutoCloseable {
   }
 
   private SubscribeResponse receive(Duration longest) throws InterruptedException {
-    // A producer that is slow to gather its first batch would never get it through in a fixed time.
-    long patience = link.feed().patience().toNanos() << (responses == 1 ? stalls : 0);
+    long patience = patienceNanos();
     long wait = Math.min(longest.toNanos(), patience - silentNanos);
     SubscribeResponse response = call.poll(wait);
     silentNanos = response == null ? silentNanos + wait : 0;
@@ -133,6 +133,15 @@ public final class Subscription implements AutoCloseable {
       throw Status.UNAVAILABLE.withDescription("the producer missed its heartbeats").asRuntimeException();
     }
     return response;
+  }
+
+  private long patienceNanos() {
+    long usual = link.feed().patience().toNanos();
+    if (responses == 0) { // A cold JVM with little CPU takes seconds over a handshake, and each attempt begins a new one.
+      return Math.max(usual, OPENING_NANOS);
+    }
+    // A producer that is slow to gather its first batch would never get it through in a fixed time.
+    return responses == 1 ? usual << stalls : usual;
   }
 
   private Batch accept(SubscribeResponse response) {
