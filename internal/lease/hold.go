@@ -66,7 +66,6 @@ func (l *Lease) run(ctx context.Context, asked time.Time, work func(context.Cont
 // for it, so counting from the question errs on the safe side.
 func (l *Lease) keep(ctx context.Context) error {
 	t := l.table
-	lapsed := false
 	for pace.Sleep(ctx, t.tick()) == nil {
 		now := time.Now()
 		deadline := l.asked.Load().Add(t.ttl() - t.tick())
@@ -77,8 +76,9 @@ func (l *Lease) keep(ctx context.Context) error {
 		held, err := l.renew(attempt)
 		late := errors.Is(attempt.Err(), context.DeadlineExceeded)
 		cancel()
+		lapsed := now.Sub(*l.asked.Load()) >= t.ttl()
 		switch {
-		case held && lapsed:
+		case held && lapsed && dialects[t.DB.Name()].remote():
 			// Either the transaction that held up the renewals has ended, or its connection went silent
 			// with theirs. It would then wait for good, under a lease that is renewed again.
 			return ErrLost
@@ -87,7 +87,6 @@ func (l *Lease) keep(ctx context.Context) error {
 		case err == nil, late && !t.Fenced:
 			return ErrLost
 		case late:
-			lapsed = dialects[t.DB.Name()].remote()
 			t.weed(ctx)
 		}
 	}

@@ -91,7 +91,7 @@ final class Applier {
 
   private void handle(Connection transaction, Event event) throws Failed, InterruptedException {
     parts.checkTurn();
-    if (parts.query().omits(event.eventType())) {
+    if (event.eventType().equals(Event.ERASED) && parts.query().omitsErasures()) {
       return;
     }
     Scope trace = Traces.extract(event.metadata()).makeCurrent();

@@ -181,13 +181,17 @@ public final class FeedConsumer implements AutoCloseable {
   }
 
   private void finish(ScheduledExecutorService keeper, ScheduledExecutorService reporter) {
+    boolean standby = status().phase() == Phase.STANDBY;
     parts.progress().enter(Phase.STOPPED);
     keeper.shutdownNow();
     reporter.shutdownNow();
     try {
       parts.checkpoints().lease().release();
+      if (standby) { // The producer remembers the report of the copy that stops last.
+        parts.progress().reached(parts.checkpoints().load().id());
+      }
     } catch (SQLException | RuntimeException e) {
-      LOG.warn("consumer {}: its lease is left to expire: {}", name(), Failures.describe(e));
+      LOG.warn("consumer {}: stopping: {}", name(), Failures.describe(e));
     }
     try {
       if (reporter.awaitTermination(5, TimeUnit.SECONDS)) {

@@ -49,12 +49,18 @@ public record Query(Filter filter, boolean state, boolean fromNow) {
 
   /** Also selects erasures, whatever the event types, since they drop dead letters. */
   Query withErasures() {
-    boolean room = filter.getEventTypesCount() < MAX_TYPES;
-    return room && omits(Event.ERASED) ? with(filter.toBuilder().addEventTypes(Event.ERASED)) : this;
+    if (!omitsErasures() || filter.getEventTypesCount() >= MAX_TYPES) {
+      return this;
+    }
+    Filter.Builder wider = filter.toBuilder();
+    if (filter.getEventTypesCount() == 0) {
+      wider.addEventTypes("updated"); // which is all that a filter on changed columns selects
+    }
+    return with(wider.addEventTypes(Event.ERASED));
   }
 
-  boolean omits(String eventType) {
-    return filter.getEventTypesCount() > 0 && !filter.getEventTypesList().contains(eventType);
+  boolean omitsErasures() {
+    return filter.getEventTypesCount() + filter.getChangedCount() > 0 && !filter.getEventTypesList().contains(Event.ERASED);
   }
 
   private Query with(Filter.Builder changed) {

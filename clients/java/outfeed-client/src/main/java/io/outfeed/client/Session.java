@@ -62,7 +62,7 @@ final class Session {
 
   private void checkMarks() {
     for (Checkpoint.Mark mark : marks) {
-      boolean lost = mark.id() > parts.progress().head() || parts.progress().skips().settle(mark.id()) != mark.id();
+      boolean lost = mark.id() > parts.progress().head() || parts.progress().skips().refuses(mark.id());
       if (lost && mark.id() > applier.stored().id()) {
         throw new OutfeedException(Reason.CURSOR_REWOUND, "event " + mark.id() + " was handled, and a restore has lost it");
       }

@@ -15,6 +15,11 @@ record Skips(List<Skip> ranges) {
     return id;
   }
 
+  /** Whether no reader can stand at id. The last id of a range is where one waits for the next event. */
+  boolean refuses(long id) {
+    return ranges.stream().anyMatch(skip -> skip.getAfterId() < id && id < skip.getNextId() - 1);
+  }
+
   /** Counts the ids above after and up to until that are not skipped. */
   long count(long after, long until) {
     long count = until - after;

@@ -137,6 +137,21 @@ class ConsumerTest {
   }
 
   @Test
+  void anErasureDropsALetterUnderAFilterOnChangedColumns() throws Exception {
+    producer.sql.execute("insert into users values (3, 1); update users set balance = 2 where id = 3");
+    var types = new CopyOnWriteArrayList<String>();
+    run(named("column").query(Query.types("users").withEntities("3").withChanged("balance")).deadLetterAfter(1).atLeastOnce(event -> {
+      types.add(event.eventType());
+      throw new IllegalStateException("never");
+    }));
+    String letters = "select 1 from outfeed.dead_letters where consumer = 'column'";
+    eventually(() -> assertThat(producer.column(letters)).hasSize(1));
+    producer.outfeed("erase", "--type", "users", "--entity", "3");
+    eventually(() -> assertThat(producer.column(letters)).isEmpty());
+    assertThat(types).containsExactly("updated");
+  }
+
+  @Test
   void closeEndsAStatementThatHangs() {
     append("hangs", "1");
     FeedConsumer consumer = run(named("hangs").deadLetterAfter(1).once((transaction, event) -> {
