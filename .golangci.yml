@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [services, install]
+  build-tags: [services, install, clients]
 
 formatters:
   enable: [gofmt]
