@@ -75,7 +75,7 @@ $(java_built): $(java_sources)
 	$(mvn) -q -Pdevelop -DskipTests package
 	mkdir -p $(@D) && touch $@
 
-test bench: $(java_built)
+bench: $(java_built)
 
 java: $(java_built) ## Compile the Java libraries with warnings as errors, and pack the programs that the tests run
 
@@ -105,6 +105,15 @@ lint-node: $(node_built) ## Run ESLint on all JavaScript and TypeScript
 test-node: $(node_built) ## Run the Node library's own tests
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres node --test clients/node/test/*.test.mjs
+
+.PHONY: test-clients
+check: test-clients
+
+# Its scenarios mostly wait for leases and heartbeats.
+test-clients: $(java_built) $(node_built) ## Drive the Go, Node and Java consumers through the same faults (RUN=/java narrows)
+	@scripts/need initdb java node
+	go build $(race) -o bin/test/outfeed ./cmd/outfeed
+	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres $(gotest) -tags clients -parallel 8 -run '$(RUN)' ./tests/clients
 
 .PHONY: test-versions
 POSTGRES ?= 14 18
@@ -151,7 +160,7 @@ lint: ## Run golangci-lint on every module (PKG narrows)
 	for module in $(modules); do (cd $$module && $(release) golangci-lint run $(PKG)); done
 
 vet: ## Run go vet on every module (PKG narrows)
-	for module in $(modules); do $(release) go -C $$module vet -tags services,install $(PKG); done
+	for module in $(modules); do $(release) go -C $$module vet -tags services,install,clients $(PKG); done
 
 generate: $(node_modules) ## Regenerate the Go code in proto/, and the Node library's
 	@scripts/need buf protoc-gen-go protoc-gen-go-grpc

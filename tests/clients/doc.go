@@ -1,6 +1,7 @@
 // Package clients drives the Go, Node and Java consumers through the same scenarios, against the real binary.
 //
-// Each language has a driver: a small program on its library that runs one consumer until it is stopped.
+// Each language has a driver: a small program on its library that runs one consumer until it is stopped. Go's is the
+// test binary itself. The tests have the build tag clients, and `make test-clients` builds the drivers and runs them.
 //
 // # Settings
 //
