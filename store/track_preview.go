@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 	"github.com/outfeed/outfeed/state/table"
 )
 
-// Preview works out the DDL that tracking would run. It only reads, and needs no feed in the database.
+// Preview works out the DDL that tracking would run. It changes nothing, and needs no feed in the database.
 type Preview struct {
 	s *Store
 	// current says that the feed's tables are at this program's version, so that they can be read.
@@ -46,30 +47,55 @@ func NewPreview(ctx context.Context, db *gorm.DB, schema string) (*Preview, erro
 // Script has a transaction for each type whose triggers would change.
 func (p *Preview) Script() string { return p.script.String() }
 
-// Install adds what Store.Install would run.
+// errPreviewed rolls back a transaction.
+var errPreviewed = errors.New("previewed")
+
+// Install adds what Store.Install would run. On PostgreSQL, only a feed's own function can compile a where, in
+// a transaction that may write. Without those, the script has a remark in place of the type's triggers.
 func (p *Preview) Install(ctx context.Context, want Track, def table.Definition) error {
 	asAsked := func(ctx context.Context, q sqldb.Querier, stored Track, now fingerprint) (_ Track, err error) {
 		want.Table, err = p.s.resolve(ctx, q, stored, now, def)
 		return want, err
 	}
-	err := p.s.db.Snapshot(ctx, func(tx sqldb.Querier) error { return p.addPlan(ctx, tx, want.Type, asAsked) })
-	if err == nil {
-		p.named = append(p.named, want)
+	var planned plan
+	makePlan := func(tx sqldb.Querier) (err error) {
+		planned, err = p.plan(ctx, tx, want.Type, asAsked)
+		return err
 	}
-	return err
+	filtered := def.Where != ""
+	uncompiled := func() bool { return filtered && len(want.Table.Where.SQL) == 0 }
+	err := p.s.db.Snapshot(ctx, makePlan)
+	switch {
+	case err != nil && filtered && !p.current && !errors.Is(err, table.ErrInvalid):
+		def.Where = ""
+		err = p.s.db.Snapshot(ctx, makePlan)
+	case err == nil && uncompiled():
+		err = p.s.db.Write(ctx, func(tx sqldb.Querier) error { return cmp.Or(makePlan(tx), errPreviewed) })
+	}
+	if err != nil && !errors.Is(err, errPreviewed) {
+		return err
+	}
+	p.named = append(p.named, want)
+	if uncompiled() {
+		const remark = "\n-- Type %q has a where. To see its triggers, run `outfeed migrate`, and this again with a role that may write.\n"
+		fmt.Fprintf(&p.script, remark, want.Type)
+		return nil
+	}
+	p.addPlan(planned)
+	return nil
 }
 
-func (p *Preview) addPlan(ctx context.Context, q sqldb.Querier, entityType string, want wanted) (err error) {
-	var planned plan
+func (p *Preview) plan(ctx context.Context, q sqldb.Querier, entityType string, want wanted) (plan, error) {
 	if p.current {
-		planned, err = p.s.plan(ctx, q, entityType, want)
-	} else {
-		planned, err = p.s.planWithoutFeed(ctx, q, want)
+		return p.s.plan(ctx, q, entityType, want)
 	}
-	if err == nil && len(planned.install) > 0 {
+	return p.s.planWithoutFeed(ctx, q, want)
+}
+
+func (p *Preview) addPlan(planned plan) {
+	if len(planned.install) > 0 {
 		p.add(planned.want, p.s.tracks().statements(planned))
 	}
-	return err
 }
 
 func (s *Store) planWithoutFeed(ctx context.Context, q sqldb.Querier, want wanted) (p plan, err error) {
@@ -98,13 +124,16 @@ func (p *Preview) Patterns(ctx context.Context, list []Pattern) error {
 			}
 		}
 		for _, c := range v.choices {
-			err := p.addPlan(ctx, tx, c.track.Type, func(ctx context.Context, q sqldb.Querier, stored Track, _ fingerprint) (Track, error) {
+			planned, err := p.plan(ctx, tx, c.track.Type, func(ctx context.Context, q sqldb.Querier, stored Track, _ fingerprint) (Track, error) {
 				return p.s.describeChoice(ctx, q, c, stored)
 			})
-			if errors.Is(err, table.ErrInvalid) {
+			switch {
+			case errors.Is(err, table.ErrInvalid):
 				v.warn(c.track.Pattern, c.name(), "is skipped: %v", err)
-			} else if err != nil {
+			case err != nil:
 				return err
+			default:
+				p.addPlan(planned)
 			}
 		}
 		p.Warnings = v.warnings

@@ -120,4 +120,29 @@ track:
 	})
 }
 
+func TestDryRunShowsTheTriggersOfAWhereAndOfChanges(t *testing.T) {
+	t.Parallel()
+	dbtest.EachURL(t, func(t *testing.T, database string) {
+		db := dbtest.Open(t, database)
+		dbtest.Exec(t, db, `create table users (id int primary key, name text, age int)`)
+		file := configFile(t, "database: "+strconv.Quote(database)+`
+track: [{ type: user, table: users, columns: [id, name], where: age > 17, changes: true }]`)
+		dryRun := []string{"migrate", "--config", file, "--dry-run", "--triggers"}
+		runOutfeed(t, dryRun...).expect(t, 0, `Type "user"`)
+		runOutfeed(t, "migrate", "--config", file).expect(t, 0)
+		before := schemaDump(t, database)
+		script := runOutfeed(t, dryRun...).expect(t, 0, "> 17").stdout
+		expectSchema(t, database, before)
+
+		pool, err := db.DB()
+		feedkit.Must(t, err)
+		_, err = pool.Exec(script)
+		feedkit.Must(t, err)
+		shown := schemaDump(t, database)
+		runOutfeed(t, "migrate", "--config", file, "--triggers").expect(t, 0)
+		expectSchema(t, database, shown)
+		runOutfeed(t, dryRun...).expect(t, 0, "triggers are up to date")
+	})
+}
+
 var knownPartitions = regexp.MustCompile(`'\{[0-9, ]*\}'::oid\[\]`)

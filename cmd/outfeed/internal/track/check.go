@@ -30,5 +30,7 @@ func (in Installer) Check(ctx context.Context, installed, next []config.Track) e
 }
 
 func definitionOf(track config.Track) table.Definition {
-	return table.Definition{Name: track.Table, Columns: track.Columns, Tenant: track.Tenant, SoftDelete: track.SoftDelete, Where: track.Where}
+	return table.Definition{
+		Name: track.Table, Columns: track.Columns, Tenant: track.Tenant, SoftDelete: track.SoftDelete, Where: track.Where, Changes: track.Changes,
+	}
 }
