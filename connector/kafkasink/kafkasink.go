@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -75,7 +76,7 @@ func (s *Sink) Load(ctx context.Context, _ string) (consumer.Checkpoint, error) 
 	known := s.checkpoints.last
 	checkpoint, err := s.checkpoints.load(ctx)
 	if err != nil {
-		return checkpoint, s.checkpointError(err)
+		return checkpoint, s.explainSilence(s.checkpointError(err))
 	}
 	if checkpoint != known { // Whoever moved it has fenced the producer, or deleted the topic.
 		s.dropProducer()
@@ -106,7 +107,7 @@ func (s *Sink) Apply(ctx context.Context, b consumer.Batch) error {
 	if b.To.Valid && (errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch)) {
 		return fmt.Errorf("%w: %w", consumer.ErrMoved, err)
 	}
-	return err
+	return s.explainSilence(err)
 }
 
 func (s *Sink) apply(ctx context.Context, b consumer.Batch) error {
@@ -160,6 +161,15 @@ func (s *Sink) dropProducer() {
 
 func (s *Sink) bound(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, s.cfg.Timeout, fmt.Errorf("no acknowledgement from Kafka within %s", s.cfg.Timeout))
+}
+
+// explainSilence names the usual causes of a call that the client gave up on without one.
+func (s *Sink) explainSilence(err error) error {
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return fmt.Errorf("no answer from Kafka at %s within %s; check brokers, tls, and the addresses that the brokers advertise: %w",
+		strings.Join(s.cfg.Brokers, ", "), s.cfg.Timeout, err)
 }
 
 func (s *Sink) checkpointError(err error) error {
