@@ -8,7 +8,7 @@ TEST_PROGRAMS += pgbouncer
 TEST_PROGRAMS += sqlite3
 TEST_PROGRAMS += grpcurl
 TEST_PROGRAMS += chromium
-TEST_PROGRAMS += node npm
+TEST_PROGRAMS += node npm openssl
 TEST_PROGRAMS += javac java mvn
 TEST_PROGRAMS += curl docker-compose
 SERVICE_PROGRAMS := mongod nats-server kafka
@@ -50,8 +50,6 @@ programs: ## Install every program that the tests need, ahead of them
 	@scripts/need node npm
 	npm ci --prefix $(@D) --ignore-scripts --no-audit --no-fund
 	@touch $@
-
-test bench: examples/node-consumer/node_modules
 
 test: ## Run the tests, installing what they need (PKG=./store/... narrows, RACE=1 detects races)
 	@scripts/need $(TEST_PROGRAMS)
@@ -99,10 +97,12 @@ test bench: $(node_built)
 
 node: $(node_built) ## Check the Node library's types, and compile it
 
-lint-node: $(node_built) ## Run ESLint on all JavaScript and TypeScript
+lint-node: $(node_built) ## Run ESLint on all JavaScript and TypeScript, and check the Node library's types as a user sees them
+	$(node_modules)/.bin/tsc --project clients/node/test/types
 	$(node_modules)/.bin/eslint --config clients/node/eslint.config.mjs --max-warnings 0 .
 
 test-node: $(node_built) ## Run the Node library's own tests
+	@scripts/need openssl
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres node --test clients/node/test/*.test.mjs
 
@@ -144,8 +144,8 @@ dist: ## Write release archives and their checksums to dist/ (TARGETS=linux/amd6
 	$(if $(filter windows/%,$(TARGETS)),@scripts/need zip)
 	scripts/dist '$(DIST)' '$(VERSION)' $(TARGETS)
 
-test-install: ## Run the main job from a release archive, from go install, from a new module and from Java
-	@scripts/need protoc struct.proto javac java mvn
+test-install: ## Run the main job from a release archive, from go install, from a new module, from Java and from Node
+	@scripts/need protoc struct.proto javac java mvn node npm
 	scripts/with-postgres $(gotest) -tags install -run Install ./tests/acceptance
 
 BENCH ?= .
@@ -198,4 +198,4 @@ fixtures: ## Dump a database of each kind for the upgrade test (RELEASE=v0.1.0 n
 	@scripts/need sqlite3
 	scripts/with-postgres go test -count=1 -run Upgrade ./tests/acceptance -fixture '$(or $(RELEASE),$(error set RELEASE, as in RELEASE=v0.1.0))'
 
-check: check-proto check-alerts check-compat vet lint lint-java test test-java test-install ## Run everything that CI runs, except test-services
+check: check-proto check-alerts check-compat vet lint lint-java lint-node test test-java test-node test-install ## Run everything that CI runs, except test-services

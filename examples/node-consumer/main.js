@@ -1,43 +1,21 @@
-// Prints each event with its entity's current state, and continues where the last run stopped.
-//
-//   npm ci && node main.js 127.0.0.1:7070 cursor.txt [TYPE]...
-import { readFile, rename, writeFile } from "node:fs/promises";
-import { promisify } from "node:util";
-import { subscribe } from "./subscribe.js";
+// Keeps the table names (id text primary key, name text) equal to the producer's users. Takes HOST:PORT and a database URL.
+import pg from "pg";
+import { Consumer, Feed } from "@outfeed/client";
 
-const [address = "127.0.0.1:7070", cursorFile = "cursor.txt", ...entityTypes] = process.argv.slice(2);
-const print = promisify(process.stdout.write.bind(process.stdout));
+const [address, connectionString] = process.argv.slice(2);
+const feed = new Feed({ addresses: [address], token: process.env.OUTFEED_TOKEN });
+const pool = new pg.Pool({ connectionString });
 
-// Your work goes here. After a crash the last batch can come again.
-async function handle(events) {
-  const lines = events.map(({ id, eventType, entityType, entityId, state }) =>
-    // state.json stays text, because JSON.parse would round its large numbers.
-    JSON.stringify({ id, eventType, entityType, entityId, state: state.json || state.status }) + "\n");
-  await print(lines.join(""));
-}
-
-async function loadCursor() {
-  try {
-    return (await readFile(cursorFile, "utf8")).trim();
-  } catch (error) {
-    if (error.code !== "ENOENT") throw error;
+async function copy({ entityId, state }, transaction) {
+  if (state.gone) {
+    await transaction.query("delete from names where id = $1", [entityId]);
+  } else {
+    const upsert = "insert into names values ($1, $2) on conflict (id) do update set name = excluded.name";
+    await transaction.query(upsert, [entityId, state.json().name]);
   }
 }
 
-// The rename means that a crash leaves the old cursor or the new one, never a part.
-async function storeCursor(cursor) {
-  await writeFile(`${cursorFile}.new`, cursor, { flush: true });
-  await rename(`${cursorFile}.new`, cursorFile);
-}
-
-try {
-  // The stream reads up to 16 responses ahead, so their size decides the memory used.
-  const request = { filter: { entityTypes }, cursor: await loadCursor(), includeState: true, maxBatchEvents: 250 };
-  for await (const { events, cursor } of subscribe(address, request, process.env.OUTFEED_TOKEN)) {
-    await handle(events);
-    await storeCursor(cursor);
-  }
-} catch (error) {
-  console.error(`stopped: ${error.metadata?.get("outfeed-reason")[0] ?? "ERROR"}: ${error.details ?? error.message}`);
-  process.exitCode = 1;
-}
+const stop = new AbortController();
+process.once("SIGINT", () => stop.abort()).once("SIGTERM", () => stop.abort());
+await new Consumer({ name: "names", feed, pool, types: ["users"], state: true, once: copy }).run(stop.signal);
+await pool.end();

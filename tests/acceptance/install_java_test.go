@@ -5,11 +5,9 @@ package acceptance
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/testkit"
 )
 
@@ -20,37 +18,19 @@ func TestInstallJava(t *testing.T) {
 	t.Parallel()
 	repository := mavenRepository(t)
 	env := append(os.Environ(), "MAVEN_OPTS="+quickJVM+" -Dmaven.repo.local="+repository, "JAVA_TOOL_OPTIONS="+quickJVM)
-	clone, project := shell{t.TempDir(), env}, shell{t.TempDir(), env}
+	clone, project := shell{copyOfCheckout(t), env}, shell{t.TempDir(), env}
 	mvn := testkit.Program(t, "mvn")
-	// Unlike git clone, this brings the changes that are not committed.
-	const copyFiles = `git -C "$0" ls-files -z --cached --others --exclude-standard | tar -C "$0" -c --null -T - | tar -x`
-	run(t, clone.command("bash", "-o", "pipefail", "-c", copyFiles, testkit.Root()))
 	run(t, clone.command(mvn, "-B", "-q", "-f", "clients/java", "install"))
 	must(t, os.CopyFS(project.dir, os.DirFS(filepath.Join(clone.dir, "examples", "java-consumer"))))
 	must(t, os.RemoveAll(clone.dir))
 	run(t, project.command("ls", filepath.Join(repository, "io", "outfeed", "outfeed-spring-boot-starter")))
 	run(t, project.command(mvn, "-B", "-q", "compile", "dependency:copy-dependencies"))
 
-	producerURL, consumerURL := dbtest.PostgresURL(t), dbtest.PostgresURL(t)
-	producer, copies := dbtest.Open(t, producerURL), dbtest.Open(t, consumerURL)
-	dbtest.Exec(t, producer, "create table users (id int primary key, name text)", "insert into users values (1, 'Ada'), (2, 'Alan')")
-	dbtest.Exec(t, copies, "create table names (id text primary key, name text)")
-	s := serve(t, "--db", producerURL, "--track", "users")
-	user, address, _ := strings.Cut(strings.TrimPrefix(consumerURL, "postgres://"), "@")
-	jdbcURL := "jdbc:postgresql://" + address + "&user=" + user
-	example := testkit.Start(t, project.command(testkit.Program(t, "java"), "-cp", "target/classes:target/dependency/*", "Names", s.addr, jdbcURL))
-	expect := func(want ...string) {
-		t.Helper()
-		var names []string
-		testkit.Eventually(t, "the example to copy the names", func() bool {
-			must(t, copies.Raw("select name from names order by id").Scan(&names).Error)
-			return slices.Equal(names, want) || example.Exited()
-		})
-		equal(t, "the names", names, want)
-	}
-	expect("Ada", "Alan")
-	dbtest.Exec(t, producer, "update users set name = 'Zoë' where id = 1", "delete from users where id = 2")
-	expect("Zoë")
+	expectCopyOfNames(t, func(addr, databaseURL string) *testkit.Process {
+		user, address, _ := strings.Cut(strings.TrimPrefix(databaseURL, "postgres://"), "@")
+		jdbcURL := "jdbc:postgresql://" + address + "&user=" + user
+		return testkit.Start(t, project.command(testkit.Program(t, "java"), "-cp", "target/classes:target/dependency/*", "Names", addr, jdbcURL))
+	})
 }
 
 // mavenRepository returns a local repository that shares the user's downloads, and has nothing of Outfeed's.

@@ -9,5 +9,5 @@ export { ExactNumber, parseJson, stringifyJson, type NumberReader } from "./json
 export { Outbox, type Metadata, type NewEvent, type Transaction } from "./outbox.js";
 export type { ConsumerStatus, Phase } from "./progress.js";
 export type { Query } from "./query.js";
-export type { FeedOptions, Logger } from "./settings.js";
+export type { FeedOptions, Logger, TlsOptions } from "./settings.js";
 export { State } from "./state.js";

@@ -10,7 +10,6 @@ import type { Batch } from "./gatherer.js";
 import { withCurrentState } from "./letter-state.js";
 import { covers, marksOf, type Mark } from "./marks.js";
 import type { Parts } from "./parts.js";
-import { lastKept } from "./skips.js";
 import { Subscription } from "./subscription.js";
 import { pause } from "./time.js";
 
@@ -64,7 +63,9 @@ export class Session {
   private checkMarks(): void {
     const { head, skips } = this.parts.progress;
     for (const { id } of this.marks) {
-      if (id > this.applier.stored.id && (id > head || lastKept(skips, id) !== id)) {
+      // A shard that has handled all but the event after a skip is at the last skipped id.
+      const skipped = skips.some(({ afterId, nextId }) => afterId < id && id < nextId - 1n);
+      if (id > this.applier.stored.id && (id > head || skipped)) {
         throw new OutfeedError("CURSOR_REWOUND", `event ${id} was handled, and a restore has lost it`);
       }
     }

@@ -1,4 +1,4 @@
-import { createSecureContext, type SecureContextOptions } from "node:tls";
+import { createSecureContext } from "node:tls";
 import { credentials, type ChannelCredentials } from "@grpc/grpc-js";
 import { checkInteger, checkKeys, checkText, checkTexts } from "./check.js";
 
@@ -8,13 +8,23 @@ export interface Logger {
   error(message: string): void;
 }
 
+/** Each but the passphrase is the content of a PEM file. */
+export interface TlsOptions {
+  /** The authorities to trust, in place of Node's. */
+  ca?: string | Buffer | undefined;
+  /** The client's certificate, for mutual TLS. */
+  cert?: string | Buffer | undefined;
+  key?: string | Buffer | undefined;
+  passphrase?: string | undefined;
+}
+
 export interface FeedOptions {
   /** HOST:PORT of each replica. A reader begins with the first, and turns to the next whenever one fails. */
   addresses: readonly string[];
   /** The bearer token. */
   token?: string | undefined;
-  /** Turns TLS on: `true` trusts what Node trusts, `{ ca }` your own authority, and `{ ca, cert, key }` is mutual. */
-  tls?: boolean | SecureContextOptions | undefined;
+  /** Turns TLS on. With `true`, it trusts what Node trusts. */
+  tls?: boolean | TlsOptions | undefined;
   /** The longest that the producer stays silent, 5000 by default. After three times as long a reader reconnects. */
   heartbeatMs?: number | undefined;
   /** The longest pause before a retry, 5000 by default. Pauses double from 100. */
@@ -66,9 +76,16 @@ function checkAddress(given: string): string {
   return address;
 }
 
-function credentialsOf(tls: boolean | SecureContextOptions): ChannelCredentials {
+function credentialsOf(tls: boolean | TlsOptions): ChannelCredentials {
   if (tls === false) {
     return credentials.createInsecure();
   }
-  return credentials.createFromSecureContext(createSecureContext(tls === true ? {} : tls));
+  if (tls === true) {
+    return credentials.createFromSecureContext(createSecureContext());
+  }
+  checkKeys("tls", tls, ["ca", "cert", "key", "passphrase"]);
+  if (tls.ca !== undefined && !String(tls.ca).includes("-----BEGIN")) {
+    throw new TypeError("tls.ca has no PEM certificate; pass the content of the file, not its path");
+  }
+  return credentials.createFromSecureContext(createSecureContext(tls));
 }
