@@ -9,6 +9,7 @@ import { lend } from "./guard.js";
 import type { Lease } from "./lease.js";
 import type { Parts } from "./parts.js";
 import { inTrace } from "./traces.js";
+import { transact, type Backend } from "./transaction.js";
 
 /** What else is written in the transaction that moves the checkpoint. */
 export type Write = (connection: Connection) => Promise<void>;
@@ -38,8 +39,8 @@ export class Applier {
   /** Handles events and moves the checkpoint, in one transaction. */
   async handleAndStore(handler: TransactionHandler, events: readonly FeedEvent[], to: Checkpoint, write?: Write): Promise<void> {
     try {
-      await this.transaction(to, async (connection, id) => {
-        await lend(connection.client, async (client) => {
+      await this.transaction(to, async (connection, { xid }) => {
+        await lend(connection, async (client) => {
           for (const event of events) {
             await this.call(event, () => handler(event, client, this.signal));
             if (isNotice(event)) {
@@ -47,7 +48,7 @@ export class Applier {
             }
           }
         });
-        await checkSameTransaction(connection, id);
+        await checkSameTransaction(connection, xid);
         await write?.(connection);
       });
     } catch (cause) {
@@ -86,9 +87,9 @@ export class Applier {
     }
   }
 
-  private async transaction(to: Checkpoint, work: (connection: Connection, id: string) => Promise<void>): Promise<void> {
-    await this.parts.database.transaction(this.lease.lost, async (connection, id) => {
-      await work(connection, id);
+  private async transaction(to: Checkpoint, work: (connection: Connection, backend: Backend) => Promise<void>): Promise<void> {
+    await transact(this.parts.database, { lost: this.lease.lost, over: this.signal }, async (connection, backend) => {
+      await work(connection, backend);
       await this.move(connection, to);
     });
     this.moved(to);
@@ -106,8 +107,8 @@ export class Applier {
 }
 
 /** Catches a commit or rollback that the guard could not see. A retry would repeat the writes that it has let through. */
-async function checkSameTransaction(connection: Connection, id: string): Promise<void> {
-  const { rowCount } = await connection.query("select where pg_current_xact_id_if_assigned()::text = $1", id);
+async function checkSameTransaction(connection: Connection, xid: string): Promise<void> {
+  const { rowCount } = await connection.query("select where pg_current_xact_id_if_assigned()::text = $1", xid);
   if (rowCount === 0) {
     const message = "the handler has ended the checkpoint's transaction, so its writes may have committed without the checkpoint";
     throw new OutfeedError("TRANSACTION_ENDED", message);

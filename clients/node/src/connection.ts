@@ -7,6 +7,7 @@ export type Value = string | number | bigint | Buffer;
 export class Connection {
   /** Why it is of no more use. */
   broken: Error | undefined;
+  private readonly unanswered = new Set<Promise<unknown>>();
 
   /** A statement that takes longer than timeoutMs ends the connection, which may have gone silent. */
   constructor(
@@ -23,12 +24,26 @@ export class Connection {
       this.destroy(new Error(`the database has not answered in ${this.timeoutMs} ms`));
     }, this.timeoutMs);
     try {
-      return await this.client.query<Row>(this.schema.adapt(statement), values);
+      return await this.track(this.client.query<Row>(this.schema.adapt(statement), values));
     } catch (failure) {
       throw this.broken ?? failure;
     } finally {
       clearTimeout(timer);
     }
+  }
+
+  /** The answer that it waits for, if any. */
+  get awaited(): Promise<unknown> | undefined {
+    const [first] = this.unanswered;
+    return first;
+  }
+
+  /** Notes that a statement has been sent. */
+  track<T>(answer: Promise<T>): Promise<T> {
+    const answered = (): boolean => this.unanswered.delete(answer);
+    this.unanswered.add(answer);
+    answer.then(answered, answered);
+    return answer;
   }
 
   /** Fails what is running on it, and keeps it out of the pool. */

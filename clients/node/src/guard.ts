@@ -1,4 +1,5 @@
 import type { PoolClient } from "pg";
+import type { Connection } from "./connection.js";
 
 const ENDS_TRANSACTION = /^\s*(begin|start\s+transaction|commit|end|abort|prepare\s+transaction|rollback(?!\s+(\w+\s+)?to\b))\b/i;
 
@@ -6,7 +7,8 @@ const ENDS_TRANSACTION = /^\s*(begin|start\s+transaction|commit|end|abort|prepar
  * Lends handlers the client of the checkpoint's transaction. They can neither end the transaction, which would part their
  * writes from the checkpoint, nor use the client afterwards, when it is somebody else's.
  */
-export async function lend(client: PoolClient, work: (guarded: PoolClient) => Promise<void>): Promise<void> {
+export async function lend(connection: Connection, work: (guarded: PoolClient) => Promise<void>): Promise<void> {
+  const { client } = connection;
   let open = true;
   const run = client.query.bind(client) as (...given: unknown[]) => unknown;
 
@@ -18,7 +20,8 @@ export async function lend(client: PoolClient, work: (guarded: PoolClient) => Pr
     if (found !== null) {
       throw new Error(`a handler must not run "${found[0].trim()}": its transaction commits with the checkpoint`);
     }
-    return run(statement, ...rest);
+    const answer = run(statement, ...rest);
+    return answer instanceof Promise ? connection.track(answer) : answer;
   }
 
   function release(): never {

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { once } from "node:events";
 import { after, before, describe, it } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { ROOT_CONTEXT, context, createTraceState, trace } from "@opentelemetry/api";
 import { drizzle } from "drizzle-orm/node-postgres";
 import { pgTable, text } from "drizzle-orm/pg-core";
@@ -53,7 +54,7 @@ async function reportOf(name) {
   return consumers.find((consumer) => consumer.name === name);
 }
 
-describe("a consumer", { concurrency: 4 }, () => {
+describe("a consumer", { concurrency: 5 }, () => {
   before(() => producer.start(SETUP, { track: [{ table: "users", changes: true }] }));
   after(() => producer.stop());
 
@@ -133,6 +134,26 @@ describe("a consumer", { concurrency: 4 }, () => {
     });
     await becomes(() => seen("cut"), ["a"]);
     assert.deepEqual(await letters("cut"), []);
+  });
+
+  it("lets a slow statement finish, and a handler idle in its transaction", async (t) => {
+    await append("slow", "statement");
+    await append("idle", "handler");
+    const slow = start(t, "slow", { once: (event, client) => client.query("select pg_sleep(4.5)").then(() => see(event, client)) });
+    const idle = start(t, "idle", { once: (event, client) => setTimeout(4500).then(() => see(event, client)) });
+    await becomes(async () => [await seen("slow"), await seen("idle")], [["statement"], ["handler"]]);
+    assert.doesNotMatch([...slow.logged, ...idle.logged].join("\n"), /silent/);
+  });
+
+  it("stops although a statement is stuck, and leaves no lock behind", async (t) => {
+    await append("locked", "a");
+    const statement = "select pg_advisory_xact_lock(7), pg_sleep(600)";
+    const { running, stop } = start(t, "locked", { once: (_, client) => client.query(statement) });
+    const locks = () => producer.column("select count(*)::int from pg_stat_activity where datname = current_database() and query = $1", statement);
+    await becomes(locks, [1]);
+    stop.abort();
+    await running;
+    await becomes(locks, [0]);
   });
 
   it("shows its failure and a growing lag, in its status and to operators", async (t) => {
