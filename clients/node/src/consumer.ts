@@ -58,7 +58,7 @@ export class Consumer {
     try {
       await this.#follow(signal);
     } finally {
-      progress.enter("stopped");
+      await this.#enterStopped();
       await Promise.all([stopKeeping(), this.#release(), reports.finish()]);
       link.close();
       pool.off("error", lostIdle);
@@ -136,6 +136,16 @@ export class Consumer {
     } catch (failure) {
       this.#parts.log.warn(`renewing its lease: ${describe(failure)}`);
     }
+  }
+
+  /** The producer remembers the report of the copy that stops last, so a standby's needs the present checkpoint. */
+  async #enterStopped(): Promise<void> {
+    const { checkpoints, progress } = this.#parts;
+    if (progress.status().phase === "standby") {
+      const checkpoint = await checkpoints.load().catch(() => undefined);
+      progress.checkpoint = checkpoint?.id;
+    }
+    progress.enter("stopped");
   }
 
   async #release(): Promise<void> {

@@ -1,4 +1,5 @@
 import { Call } from "./call.js";
+import { NOTICE } from "./erasure.js";
 import { OutfeedError } from "./errors.js";
 import { describe, refusal } from "./failures.js";
 import { Gatherer, type Batch } from "./gatherer.js";
@@ -113,11 +114,11 @@ export class Subscription {
     }
     const byChanges = this.selection.filter.changed.length > 0;
     let last = this.position;
-    for (const { id, changed, erased } of events) {
+    for (const { id, changed, eventType } of events) {
       if (id <= last) {
         throw new OutfeedError("REJECTED", `the producer sent event ${id} after ${last}`);
       }
-      if (byChanges && changed.length === 0 && !erased) {
+      if (byChanges && changed.length === 0 && eventType !== NOTICE) {
         throw new Error("a producer of release 0.1 cannot filter on changed columns; upgrade the producer");
       }
       last = id;

@@ -25,6 +25,7 @@ export function inTrace<T>(metadata: ReadonlyMap<string, string>, work: () => T)
     return work();
   }
   const [, traceId = "", spanId = "", flags = ""] = found;
+  // eslint-disable-next-line @typescript-eslint/no-deprecated -- Its successor is in the SDK, which an application may lack.
   const traceState = createTraceState(metadata.get("tracestate"));
   const span = { traceId, spanId, traceFlags: parseInt(flags, 16), traceState, isRemote: true };
   return context.with(trace.setSpanContext(context.active(), span), work);

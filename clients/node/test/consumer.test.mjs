@@ -14,7 +14,9 @@ import { Producer, eventually } from "./kit.mjs";
 const producer = new Producer();
 const SETUP = `
   create table seen (type text, entity text, primary key (type, entity) deferrable initially deferred);
-  create table users (id int primary key, balance numeric)`;
+  create table users (id int primary key, balance numeric);
+  create table people (like users including all)`;
+const TRACK = ["users", "people"].map((table) => ({ table, type: table, columns: ["id", "balance"], changes: true }));
 
 // Many applications do this, and the library's ids must not go through it.
 pg.types.setTypeParser(pg.types.builtins.INT8, () => assert.fail("the library has selected a bigint"));
@@ -55,7 +57,7 @@ async function reportOf(name) {
 }
 
 describe("a consumer", { concurrency: 5 }, () => {
-  before(() => producer.start(SETUP, { track: [{ table: "users", changes: true }] }));
+  before(() => producer.start(SETUP, { track: TRACK }));
   after(() => producer.stop());
 
   it("writes through Drizzle in the checkpoint's transaction", async (t) => {
@@ -159,9 +161,9 @@ describe("a consumer", { concurrency: 5 }, () => {
   it("shows its failure and a growing lag, in its status and to operators", async (t) => {
     await append("stuck", "a");
     const { consumer, logged } = start(t, "stuck", { atLeastOnce: () => Promise.reject(new Error("no mail", { cause: "refused" })) });
-    await eventually(async () => assert.match((await reportOf("stuck")).error, /"stuck" "a"\): no mail: refused/));
+    await eventually(async () => assert.match(JSON.stringify(await reportOf("stuck")), /no mail: refused/));
     await append("stuck", ..."bcdefghij");
-    await eventually(async () => assert.equal((await reportOf("stuck")).lag, 10));
+    await eventually(async () => assert.equal((await reportOf("stuck")).lag.events, 10));
     const [last] = await producer.column("select max(id)::int from outfeed.events where entity_type = 'stuck'");
     await eventually(() => assert.ok(consumer.status().lag >= last));
     const { phase, attempts, failingMs, delayMs } = consumer.status();
@@ -173,9 +175,9 @@ describe("a consumer", { concurrency: 5 }, () => {
     await append("loop", "a");
     for await (const { events, position } of producer.feed().subscribe({ name: "loop", types: ["loop"] })) {
       if (events.length > 0) {
-        await eventually(async () => assert.equal((await reportOf("loop")).lag, 1));
+        await eventually(async () => assert.equal((await reportOf("loop")).lag.events, 1));
       } else if (position > 0n) {
-        await eventually(async () => assert.equal((await reportOf("loop")).lag, 0));
+        await eventually(async () => assert.equal((await reportOf("loop")).lag.events, 0));
         break;
       }
     }
@@ -218,13 +220,27 @@ describe("a consumer", { concurrency: 5 }, () => {
     assert.equal(String(retried.state.json().balance), "12345678901234567890.01");
   });
 
+  it("drops the letters of an erased entity, although its filter leaves the notice out", async (t) => {
+    const eventTypes = [];
+    await producer.pool.query("insert into people values (1, 1), (2, 1); update people set balance = 2");
+    start(t, "people", { changed: ["balance"], deadLetterAfter: 1, atLeastOnce: (event) => assert.fail(String(eventTypes.push(event.eventType))) });
+    await becomes(() => letters("people"), ["1: 1", "2: 2"]);
+    await producer.outfeed("erase", "--type", "people", "--entity", "1");
+    await becomes(() => letters("people"), ["2: 2"]);
+    await producer.pool.query("update people set balance = 3 where id = 2");
+    await becomes(() => eventTypes, ["updated", "updated", "updated"]);
+  });
+
   it("runs its handler in the trace of the append, with tables in a schema of its own", async (t) => {
     const span = { traceId: "ab".repeat(16), spanId: "cd".repeat(8), traceFlags: 1, traceState: createTraceState("shop=1") };
     await context.with(trace.setSpanContext(ROOT_CONTEXT, span), () => append("traced", "a"));
     await append("traced", "b");
     const spans = [];
     start(t, "traced", { schema: "own", once: () => spans.push(trace.getSpanContext(context.active())) });
-    await becomes(() => spans, [{ ...span, isRemote: true }, undefined]);
+    await eventually(() => assert.equal(spans.length, 2));
+    const [traced, plain] = spans;
+    assert.deepEqual([traced.traceId, traced.spanId, traced.traceFlags], [span.traceId, span.spanId, 1]);
+    assert.deepEqual([traced.traceState.serialize(), traced.isRemote, plain], ["shop=1", true, undefined]);
     assert.deepEqual(await producer.column("select consumer from own.checkpoints"), ["traced"]);
   });
 

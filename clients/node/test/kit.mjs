@@ -1,4 +1,5 @@
 // A database with `outfeed serve` on it, and what else the tests share.
+import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
@@ -92,10 +93,9 @@ export class Producer {
     this.#server.stderr.on("data", (text) => (log += text));
     await eventually(async () => {
       const response = await fetch(`http://${this.http}/readyz`).catch(() => undefined);
-      if (!response?.ok) {
-        throw new Error(`the server is not ready: ${log}`);
-      }
+      assert.ok(response?.ok || this.#server.exitCode !== null, `the server is not ready: ${log}`);
     });
+    assert.equal(this.#server.exitCode, null, log);
   }
 
   async stop() {
