@@ -161,7 +161,7 @@ describe("a consumer", { concurrency: 5 }, () => {
   it("shows its failure and a growing lag, in its status and to operators", async (t) => {
     await append("stuck", "a");
     const { consumer, logged } = start(t, "stuck", { atLeastOnce: () => Promise.reject(new Error("no mail", { cause: "refused" })) });
-    await eventually(async () => assert.match(JSON.stringify(await reportOf("stuck")), /no mail: refused/));
+    await eventually(async () => assert.match((await reportOf("stuck")).last_error, /"stuck" "a"\): no mail: refused/));
     await append("stuck", ..."bcdefghij");
     await eventually(async () => assert.equal((await reportOf("stuck")).lag.events, 10));
     const [last] = await producer.column("select max(id)::int from outfeed.events where entity_type = 'stuck'");
