@@ -19,6 +19,8 @@ const keyringAge = 5 * time.Second
 // keyring knows the key columns of a producer's tracked types, for one subscription.
 type keyring struct {
 	tracked map[string]*pb.Tracking
+	// untyped says that the producer does not tell which key columns are text.
+	untyped bool
 	// The description holds for the events up to head.
 	head int64
 	at   time.Time
@@ -31,15 +33,20 @@ func (k *keyring) fill(ctx context.Context, conn grpc.ClientConnInterface, event
 		if err != nil {
 			return fmt.Errorf("asking for the key columns: %w", err)
 		}
-		*k = keyring{tracked: map[string]*pb.Tracking{}, head: description.GetHead(), at: time.Now()}
+		*k = keyring{tracked: map[string]*pb.Tracking{}, untyped: description.GetFeedId() == 0, head: description.GetHead(), at: time.Now()}
 		for _, t := range description.GetTypes() {
 			k.tracked[t.GetName()] = t.GetTracking()
 		}
 	}
 	for i, e := range events {
-		if tracking := k.tracked[e.EntityType]; tracking != nil {
-			events[i].State.Key = keyOf(tracking, e.EntityID)
+		tracking := k.tracked[e.EntityType]
+		if tracking == nil {
+			continue
 		}
+		if k.untyped && len(tracking.GetKeyColumns()) == 1 && json.Valid([]byte(e.EntityID)) {
+			return oldProducer(fmt.Sprintf("say whether the key of type %q is text", e.EntityType))
+		}
+		events[i].State.Key = keyOf(tracking, e.EntityID)
 	}
 	return nil
 }

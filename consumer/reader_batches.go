@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/outfeed/outfeed/internal/erased"
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/shard"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
@@ -89,11 +90,15 @@ func (r *reader) readBatches(ctx context.Context, conn grpc.ClientConnInterface,
 	}
 }
 
-// checkEvents makes sure that a response's ids rise from the reader's position, and notes the last.
+// checkEvents makes sure that a response's ids rise from the reader's position, and notes the last. It also
+// finds a producer that ignores the filter on changed columns.
 func (r *reader) checkEvents(resp *response) error {
 	for i := range resp.events {
 		if err := checkOrder(max(r.at.ID, resp.lastID), resp.events[i].ID); err != nil {
 			return err
+		}
+		if len(r.cfg.Changed) > 0 && len(resp.events[i].Changed) == 0 && resp.events[i].Type != erased.EventType {
+			return oldProducer("filter on changed columns")
 		}
 		resp.lastID = resp.events[i].ID
 	}
@@ -137,9 +142,10 @@ func (r *reader) request(cursor string) *pb.SubscribeRequest {
 	return req
 }
 
-// errOldProducer is an outage, which another replica or an upgrade ends.
-var errOldProducer = status.Error(codes.Unavailable,
-	"the checkpoint lies inside a batch, where a producer of release 0.1 cannot resume; upgrade the producer")
+// oldProducer is an outage, which another replica or an upgrade ends.
+func oldProducer(cannot string) error {
+	return status.Errorf(codes.Unavailable, "a producer of release 0.1 cannot %s; upgrade the producer", cannot)
+}
 
 // explainRefusal returns the error that a subscription began with, unless that calls a sound checkpoint
 // garbled: the producer then takes the cursor without its id.
@@ -163,7 +169,7 @@ func (r *reader) explainRefusal(ctx context.Context, conn grpc.ClientConnInterfa
 	if opening.GetPosition() < r.at.ID {
 		return refusal
 	}
-	return errOldProducer
+	return oldProducer("resume from this checkpoint, which lies inside a batch")
 }
 
 // openStream starts a call with one request and a stream of responses.

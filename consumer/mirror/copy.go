@@ -53,6 +53,9 @@ func (t *copied) suspend() {
 type rowSink struct{ *Sink }
 
 func (s rowSink) Request(ctx context.Context, feed *pb.DescribeResponse, from consumer.Checkpoint) (*pb.SubscribeRowsRequest, error) {
+	if feed.GetFeedId() == 0 { // It has no rows to send, and would call an entity gone that has only changed its tenant.
+		return nil, refusef("a mirror cannot follow a producer of release 0.1; upgrade the producer")
+	}
 	c := &copier{Sink: s.Sink, feedID: feed.GetFeedId(), format: &pb.RowFormat{Database: s.db.Name()}, tables: map[string]*copied{}}
 	if s.named() {
 		tracking := typeIn(feed, s.config.Type).GetTracking()
