@@ -196,6 +196,6 @@ baselines: build ## Record the present contracts, Go API, commands and configura
 
 fixtures: ## Dump a database of each kind for the upgrade test (RELEASE=v0.1.0 names the folder)
 	@scripts/need sqlite3
-	scripts/with-postgres go test -count=1 -run Upgrade ./tests/acceptance -fixture '$(or $(RELEASE),$(error set RELEASE, as in RELEASE=v0.1.0))'
+	scripts/with-postgres go test -count=1 -run '^TestUpgrade$$' ./tests/acceptance -fixture '$(or $(RELEASE),$(error set RELEASE, as in RELEASE=v0.1.0))'
 
 check: check-proto check-alerts check-compat vet lint lint-java lint-node test test-java test-node test-install ## Run everything that CI runs, except test-services

@@ -24,9 +24,8 @@ const releasedCheck = 5500 * time.Millisecond
 
 const userColumns = "(id integer primary key, name text, visits integer)"
 
-func TestRollingUpgrade(t *testing.T) {
+func rollEach(t *testing.T, library service) {
 	t.Parallel()
-	testkit.Binary(t) // builds it, which the writers should not have to outlast
 	plain := []string{"create table users " + userColumns}
 	partitioned := []string{
 		plain[0] + " partition by range (id)",
@@ -35,17 +34,17 @@ func TestRollingUpgrade(t *testing.T) {
 	const newPartition = "create table users_high partition of users for values from (1000000) to (2000000)"
 	// They mostly wait, so they all run at once, however few parallel tests the machine allows.
 	var cases sync.WaitGroup
-	cases.Go(func() { t.Run("sqlite", func(t *testing.T) { roll(t, dbtest.SQLitePath(t), plain, "") }) })
-	cases.Go(func() { t.Run("postgres", func(t *testing.T) { roll(t, dbtest.PostgresURL(t), plain, "") }) })
+	cases.Go(func() { t.Run("sqlite", func(t *testing.T) { roll(t, library, dbtest.SQLitePath(t), plain, "") }) })
+	cases.Go(func() { t.Run("postgres", func(t *testing.T) { roll(t, library, dbtest.PostgresURL(t), plain, "") }) })
 	cases.Go(func() {
-		t.Run("postgres with a new partition", func(t *testing.T) { roll(t, dbtest.PostgresURL(t), partitioned, newPartition) })
+		t.Run("postgres with a new partition", func(t *testing.T) { roll(t, library, dbtest.PostgresURL(t), partitioned, newPartition) })
 	})
 	cases.Wait()
 }
 
-// roll replaces a released replica with one of this checkout, under writers. refit, if any, is a statement
+// roll replaces a released replica with one of this checkout, under writers and beside a released host. refit, if any, is a statement
 // to which both versions want to fit their triggers.
-func roll(t *testing.T, database string, tables []string, refit string) {
+func roll(t *testing.T, library service, database string, tables []string, refit string) {
 	db := dbtest.Open(t, database)
 	dbtest.Exec(t, db, tables...)
 	dbtest.Exec(t, db, "create table user_copies "+userColumns, "insert into users values (0, 'Ada', 0)")
@@ -55,18 +54,22 @@ track: [{ type: user, table: users, columns: [id, name, visits] }]
 sources: [{ id: ingest, kind: grpc, config: { bind: "`+ingest+`" } }]
 sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: user_copies } }]`)}
 	}
-	released := func(args ...string) *testkit.Process { return testkit.Start(t, testkit.ReleasedCommand(t, args...)) }
-	oldAddr, oldIngest := testkit.FreeAddr(t), testkit.FreeAddr(t)
-	old := released(append([]string{"serve", "--grpc", oldAddr, "--http", "127.0.0.1:0"}, arguments(oldIngest)...)...)
-	old.WaitFor("msg=serving")
-	follower := released("tail", "--json", "--after", "0", "--addr", oldAddr)
+	oldIngest := testkit.FreeAddr(t)
+	old := serveReleased(t, arguments(oldIngest)...)
+	// A host's pool caches prepared statements, which the binary's does not.
+	hostAddr := testkit.FreeAddr(t)
+	library.start(t, "produce", database, hostAddr).WaitFor("ready")
+	var followers []*testkit.Process
+	for _, addr := range []string{old.addr, hostAddr} {
+		followers = append(followers, testkit.Start(t, testkit.ReleasedCommand(t, "tail", "--json", "--after", "0", "--addr", addr)))
+	}
 	awaitMirror(t, db, 0)
 	// No event will mend this, as none mends a value that the release copied inexactly.
 	dbtest.Exec(t, db, "update user_copies set name = 'inexact' where id = 0")
 
 	w := startTraffic(t, db, oldIngest)
 	testkit.Eventually(t, "some writes", func() bool { return w.users.Load() >= 5 })
-	handedOut := []*outfeedv1.SubscribeResponse{cursorAtHead(t, oldAddr)}
+	handedOut := []*outfeedv1.SubscribeResponse{cursorAtHead(t, old.addr)}
 
 	current := serve(t, arguments(testkit.FreeAddr(t))...)
 	testkit.Eventually(t, "the new sink to migrate its tables", func() bool {
@@ -84,15 +87,17 @@ sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: user
 	if w.users.Load() == before {
 		t.Fatal("the writers stood still while both versions ran")
 	}
-	handedOut = append(handedOut, cursorAtHead(t, oldAddr))
+	handedOut = append(handedOut, cursorAtHead(t, old.addr))
 	// A client behind a load balancer also goes from the new replica to the released one.
-	resumes(t, oldAddr, cursorAtHead(t, current.addr))
+	resumes(t, old.addr, cursorAtHead(t, current.addr))
 
 	want := w.stop()
 	awaitMirror(t, db, 1)
 	served := replayAll(t, current.addr)
-	testkit.Eventually(t, "the released client to catch up", func() bool { return strings.Count(follower.Stdout(), "\n") >= len(served) })
-	equal(t, "what the released client got from the released replica", jsonLines[replayed](t, follower.Stdout()), served)
+	for _, follower := range followers {
+		testkit.Eventually(t, "the released client to catch up", func() bool { return strings.Count(follower.Stdout(), "\n") >= len(served) })
+		equal(t, "what the released client got from the released replica", jsonLines[replayed](t, follower.Stdout()), served)
+	}
 	equal(t, "the released replica's exit code", old.Stop(), 0)
 
 	// The new replica takes the mirror over, at the checkpoint that the released one wrote, and compares all rows once.
@@ -100,7 +105,7 @@ sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: user
 	awaitMirror(t, db, 0)
 	var got []string
 	for _, e := range replayAll(t, current.addr) {
-		got = append(got, e.EntityType+" "+e.EntityID+" "+e.EventType)
+		got = append(got, e.String())
 	}
 	want = append(want, "user 0 snapshot", "user 1 deleted")
 	equal(t, "the events that nothing wrote", without(got, want), nil)

@@ -23,6 +23,9 @@ func Tool(t testing.TB, name string, args ...string) string {
 	return run(t, exec.Command(binary(t, name), args...))
 }
 
+// ToolPath returns the path of one of PostgreSQL's programs.
+func ToolPath(t testing.TB, name string) string { return binary(t, name) }
+
 // Psql feeds a script, such as the output of pg_dump, to psql and returns the
 // rows that it printed, without headings. The test fails at the first error.
 func Psql(t testing.TB, postgresURL, script string) string {

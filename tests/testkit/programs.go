@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -53,14 +54,11 @@ func Binary(t testing.TB) string {
 
 var buildOnce = sync.OnceValues(func() (string, error) {
 	// Packages are tested in parallel, and must not write the file at once.
-	lock, err := os.Open(Root())
+	unlock, err := lockFolder(Root())
 	if err != nil {
 		return "", err
 	}
-	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return "", err
-	}
+	defer unlock()
 	path := filepath.Join(Root(), "bin", "test", "outfeed")
 	cmd := exec.Command("go", "build", "-o", path, "./cmd/outfeed")
 	cmd.Dir = Root()
@@ -69,6 +67,18 @@ var buildOnce = sync.OnceValues(func() (string, error) {
 	}
 	return path, nil
 })
+
+// lockFolder waits until no other process has locked the folder.
+func lockFolder(path string) (unlock func(), _ error) {
+	folder, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX); err != nil {
+		return nil, errors.Join(err, folder.Close())
+	}
+	return func() { _ = folder.Close() }, nil
+}
 
 // Command returns an outfeed command for [Start]. It runs in an empty folder of
 // its own, and inherits no OUTFEED_* variable.

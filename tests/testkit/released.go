@@ -12,49 +12,91 @@ import (
 // releasedCommit is the last release, from which users upgrade.
 const releasedCommit = "1b536e067c0ec0cd7d17a3190c8498881b051c5e"
 
+// ReleasedSource returns a folder with the files of the last release. They come from git's history, and
+// are kept in the user's cache folder.
+func ReleasedSource(t testing.TB) string {
+	t.Helper()
+	dir, err := releasedSource()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
 // ReleasedCommand is [Command] for the binary of the last release: OUTFEED_TEST_RELEASED_BINARY, or else
-// one built from git's history, which is kept in the user's cache folder.
+// one built from [ReleasedSource].
 func ReleasedCommand(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	if path := os.Getenv("OUTFEED_TEST_RELEASED_BINARY"); path != "" {
 		return command(t, path, args)
 	}
-	path, err := buildReleased()
+	path, err := releasedBinary()
 	if err != nil {
-		t.Fatalf("build the released binary from commit %s, which a shallow clone lacks; or set OUTFEED_TEST_RELEASED_BINARY: %v", releasedCommit, err)
+		t.Fatal(err)
 	}
 	return command(t, path, args)
 }
 
-var buildReleased = sync.OnceValues(func() (string, error) {
+// Go returns a go command in a module's folder, with the flags of `make build`, whose compiled packages it shares.
+func Go(dir, verb string, args ...string) *exec.Cmd {
+	cmd := exec.Command("go", append([]string{verb, "-trimpath", "-buildvcs=false"}, args...)...)
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
+	return cmd
+}
+
+var releasedSource = sync.OnceValues(func() (string, error) {
+	return keepReleased("source", func(path string) error {
+		err := succeed(exec.Command("git", "-C", Root(), "archive", "--prefix", "source/", "--output", path+".tar", releasedCommit))
+		if err != nil {
+			return fmt.Errorf("this test needs the last release's commit, which a shallow clone lacks; run `git fetch --unshallow`: %w", err)
+		}
+		return succeed(exec.Command("tar", "-C", filepath.Dir(path), "-xf", path+".tar"))
+	})
+})
+
+var releasedBinary = sync.OnceValues(func() (string, error) {
+	source, err := releasedSource()
+	if err != nil {
+		return "", err
+	}
+	return keepReleased("outfeed", func(path string) error { return succeed(Go(source, "build", "-o", path, "./cmd/outfeed")) })
+})
+
+// keepReleased returns the path of a file or folder in the cache, which write makes if it is missing.
+func keepReleased(name string, write func(path string) error) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
 	dir := filepath.Join(cache, "outfeed", "released", releasedCommit)
-	path := filepath.Join(dir, "outfeed")
-	if _, err := os.Stat(path); err == nil {
-		return path, nil
-	}
+	path := filepath.Join(dir, name)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
-	// Test runs that build at once each have a folder, and only a whole binary gets the name.
-	source, err := os.MkdirTemp(dir, "source")
+	// Packages are tested in parallel, and only one should do the work.
+	unlock, err := lockFolder(dir)
 	if err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(source)
-	for _, step := range [][]string{
-		{"git", "-C", Root(), "archive", "--output", filepath.Join(source, "source.tar"), releasedCommit},
-		{"tar", "-xf", "source.tar"},
-		{"go", "build", "-o", "built", "./cmd/outfeed"},
-	} {
-		cmd := exec.Command(step[0], step[1:]...)
-		cmd.Dir = source
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("%s: %w\n%s", cmd, err, out)
-		}
+	defer unlock()
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
 	}
-	return path, os.Rename(filepath.Join(source, "built"), path)
-})
+	scratch, err := os.MkdirTemp(dir, "scratch")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(scratch)
+	if err := write(filepath.Join(scratch, name)); err != nil {
+		return "", err
+	}
+	return path, os.Rename(filepath.Join(scratch, name), path)
+}
+
+func succeed(cmd *exec.Cmd) error {
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, out)
+	}
+	return nil
+}
