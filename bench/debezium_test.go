@@ -230,7 +230,7 @@ func withOutfeed(k *bank) (f handlerFigures) {
 // BenchmarkDebezium brings the rows of pgbench's tables and their changes to a handler, by Debezium's embedded
 // engine and by a Go consumer. Each has a database of its own, and runs alone.
 func BenchmarkDebezium(b *testing.B) {
-	accounts := scaled(1_000_000)
+	accounts := 100_000 * scaled(10) // every account that pgbench picks must exist
 	source := dbtest.StartStockServer(b, "wal_level=logical")
 	theirs := withDebezium(newBank(b, source, source, accounts))
 	ours := withOutfeed(newBank(b, source, source, accounts))
