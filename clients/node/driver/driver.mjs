@@ -31,7 +31,7 @@ function textOf(state) {
 
 async function keepOrder(event, transaction) {
   if (event.eventType === "placed") {
-    const { id, total } = event.json();
+    const { id, total } = event.json(String); // As text, a total keeps its scale too.
     await transaction.query("insert into orders values ($1, $2, $3)", [id, total, event.metadata.get("actor")]);
   } else if (event.eventType === "cancelled") {
     await transaction.query("delete from orders where id = $1", [event.entityId]);
