@@ -99,3 +99,8 @@ test("an outbox in another schema has to be migrated first", async () => {
   await append();
   assert.deepEqual(await producer.column("select entity_type from billing.pending"), ["bill"]);
 });
+
+test("pg takes an exact number as a parameter", async () => {
+  const total = new ExactNumber("0.1000000000000000055");
+  assert.deepEqual(await producer.column("select $1::numeric::text", total), [total.text]);
+});
