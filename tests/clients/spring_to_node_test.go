@@ -36,10 +36,10 @@ func TestANodeServiceKeepsAReadModelOfASpringService(t *testing.T) {
 		equal(t, "Node's orders", column[string](t, w.consumer, "select id || ' ' || total || ' ' || actor from orders order by id"), want)
 	}
 
-	send("place 1 9.90", "committed")
+	send("place 1 9.95", "committed")
 	send("fail 2 1", "rolled back")
 	send("place 9007199254740993 0.10000000000000000001", "committed")
-	expect("1 9.90 spring", "9007199254740993 0.10000000000000000001 spring")
+	expect("1 9.95 spring", "9007199254740993 0.10000000000000000001 spring")
 
 	model.stop()
 	send("place 1 5", "rolled back") // a duplicate key

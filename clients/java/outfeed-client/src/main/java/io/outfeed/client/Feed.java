@@ -109,7 +109,8 @@ public final class Feed {
   private static String checked(String address) {
     URI uri = URI.create("//" + address.strip());
     if (uri.getHost() == null || uri.getPort() < 1 || uri.getPort() > 65_535 || !uri.getPath().isEmpty()) {
-      throw new IllegalArgumentException("the address " + Text.quote(address) + " is not HOST:PORT");
+      String hint = address.contains("_") ? "; Java takes no underscore in a host name" : "";
+      throw new IllegalArgumentException("the address " + Text.quote(address) + " is not HOST:PORT" + hint);
     }
     return uri.getHost() + ":" + uri.getPort();
   }

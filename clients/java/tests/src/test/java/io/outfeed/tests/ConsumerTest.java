@@ -89,7 +89,8 @@ class ConsumerTest {
   void aRetriedLetterHasTheStateOfItsRetry() {
     producer.sql.update("insert into users values (1, 1)");
     var states = new CopyOnWriteArrayList<String>();
-    run(named("users").query(Query.types("users").withEntities("1").withEventTypes("created").withState(true)).deadLetterAfter(1).atLeastOnce(event -> {
+    Query created = Query.types("users").withEntities("1").withEventTypes("created").withState(true);
+    run(named("users").query(created).deadLetterAfter(1).atLeastOnce(event -> {
       states.add(event.state().json());
       if (states.size() == 1) {
         throw new IllegalStateException("not yet\0");
