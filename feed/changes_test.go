@@ -118,6 +118,9 @@ func TestFilterOnChanged(t *testing.T) {
 				}
 			}
 		}
+		found, err := r.feed.History(r.Context(), feed.HistoryQuery{Filter: filter})
+		r.ok(err)
+		expectIDs(r.T, found.Events, all[2].ID)
 		for i := range all {
 			if filter.Match(&all[i]) != (i == 2) {
 				r.Errorf("Match is wrong for %+v", all[i])

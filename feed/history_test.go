@@ -3,6 +3,7 @@ package feed_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -100,8 +101,16 @@ func TestOperatorsReadsAgreeWithTheFilter(t *testing.T) {
 		rates, err := f.Rates(t.Context(), feed.Filter{}, 72*time.Hour)
 		must(t, err)
 		for _, name := range []string{"a", "b"} {
-			if n := sum(rates.Events[name]); n < 5000 || n > 6000 || !rates.Estimated {
-				t.Errorf("estimated %d events of type %s, of 5500", n, name)
+			if n := sum(rates.Events[name]); n < 5500 || n > 6500 || !rates.Estimated {
+				t.Errorf("estimated %d events of type %s, of 6000", n, name)
+			}
+		}
+		for i, filter := range filters[1:7] {
+			rates, err := f.Rates(t.Context(), filter, 72*time.Hour)
+			must(t, err)
+			got, want := sum(slices.Concat(slices.Collect(maps.Values(rates.Events))...)), len(matching(filter, 0))
+			if !rates.Estimated && got != int64(want) || got < int64(want*9/10) || got > int64(want*11/10) {
+				t.Errorf("filter %d has %d events, and counted %d (estimated: %t)", i+1, want, got, rates.Estimated)
 			}
 		}
 	})
@@ -133,6 +142,22 @@ func TestFewEventsAreCountedExactlyAndAgedByTheOldest(t *testing.T) {
 			return len(all) == 1 && all[0].State == feed.ConsumerBehind && all[0].Lag.Count == 5 && all[0].Lag.Age.Round(time.Hour) == 48*time.Hour
 		})
 	})
+}
+
+func TestUntilKeepsAnEventThatCommittedLate(t *testing.T) {
+	t.Parallel()
+	db := dbtest.Open(t, dbtest.PostgresURL(t))
+	f := feedkit.Start(t, db)
+	must(t, db.Transaction(func(slow *gorm.DB) error {
+		must(t, f.Append(slow, feedkit.Events("slow", 1)...))
+		must(t, f.Append(db, feedkit.Events("quick", 3)...))
+		_, err := f.Describe(t.Context())
+		return err
+	}))
+	all, _ := replay(t, f, feed.Subscription{})
+	page, err := f.History(t.Context(), feed.HistoryQuery{Until: all[3].Time})
+	must(t, err)
+	expectIDs(t, page.Events, all[3].ID)
 }
 
 func TestReportsAreBounded(t *testing.T) {

@@ -6,13 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"github.com/outfeed/outfeed/tests/feedkit"
@@ -32,10 +31,18 @@ func Open(t *testing.T) Tab {
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	allocator, quit := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, closeTab := chromedp.NewContext(allocator)
+	t.Cleanup(quit)
+	return openTab(allocator, t)
+}
+
+// Window opens another tab of the same browser, in a window of its own so that both are visible.
+func (b Tab) Window(t *testing.T) Tab { return openTab(b.ctx, t, chromedp.WithNewWindow(true)) }
+
+func openTab(parent context.Context, t *testing.T, options ...chromedp.ContextOption) Tab {
+	ctx, closeTab := chromedp.NewContext(parent, options...)
 	var listening sync.WaitGroup
-	t.Cleanup(func() { closeTab(); quit(); listening.Wait() })
-	feedkit.Must(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 800)))
+	t.Cleanup(func() { closeTab(); listening.Wait() })
+	feedkit.Must(t, chromedp.Do(ctx, chromedp.EmulateViewport(desktop, height)))
 	messages := chromedp.Console(ctx)
 	listening.Go(func() {
 		for m, err := range messages {
@@ -112,19 +119,29 @@ func (b Tab) Enter(name, text string) {
 	b.Do(chromedp.KeyEvent(text + "\r"))
 }
 
-// Screenshot saves the page, light and dark, in the folder OUTFEED_TEST_SCREENSHOTS if that is set.
-func (b Tab) Screenshot(name string) {
+// Back goes back within the page.
+func (b Tab) Back() {
 	b.t.Helper()
-	b.Until("document.documentElement.scrollWidth <= innerWidth")
-	folder := os.Getenv("OUTFEED_TEST_SCREENSHOTS")
-	if folder == "" {
-		return
-	}
-	for _, scheme := range []string{"dark", "light"} {
-		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
-		feedkit.Must(b.t, err)
-		png, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
-		feedkit.Must(b.t, err)
-		feedkit.Must(b.t, os.WriteFile(filepath.Join(folder, name+"-"+scheme+".png"), png, 0o644))
-	}
+	b.Until("(history.back(), true)")
+}
+
+// Copy selects the first element that matches, and copies it to the browser's clipboard.
+func (b Tab) Copy(selector string) {
+	b.t.Helper()
+	b.Until("((e) => e && (document.activeElement.blur(), getSelection().selectAllChildren(e), true))(find(%q))", selector)
+	b.edit("copy")
+}
+
+// Paste puts the clipboard into a field, and presses Enter.
+func (b Tab) Paste(name string) {
+	b.t.Helper()
+	b.Focus("input[name="+name+"]", "")
+	b.edit("paste")
+	b.Do(chromedp.KeyEvent("\r"))
+}
+
+func (b Tab) edit(command string) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Commands: []string{command}})
+	feedkit.Must(b.t, err)
 }

@@ -51,9 +51,9 @@ export const entity = (main, { event: chosen, ...entity }, signal, status) => {
         h("span", null, eventType(e.event_type), " ", h("span", { class: "soft" }, String(e.id))), instant(e.time),
         several && h("small", null, e.tenant_id ? ["tenant ", plain(e.tenant_id)] : "no tenant")))));
     if (entity.tenant !== undefined) {
-      show(about, "Only tenant ", mono(entity.tenant), " · ", h("a", { href: link("entity", { ...entity, tenant: null, event: chosen }) }, "Every tenant"), " · ");
+      show(about, "Only tenant ", mono(entity.tenant), " · ", h("a", { href: link("entity", { ...entity, tenant: null, event: chosen }) }, "Show every tenant"), " · ");
     } else if (several) {
-      show(about, h("a", { href: link("entity", { ...entity, tenant }) }, "Only tenant ", mono(tenant)), " · ");
+      show(about, h("a", { href: link("entity", { ...entity, tenant }) }, "Show only tenant ", mono(tenant)), " · ");
     } else {
       show(about, tenant && ["Tenant ", mono(tenant), " · "]);
     }

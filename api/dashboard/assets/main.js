@@ -124,6 +124,18 @@ async function poll() {
   else update?.(status);
 }
 
+/**
+ * A browser's own copy turns a no-break space into a plain one, which makes another id.
+ * @param {ClipboardEvent} event
+ */
+function copyExactly(event) {
+  const text = String(getSelection());
+  if (!text.includes("\u00a0")) return;
+  event.clipboardData?.setData("text/plain", text);
+  event.preventDefault();
+}
+
+addEventListener("copy", copyExactly);
 part("skip").onclick = () => main.focus();
 addEventListener("hashchange", route);
 repeat(2000, null, poll);
