@@ -155,7 +155,11 @@ bench: build ## Run the benchmarks (BENCH=Replay narrows, SCALE=0.02 shrinks, CH
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/outfeed" OUTFEED_BENCH_CHART="$(abspath $(CHART))" OUTFEED_TEST_PG_FSYNC=on OUTFEED_BENCH_SCALE=$(SCALE) \
 	scripts/with-postgres go test -C bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 -v
 
-lint: ## Run golangci-lint on every module (PKG narrows)
+.PHONY: lint-dashboard
+lint-dashboard: api/dashboard/node_modules ## Run ESLint and TypeScript's checks on the dashboard's scripts
+	npm run --prefix api/dashboard lint
+
+lint: $(if $(filter ./... ./api%,$(PKG)),lint-dashboard) ## Run golangci-lint on every module, and lint-dashboard (PKG narrows)
 	@scripts/need golangci-lint
 	for module in $(modules); do (cd $$module && $(release) golangci-lint run $(PKG)); done
 

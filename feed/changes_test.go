@@ -134,7 +134,7 @@ func TestFilterOnChanged(t *testing.T) {
 			}
 		}
 
-		_, err := r.feed.Erase(r.Context(), feed.Filter{Types: []string{"item"}, Entities: []string{"1"}})
+		_, err = r.feed.Erase(r.Context(), feed.Filter{Types: []string{"item"}, Entities: []string{"1"}})
 		r.ok(err)
 		events, err := r.replayed(feed.Subscription{})
 		r.ok(err)
