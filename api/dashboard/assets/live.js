@@ -110,10 +110,11 @@ export const live = (main, query, signal, status) => {
   }
 
   repeat(400, signal, async () => {
+    const newest = tail.events[0];
     try {
       await watched(follow(tail, query, AbortSignal.any([signal, AbortSignal.timeout(lost)])), overdue, () => turn("reconnecting"));
       failure = null;
-      turn("live");
+      if (state !== "live" || tail.events[0] !== newest) turn("live");
     } catch (error) {
       const problem = Problem.of(error);
       failure = problem.status ? problem : null;

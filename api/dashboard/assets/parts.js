@@ -190,6 +190,7 @@ export function toast(text) {
 export function ask({ title, text, fields, verb, apply }) {
   const error = h("p", { class: "error", role: "alert" });
   const confirm = h("button", { class: "primary" }, verb);
+  const dialog = h("dialog", { "aria-label": title });
   /** @param {SubmitEvent} event */
   async function onsubmit(event) {
     event.preventDefault();
@@ -206,7 +207,7 @@ export function ask({ title, text, fields, verb, apply }) {
   }
   const form = h("form", { class: "stack", onsubmit }, h("h2", null, printable(title)), h("p", { class: "soft" }, text), fields, error,
     h("div", { class: "actions" }, h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"), confirm));
-  const dialog = h("dialog", { "aria-label": title }, form);
+  dialog.append(form);
   dialog.onclose = () => dialog.remove();
   document.body.append(dialog);
   dialog.showModal();
