@@ -107,7 +107,7 @@ func (s *site) answer(handler http.Handler) *http.Handler { return s.behind.Swap
 
 // visit signs in, and opens a page of the dashboard.
 func (s *site) visit(b browser.Tab, user, page string) {
-	b.Do(chromedp.Navigate(s.url+"/login?user="+user+"#/"+page))
+	b.Do(chromedp.Navigate(s.url + "/login?user=" + user + "#/" + page))
 }
 
 // append returns once the events have their ids.
