@@ -68,7 +68,8 @@ export interface Filter {
   entityIds: string[];
   /**
    * Published columns of the tables that are tracked with their changes. It
-   * selects the events whose own "changed" has one of them.
+   * selects the events whose own "changed" has one of them, and those of type
+   * "erased" if event_types names it.
    */
   changed: string[];
 }
