@@ -43,7 +43,7 @@ func (f *Feed) Tables(ctx context.Context) ([]HostTable, error) {
 			warnings[w.Table] = append(warnings[w.Table], w.Message)
 		}
 		for _, l := range listed {
-			tables[l.Name] = HostTable{Name: l.Name.String(), Private: l.ColumnNames(), Warnings: warnings[l.Name.String()]}
+			tables[l.Name] = HostTable{Name: l.String(), Private: l.ColumnNames(), Warnings: warnings[l.String()]}
 		}
 		for i, h := range checked {
 			name := h.Present.Current()

@@ -87,10 +87,11 @@ const replayRow = (sink, r, status) => h("div", null,
 
 export const limited = () => empty("Not for this token", "Sources, sinks and dead letters need a token that is not limited to some types or tenants.");
 
-/** @type {(c: Connector, status: Status) => Node} */
-export const connectorError = (c, status) => h("div", null,
+/** @type {(c: Connector, status: Status) => Content} */
+export const connectorError = (c, status) => [
   c.warning && message(c.warning),
-  (c.last_error || !c.warning) && lastError(c, status, !["running", "standby", "finished"].includes(c.state)));
+  (c.last_error || !c.warning) && lastError(c, status, !["running", "standby", "finished"].includes(c.state)),
+];
 
 /** @type {(title: string, status: Status) => Column<Connector>[]} */
 const identity = (title, status) => [

@@ -12,7 +12,7 @@ import { action, ago, ask, card, empty, failed, heading, lastError, link, messag
 /** @typedef {{name: string, sink?: Connector, consumer?: Consumer}} Mirror */
 
 /** @param {string[] | undefined} list */
-const names = (list) => (list ? list.map((name, i) => [i > 0 && ", ", mono(name)]) : none());
+const names = (list) => (list ? h("span", null, list.map((name, i) => [i > 0 && ", ", mono(name)])) : none());
 
 /** @type {(t: Table) => Node[]} */
 const warnings = (t) => (t.warnings ?? []).map((text) => message(`It ${text}`));
