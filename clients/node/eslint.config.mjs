@@ -8,7 +8,7 @@ export default defineConfig(
   globalIgnores(["clients/node/dist", "clients/node/src/generated", "clients/node/src/migration-files.ts", "**/target"]),
   js.configs.recommended,
   { files: ["clients/**", "examples/**"], languageOptions: { globals: globals.nodeBuiltin } },
-  { files: ["api/**"], languageOptions: { globals: globals.browser } },
+  { files: ["api/**", "tests/browser/**"], languageOptions: { globals: globals.browser } },
   {
     files: ["clients/node/src/**/*.ts"],
     extends: [typescript.configs.strictTypeChecked],
