@@ -92,3 +92,44 @@ func TestWhatCouldNeverMatchIsNamed(t *testing.T) {
 		t.Errorf("a table from the command line: %v", err)
 	}
 }
+
+// FuzzLimits repeats a piece of text, since the fuzzer makes no large file by itself. What is read must be within
+// the limits, and neither reading nor refusing may cost much.
+func FuzzLimits(f *testing.F) {
+	f.Add("", "k%[1]d: 1\n", "", uint16(maxKeys))
+	f.Add("", "k%[1]d: 1\n", "", uint16(maxKeys+1))
+	f.Add("<<:\n", "- k%[1]d: 1\n", "", uint16(maxKeys+1))
+	f.Add("a0: &a0 [x]\n", "a%[2]d: &a%[2]d [*a%[1]d, *a%[1]d]\n", "", uint16(16))
+	f.Add("? ", "k", "\n: 1", uint16(maxKeyBytes+1))
+	f.Add("a: ", "[{b: ", "", uint16(maxDepth))
+	f.Fuzz(func(t *testing.T, first, piece, last string, repeats uint16) {
+		text := first + numbered(piece, min(int(repeats), maxFileBytes/(1+len(piece)))) + last
+		if len(text) > maxFileBytes {
+			return
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		d := decoder{origin: "f"}
+		root := d.parse(text)
+		runtime.ReadMemStats(&after)
+		if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; allocated > 1024 {
+			t.Fatalf("%d bytes took %d MiB", len(text), allocated)
+		}
+		if root == nil {
+			if len(d.problems) == 0 {
+				t.Fatal("refused without a message")
+			}
+			return
+		}
+		var held size
+		for todo := []*node{root}; len(todo) > 0; todo = todo[1:] {
+			n := todo[0]
+			held.values++
+			held.bytes += len(n.text)
+			if held.values > maxValues || held.bytes > maxTextBytes || len(n.key) > maxKeyBytes || n.shape == mapping && len(n.children) > maxKeys {
+				t.Fatalf("line %d is beyond a limit: %+v so far, a key of %d bytes, %d entries", n.line, held, len(n.key), len(n.children))
+			}
+			todo = append(todo, n.children...)
+		}
+	})
+}

@@ -46,7 +46,7 @@ func FuzzLoad(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		// Keeps the fuzzer from reading this machine's files.
+		// Keeps the fuzzer from reading files.
 		text = strings.ReplaceAll(strings.ReplaceAll(text, `\`, ""), "file", "env")
 		if file, problems := load(t, text); file == nil && problems == "" {
 			t.Error("refused without a message")
