@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/outfeed/outfeed/internal/copytext"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
@@ -107,9 +108,9 @@ func copyPages(ctx context.Context, tx sqldb.Querier, l *layout, all pages) erro
 		for _, r := range l.keyRows(page.GetGoneIds()) {
 			data = strconv.AppendInt(data, int64(n), 10)
 			for _, c := range l.fields {
-				field := nullField
+				field := copytext.Null
 				if text, ok := r.values[c.index].(string); ok {
-					field = escaper.Replace(text)
+					field = copytext.Escape(text)
 				}
 				data = append(append(data, '\t'), field...)
 			}

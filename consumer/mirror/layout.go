@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/copytext"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
@@ -141,7 +142,7 @@ func linesOf(page *pb.Rows) iter.Seq2[string, string] {
 	return func(yield func(id, fields string) bool) {
 		for line := range strings.Lines(string(page.GetLines())) {
 			id, fields, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t")
-			if !yield(unescape(id), fields) {
+			if !yield(copytext.Unescape(id), fields) {
 				return
 			}
 		}
@@ -160,20 +161,6 @@ func idsOf(page *pb.Rows) []string {
 	return ids
 }
 
-const nullField = `\N`
-
-var (
-	unescaper = strings.NewReplacer(`\\`, `\`, `\t`, "\t", `\n`, "\n", `\r`, "\r", `\b`, "\b", `\f`, "\f", `\v`, "\v")
-	escaper   = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\r", `\r`)
-)
-
-func unescape(field string) string {
-	if !strings.Contains(field, `\`) {
-		return field
-	}
-	return unescaper.Replace(field)
-}
-
 // parse takes the key from the id, as a deletion must.
 func (l *layout) parse(id, fields string) (row, error) {
 	r := row{id: id, values: make([]any, len(l.columns)), filled: l.written}
@@ -186,10 +173,10 @@ func (l *layout) parse(id, fields string) (row, error) {
 	for i, c := range l.fields {
 		var field string
 		field, fields, _ = strings.Cut(fields, "\t")
-		if c.isKey() || c.generated || field == nullField {
+		if c.isKey() || c.generated || field == copytext.Null {
 			continue
 		}
-		value, err := l.convert(c, unescape(field), l.shape.GetColumns()[i].GetJson())
+		value, err := l.convert(c, copytext.Unescape(field), l.shape.GetColumns()[i].GetJson())
 		if err != nil {
 			return r, err
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/outfeed/outfeed/internal/copytext"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -37,7 +38,7 @@ func FuzzExactRow(f *testing.F) {
 		if math.IsNaN(float) {
 			return // SQLite stores none.
 		}
-		line := fmt.Sprintf("%s\tt%s\ti%d\tr%g\tb%s\t%s\n", escaper.Replace(id), escaper.Replace(text), whole, float, hex.EncodeToString(blob), nullField)
+		line := fmt.Sprintf("%s\tt%s\ti%d\tr%g\tb%s\t%s\n", copytext.Escape(id), copytext.Escape(text), whole, float, hex.EncodeToString(blob), copytext.Null)
 		got, rejected := sqliteLayout(5, false).decode(&pb.Rows{Lines: []byte(line + line)}, everyID)
 		if len(rejected) > 0 || len(got.found) != 2 {
 			t.Fatalf("%q twice gave %d rows and %v", line, len(got.found), rejected)

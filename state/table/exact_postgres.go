@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/outfeed/outfeed/internal/copytext"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
@@ -143,7 +144,7 @@ func (d postgres) copyKeys(ctx context.Context, conn *sql.Conn, r *ExactReader, 
 			return err
 		}
 		index := keys[n-1].index
-		if bytes.HasPrefix(line, []byte(nullField)) {
+		if bytes.HasPrefix(line, []byte(copytext.Null)) {
 			c.settled[index] = true
 			return nil
 		}
@@ -159,10 +160,7 @@ var tab = []byte{'\t'}
 func parseCopied(line []byte) exactRow {
 	verdict, line, _ := bytes.Cut(line, tab)
 	id, _, _ := bytes.Cut(line, tab)
-	row := exactRow{id: string(id)}
-	if strings.Contains(row.id, `\`) {
-		row.id = fieldUnescaper.Replace(row.id)
-	}
+	row := exactRow{id: copytext.Unescape(string(id))}
 	switch string(verdict) {
 	case verdictFailed:
 		row.reason = reasonFailed

@@ -2,7 +2,6 @@ package table
 
 import (
 	"slices"
-	"strings"
 )
 
 // pieceBytes bounds the lines of a Rows that has several.
@@ -128,10 +127,3 @@ func (c *collector) finish() []Rows {
 	c.closePiece()
 	return c.pieces
 }
-
-var (
-	fieldEscaper   = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\r", `\r`)
-	fieldUnescaper = strings.NewReplacer(`\\`, `\`, `\t`, "\t", `\n`, "\n", `\r`, "\r", `\b`, "\b", `\f`, "\f", `\v`, "\v")
-)
-
-const nullField = `\N`

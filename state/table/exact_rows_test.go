@@ -1,6 +1,10 @@
 package table
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/outfeed/outfeed/internal/copytext"
+)
 
 // FuzzCopiedLine checks that no id or value can pass for a separator, a NULL or a verdict.
 func FuzzCopiedLine(f *testing.F) {
@@ -8,7 +12,7 @@ func FuzzCopiedLine(f *testing.F) {
 		f.Add(seed, seed)
 	}
 	f.Fuzz(func(t *testing.T, id, value string) {
-		line := fieldEscaper.Replace(id) + "\t" + fieldEscaper.Replace(value) + "\n"
+		line := copytext.Escape(id) + "\t" + copytext.Escape(value) + "\n"
 		row := parseCopied([]byte("\t" + line))
 		if row.id != id || string(row.line) != line || row.reason != "" {
 			t.Errorf("%q was read as %#v", line, row)

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/outfeed/outfeed/internal/copytext"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
@@ -84,7 +85,7 @@ func (d sqlite) copyOut(ctx context.Context, conn *sql.Conn, r *ExactReader, que
 		if err := rows.Scan(targets...); err != nil {
 			return err
 		}
-		row.line = append(row.line[:0], fieldEscaper.Replace(row.id)...)
+		row.line = append(row.line[:0], copytext.Escape(row.id)...)
 		for i, value := range values {
 			row.line = d.appendField(append(row.line, '\t'), r.Fields[i], value)
 		}
@@ -110,7 +111,7 @@ func (d sqlite) appendField(line []byte, f Field, value any) []byte {
 		if f.JSON {
 			v = d.validState(v)
 		}
-		return append(line, fieldEscaper.Replace(string(v))...)
+		return append(line, copytext.Escape(string(v))...)
 	}
-	return append(line, nullField...)
+	return append(line, copytext.Null...)
 }
