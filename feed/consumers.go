@@ -77,7 +77,7 @@ func (f *Feed) Consumers(ctx context.Context) ([]Consumer, error) {
 
 // readers costs a query for each filter and checkpoint that is behind the head.
 func (f *Feed) readers(ctx context.Context, lists ...*reporting.List[report]) ([]Consumer, error) {
-	head, err := shared(ctx, f.reads, func(ctx context.Context) (int64, error) { return f.storedHead(ctx) })
+	head, err := shared(ctx, f.reads, f.storedHead)
 	if err != nil {
 		return nil, err
 	}

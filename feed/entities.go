@@ -3,11 +3,7 @@ package feed
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"math"
 
 	"github.com/outfeed/outfeed/internal/fault"
@@ -63,7 +59,7 @@ func (f *Feed) Entities(ctx context.Context, q EntityQuery) (EntityPage, error) 
 	if t == nil {
 		return EntityPage{}, fault.ErrNotTracked.New("%q has no table to list", q.Type)
 	}
-	after, ok := readPageToken(t, q.PageToken)
+	after, ok := readEntityToken(t, q.PageToken)
 	if !ok {
 		return EntityPage{}, errPageToken
 	}
@@ -82,26 +78,9 @@ func (f *Feed) Entities(ctx context.Context, q EntityQuery) (EntityPage, error) 
 			page.Entities = append(page.Entities, Entity{ID: row.ID, TenantID: row.Tenant, State: s})
 		}
 		if more {
-			page.NextPageToken = pageToken(t, rows[len(rows)-1].Position)
+			page.NextPageToken = entityToken(t, rows[len(rows)-1].Position)
 		}
 		return err
 	})
 	return page, err
-}
-
-var errPageToken = fault.ErrInvalid.New("the page token is garbled, or was made for another table or key")
-
-// pageToken is a position after a checksum that ties it to the table's key.
-func pageToken(t *table.Table, position string) string {
-	sum := crc32.ChecksumIEEE(fmt.Append(nil, t.Quoted(), t.Key, position))
-	return base64.RawURLEncoding.EncodeToString(append(binary.BigEndian.AppendUint32(nil, sum), position...))
-}
-
-func readPageToken(t *table.Table, token string) (position string, ok bool) {
-	raw, err := base64.RawURLEncoding.DecodeString(token)
-	if err != nil || len(raw) <= crc32.Size {
-		return "", token == ""
-	}
-	position = string(raw[crc32.Size:])
-	return position, pageToken(t, position) == token
 }

@@ -160,7 +160,7 @@ func (who Identity) check() error {
 }
 
 func (f *Feed) roomFor(ctx context.Context, key reporting.Key) error {
-	stored, err := shared(ctx, f.reads, func(ctx context.Context) ([]reporting.Key, error) { return f.consumers.Keys(ctx) })
+	stored, err := shared(ctx, f.reads, f.consumers.Keys)
 	if err != nil {
 		return err
 	}

@@ -2,11 +2,7 @@ package feed
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"hash/crc32"
 	"slices"
 	"time"
 
@@ -138,21 +134,6 @@ func readFill(ctx context.Context, reader *store.RowReader, shape Shape, token s
 
 func rowsOf(entityType string, piece table.Rows) Rows {
 	return Rows{Type: entityType, Lines: piece.Lines, Gone: piece.Gone, Unreadable: piece.Unreadable}
-}
-
-// fillToken is a position after a checksum that ties it to the type and its key.
-func fillToken(shape Shape, position string) string {
-	sum := crc32.ChecksumIEEE(fmt.Appendf(nil, "%q %q %q", shape.Type, shape.Key, position))
-	return base64.RawURLEncoding.EncodeToString(append(binary.BigEndian.AppendUint32(nil, sum), position...))
-}
-
-func readFillToken(shape Shape, token string) (position string, ok bool) {
-	raw, err := base64.RawURLEncoding.DecodeString(token)
-	if err != nil || len(raw) < crc32.Size {
-		return "", token == ""
-	}
-	position = string(raw[crc32.Size:])
-	return position, fillToken(shape, position) == token
 }
 
 // rowsPatience is a variable for the tests' sake.

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"time"
-
-	"github.com/outfeed/outfeed/internal/fault"
 )
 
 // RowSubscription says which tracked tables to copy, and what the subscriber has of them.
@@ -62,13 +60,11 @@ func (f *Feed) SubscribeRows(ctx context.Context, s RowSubscription, handle func
 	if err != nil {
 		return err
 	}
-	defer f.tail.subscribers.Add(-1)
-	if f.tail.subscribers.Add(1) > int64(f.config.MaxSubscribers) {
-		return fault.ErrTooManySubscribers.New("the limit is %d", f.config.MaxSubscribers)
+	leave, err := f.admit()
+	if err != nil {
+		return err
 	}
-	if f.life.Err() != nil {
-		return context.Cause(f.life)
-	}
+	defer leave()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer context.AfterFunc(f.life, func() { cancel(context.Cause(f.life)) })()
 

@@ -20,13 +20,11 @@ func (f *Feed) Subscribe(ctx context.Context, s Subscription, handle func(Batch)
 	if err != nil {
 		return err
 	}
-	defer f.tail.subscribers.Add(-1)
-	if f.tail.subscribers.Add(1) > int64(f.config.MaxSubscribers) {
-		return fault.ErrTooManySubscribers.New("the limit is %d", f.config.MaxSubscribers)
+	leave, err := f.admit()
+	if err != nil {
+		return err
 	}
-	if f.life.Err() != nil {
-		return context.Cause(f.life)
-	}
+	defer leave()
 	ctx, cancel := context.WithCancelCause(ctx)
 	r := &reader{feed: f, sub: s, handle: handle, pages: pager{feed: f}, stateChunk: firstStateChunk}
 	defer r.pages.wait()
@@ -47,6 +45,21 @@ func (f *Feed) Subscribe(ctx context.Context, s Subscription, handle func(Batch)
 		}
 	}
 	return nil
+}
+
+// admit counts a subscriber until leave is called, or refuses it.
+func (f *Feed) admit() (leave func(), err error) {
+	leave = func() { f.tail.subscribers.Add(-1) }
+	open := f.tail.subscribers.Add(1)
+	switch {
+	case open > int64(f.config.MaxSubscribers):
+		leave()
+		return nil, fault.ErrTooManySubscribers.New("the limit is %d", f.config.MaxSubscribers)
+	case f.life.Err() != nil:
+		leave()
+		return nil, context.Cause(f.life)
+	}
+	return leave, nil
 }
 
 // reader is one subscription. It owns one position, and takes what follows from the buffer or, when it
