@@ -31,12 +31,9 @@ type feedService struct {
 func (s feedService) Subscribe(req *outfeedv1.SubscribeRequest, stream grpc.ServerStreamingServer[outfeedv1.SubscribeResponse]) error {
 	ctx := stream.Context()
 	return s.gate.serveRPC(ctx, func(a access) error {
-		filter := req.GetFilter()
 		sub := feed.Subscription{
-			Filter: feed.Filter{
-				Types: filter.GetEntityTypes(), EventTypes: filter.GetEventTypes(),
-				Tenants: filter.GetTenantIds(), Entities: filter.GetEntityIds(), Changed: filter.GetChanged(),
-			},
+			Filter:         filterOf(req.GetFilter()),
+			Shard:          shardOf(req.GetShard()),
 			Start:          feed.Start{Cursor: req.GetCursor(), After: req.GetAfterId(), Now: req.GetFromNow()},
 			Until:          req.GetUntilId(),
 			UntilHead:      req.GetUntilHead(),
@@ -47,7 +44,6 @@ func (s feedService) Subscribe(req *outfeedv1.SubscribeRequest, stream grpc.Serv
 			MaxBatchBytes:  int(req.GetMaxBatchBytes()),
 			Heartbeat:      time.Duration(req.GetHeartbeatMillis()) * time.Millisecond,
 		}
-		sub.Shard = shardOf(req.GetShard())
 		sub.StateAcrossTenants = req.GetStateAcrossTenants()
 		if since := req.GetSince(); since != nil {
 			if err := since.CheckValid(); err != nil {
@@ -105,6 +101,16 @@ func (s feedService) Describe(ctx context.Context, req *outfeedv1.DescribeReques
 		}
 		return response, nil
 	})
+}
+
+func filterOf(f *outfeedv1.Filter) feed.Filter {
+	return feed.Filter{
+		Types: f.GetEntityTypes(), EventTypes: f.GetEventTypes(), Tenants: f.GetTenantIds(), Entities: f.GetEntityIds(), Changed: f.GetChanged(),
+	}
+}
+
+func shardOf(s *outfeedv1.Shard) feed.Shard {
+	return feed.Shard{Index: int(s.GetIndex()), Count: int(s.GetCount())}
 }
 
 func skipMessages(skips feed.Skips) []*outfeedv1.Skip {

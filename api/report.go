@@ -40,7 +40,7 @@ func (s feedService) ReportConsumer(stream reportStream) error {
 					return fault.ErrInvalid.New("the checkpoint is %d; it must not be negative", req.GetCheckpoint())
 				}
 				if reporter == nil {
-					who := reportedIdentity(req)
+					who := feed.Identity{Name: req.GetName(), Filter: filterOf(req.GetFilter())}
 					var err error
 					reporter, err = a.newReporter(ctx, who)
 					if err != nil {
@@ -76,21 +76,6 @@ func receiveReports(stream reportStream) (<-chan *outfeedv1.ReportConsumerReques
 		}
 	}()
 	return reports, failed
-}
-
-func reportedIdentity(req *outfeedv1.ReportConsumerRequest) feed.Identity {
-	f := req.GetFilter()
-	return feed.Identity{
-		Name: req.GetName(),
-		Filter: feed.Filter{
-			Types: f.GetEntityTypes(), EventTypes: f.GetEventTypes(), Tenants: f.GetTenantIds(), Entities: f.GetEntityIds(),
-			Changed: f.GetChanged(),
-		},
-	}
-}
-
-func shardOf(s *outfeedv1.Shard) feed.Shard {
-	return feed.Shard{Index: int(s.GetIndex()), Count: int(s.GetCount())}
 }
 
 func reportedProgress(req *outfeedv1.ReportConsumerRequest) feed.Progress {
