@@ -99,6 +99,16 @@ func (c *Conn) pin() (cc *grpc.ClientConn, closed bool) {
 	return c.current, c.closed
 }
 
+// pinned returns the connection for a call beside the subscription, which alone decides when to change replicas.
+func pinned(conn grpc.ClientConnInterface) grpc.ClientConnInterface {
+	own, ok := conn.(*Conn)
+	if !ok {
+		return conn
+	}
+	cc, _ := own.pin()
+	return cc
+}
+
 // leave closes cc and turns to the next address, unless another caller has already left it.
 func (c *Conn) leave(cc *grpc.ClientConn) {
 	c.mu.Lock()

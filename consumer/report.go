@@ -63,12 +63,9 @@ func (r *reporter) startReports(ctx context.Context, conn grpc.ClientConnInterfa
 
 // sendReports is one stream of reports.
 func (r *reporter) sendReports(ctx context.Context, cfg *Config, finish <-chan struct{}, conn grpc.ClientConnInterface) error {
-	if own, ok := conn.(*Conn); ok {
-		conn, _ = own.pin() // only the subscription decides when to change replicas
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := pb.NewFeedServiceClient(conn).ReportConsumer(ctx)
+	stream, err := pb.NewFeedServiceClient(pinned(conn)).ReportConsumer(ctx)
 	if err != nil {
 		return err
 	}
