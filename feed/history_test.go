@@ -162,11 +162,20 @@ func TestUntilKeepsAnEventThatCommittedLate(t *testing.T) {
 
 func TestReportsAreBounded(t *testing.T) {
 	t.Parallel()
-	f := feedkit.Open(t, dbtest.Open(t, dbtest.SQLitePath(t)), feed.Config{})
-	newReporter := func(who feed.Identity) error { _, err := f.NewReporter(t.Context(), who); return err }
+	db := dbtest.Open(t, dbtest.SQLitePath(t))
+	first := feedkit.Open(t, db, feed.Config{})
 	for i := range 500 {
-		must(t, newReporter(feed.Identity{Owner: "busy", Name: fmt.Sprint(i)}))
+		_, err := first.NewReporter(t.Context(), feed.Identity{Owner: "busy", Name: fmt.Sprint(i)})
+		must(t, err)
 	}
+	// The first replica has no room for more of this token's streams, so only another shows the limit on names.
+	f := feedkit.Open(t, db, feed.Config{})
+	feedkit.Run(t, first)
+	testkit.Eventually(t, "the stored reports", func() bool {
+		all, err := f.Consumers(t.Context())
+		return err == nil && len(all) == 500
+	})
+	newReporter := func(who feed.Identity) error { _, err := f.NewReporter(t.Context(), who); return err }
 	must(t, newReporter(feed.Identity{Owner: "busy", Name: "7"}))
 	must(t, newReporter(feed.Identity{Owner: "other", Name: "one more"}))
 	for _, c := range []struct {
