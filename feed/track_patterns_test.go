@@ -147,6 +147,23 @@ func TestExclusionsCanChange(t *testing.T) {
 	})
 }
 
+func TestErasureIsNoSignOfAnAppendedType(t *testing.T) {
+	captureOnEach(t, func(r *captureRig) {
+		r.exec(`create table users (id int primary key)`, `insert into users values (1)`)
+		r.trackAll()
+		r.check()
+		r.trackAll("users")
+		r.exec(`create table payments (id int primary key)`)
+		r.ok(r.feed.Append(r.db, feed.Event{EntityType: "payments", EntityID: "1", Type: "refunded"}))
+		_, err := r.feed.Erase(r.Context(), feed.Filter{Types: []string{"users", "payments"}, Entities: []string{"1"}})
+		r.ok(err)
+
+		r.trackAll()
+		r.expectPublished("users(id)")
+		r.expectWarnings(`appended events, such as "refunded"`)
+	})
+}
+
 func TestTableThatCannotBeTrackedIsSkippedAndNamed(t *testing.T) {
 	captureOnEach(t, func(r *captureRig) {
 		r.exec(`create table logs (line text not null)`, `create table logins (token text primary key, who text)`,

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/outfeed/outfeed/internal/erased"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/state/table"
 )
@@ -260,11 +261,11 @@ func (s *Store) describeChoice(ctx context.Context, q sqldb.Querier, c choice, s
 }
 
 // checkNotAppended keeps a table from a type that the host appends to, whose entities a backfill would end.
+// The events that erasure appends say nothing of that.
 func (s *Store) checkNotAppended(ctx context.Context, q sqldb.Querier, entityType string) error {
-	const query = `select event_type from outfeed.events where id = (select max(id) from outfeed.events where entity_type = $1)
-		and event_type not in ('created', 'updated', 'deleted', 'snapshot')`
-	found, err := sqldb.Column[string](ctx, q, s.db.Q(query), entityType)
-	if err == nil && len(found) > 0 {
+	const query = `select event_type from outfeed.events where entity_type = $1 and event_type <> $2 order by id desc limit 1`
+	found, err := sqldb.Column[string](ctx, q, s.db.Q(query), entityType, erased.EventType)
+	if err == nil && len(found) > 0 && !slices.Contains(capturedTypes, found[0]) {
 		return table.Problemf("type %q has appended events, such as %q", entityType, found[0])
 	}
 	return err
