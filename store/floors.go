@@ -27,8 +27,7 @@ func (s *Store) EventFloors(ctx context.Context, filter Filter, after, prunes in
 		among("event_type", []string{"updated"})
 	}
 	among("tenant_id", indexedPrefixes(filter.Tenants))
-	fields := func(f *Floor) []any { return []any{&f.Type, &f.ID, &f.Compacted, &f.Prunes} }
-	floors, err := readAll(ctx, s, fields, query+" group by entity_type, compacted", args...)
+	floors, err := readAll(ctx, s, floorFields, query+" group by entity_type, compacted", args...)
 	if err != nil {
 		return nil, fmt.Errorf("reading the floors of event types: %w", err)
 	}

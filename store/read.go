@@ -49,6 +49,8 @@ type Floor struct {
 	Prunes int64
 }
 
+func floorFields(f *Floor) []any { return []any{&f.Type, &f.ID, &f.Compacted, &f.Prunes} }
+
 // Read returns one page of events in id order.
 func (s *Store) Read(ctx context.Context, q Query) (Page, error) {
 	if q.MaxEvents < 1 {

@@ -21,8 +21,7 @@ func (s *sqliteLog) readPage(ctx context.Context, q Query) (page Page, err error
 			return err
 		}
 		query, args := s.floorsSQL(q.After, q.Filter.Tenants)
-		floor := func(f *Floor) []any { return []any{&f.Type, &f.ID, &f.Compacted, &f.Prunes} }
-		if page.Floors, err = sqldb.All(ctx, tx, floor, query, args...); err != nil {
+		if page.Floors, err = sqldb.All(ctx, tx, floorFields, query, args...); err != nil {
 			return err
 		}
 		query, args = s.eventsSQL(q, columns)

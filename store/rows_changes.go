@@ -89,7 +89,7 @@ func (r *RowReader) findTouched(ctx context.Context, tx sqldb.Querier, c *Change
 	var err error
 	if tip.Prunes > 0 {
 		query, args := s.floorsSQL(q.After, r.scope.Tenants)
-		c.Floors, err = sqldb.All(ctx, tx, func(f *Floor) []any { return []any{&f.Type, &f.ID, &f.Compacted, &f.Prunes} }, query, args...)
+		c.Floors, err = sqldb.All(ctx, tx, floorFields, query, args...)
 		if err != nil {
 			return found, err
 		}

@@ -53,14 +53,14 @@ func (s postgresInstants) lockLate(ctx context.Context, tx sqldb.Querier, t *row
 	if _, err := tx.ExecContext(ctx, "select from "+t.Table.Quoted()+" limit 0"); err != nil {
 		return err
 	}
-	parts := joinIDs(slices.Collect(maps.Keys(t.print.partsByID())))
+	parts := oidArray(slices.Collect(maps.Keys(t.print.partsByID())))
 	const query = `select pg_catalog.to_regclass($1)::oid::bigint = $2
 		and not exists (select from pg_catalog.pg_class c where c.oid = any ($3::text::oid[])
 			and c.relfilenode <> 0 and c.relfilenode is distinct from pg_catalog.pg_relation_filenode(c.oid))
 		and not exists (select from pg_catalog.pg_attribute a where a.attrelid = $2::bigint::oid and a.attnum > 0 and not a.attisdropped
 			and (pg_catalog.pg_identify_object_as_address('pg_catalog.pg_class'::regclass, a.attrelid, a.attnum)).object_names[3] is distinct from a.attname::text)`
 	var same bool
-	if err := tx.QueryRowContext(ctx, query, t.Table.Quoted(), t.print.ID, "{"+parts+"}").Scan(&same); err != nil {
+	if err := tx.QueryRowContext(ctx, query, t.Table.Quoted(), t.print.ID, parts).Scan(&same); err != nil {
 		return err
 	}
 	if !same {
@@ -94,7 +94,7 @@ func (postgresInstants) unlockable(ctx context.Context, tx sqldb.Querier, prints
 		ids[i] = f.ID
 	}
 	const query = `select id from unnest($1::text::bigint[]) id where not pg_catalog.has_table_privilege(id::oid, 'select')`
-	return sqldb.Column[int64](ctx, tx, query, "{"+joinIDs(ids)+"}")
+	return sqldb.Column[int64](ctx, tx, query, oidArray(ids))
 }
 
 // unnumberedSQL searches only the transactions that have ended since the pass, as the next one will. A

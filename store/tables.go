@@ -18,11 +18,7 @@ func HostTables(ctx context.Context, db *gorm.DB) (tables []table.Listed, err er
 	if err != nil {
 		return nil, err
 	}
-	err = d.Snapshot(ctx, func(tx sqldb.Querier) error {
-		tables, err = hostTables(ctx, tx, d.Dialect)
-		return err
-	})
-	return tables, err
+	return (&Store{db: d}).HostTables(ctx)
 }
 
 // HostTables lists the tables beside the feed's own. It waits for no lock on them.
