@@ -109,6 +109,13 @@ func (m *Member[T]) Update(change func(*T)) {
 	m.dirty = true
 }
 
+// encode holds the lock throughout, since a copy of the report would share its maps with Update.
+func (m *Member[T]) encode() ([]byte, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return json.Marshal(m.report)
+}
+
 // Leave says that the member has gone.
 func (m *Member[T]) Leave() {
 	m.mu.Lock()
@@ -177,18 +184,18 @@ func (r *List[T]) changes(closing bool) (changes []change[T], err error) {
 	}
 	for m := range r.members {
 		m.mu.Lock()
-		report, dirty, left := m.report, m.dirty, m.left || closing
+		troubled, dirty, left := r.troubled(m.report), m.dirty, m.left || closing
 		m.dirty = false
 		m.mu.Unlock()
 		if left && r.Transient && m.written == "" && !all {
 			r.remove(m)
 			continue
 		}
-		due := all || r.troubled(report) && time.Since(m.writtenAt) > repeatEvery-flushEvery
+		due := all || troubled && time.Since(m.writtenAt) > repeatEvery-flushEvery
 		if !due && !dirty && !left {
 			continue
 		}
-		text, err := json.Marshal(report)
+		text, err := m.encode()
 		if err != nil {
 			return nil, err
 		}
