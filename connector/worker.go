@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/internal/reporting"
+	"github.com/outfeed/outfeed/internal/sqldb"
 	"github.com/outfeed/outfeed/internal/status"
 )
 
@@ -168,5 +168,5 @@ func errorText(err error) string {
 	if err == nil {
 		return ""
 	}
-	return strings.ReplaceAll(reporting.Clip(err.Error()), "\x00", "\uFFFD")
+	return sqldb.Storable(reporting.Clip(err.Error()))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	"gorm.io/gorm"
@@ -244,5 +243,5 @@ func (s *Store) failedAgain(ctx context.Context, l *DeadLetter, cause error) err
 
 // storable makes a message fit a text column. An error often quotes the bytes that caused it.
 func storable(message string) string {
-	return strings.ToValidUTF8(strings.ReplaceAll(message[:min(len(message), 4096)], "\x00", "\uFFFD"), "\uFFFD")
+	return sqldb.Storable(message[:min(len(message), 4096)])
 }

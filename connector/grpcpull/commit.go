@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -14,6 +13,7 @@ import (
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/lease"
 	"github.com/outfeed/outfeed/internal/pace"
+	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
 // writer is a source's way into the database.
@@ -152,12 +152,7 @@ func (p *partition) write(ctx context.Context, tx *sql.Tx, items []Item) (reject
 func (p *partition) reject(ctx context.Context, tx *sql.Tx, e feed.Event, cause error) error {
 	const insert = `insert into outfeed.source_rejects (source, partition, cause, payload, entity_type, entity_id, event_type, tenant_id)
 		values ($1, $2, $3, $4, $5, $6, $7, $8)`
-	_, err := tx.ExecContext(ctx, p.db.Q(insert), p.source, p.name, storable(cause.Error()), e.Payload,
-		storable(e.EntityType), storable(e.EntityID), storable(e.Type), storable(e.TenantID))
+	_, err := tx.ExecContext(ctx, p.db.Q(insert), p.source, p.name, sqldb.Storable(cause.Error()), e.Payload,
+		sqldb.Storable(e.EntityType), sqldb.Storable(e.EntityID), sqldb.Storable(e.Type), sqldb.Storable(e.TenantID))
 	return err
-}
-
-// storable makes any bytes fit a text column.
-func storable(text string) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
 }

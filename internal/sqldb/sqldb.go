@@ -14,6 +14,11 @@ import (
 // Quote makes name an identifier on either database.
 func Quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
+// Storable makes any bytes fit a text column on either database.
+func Storable(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
+}
+
 // DB is the host's pool with its dialect. Outfeed never closes it.
 type DB struct {
 	Dialect

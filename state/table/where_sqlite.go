@@ -52,7 +52,7 @@ type whereParser struct {
 func (d sqlite) compile(ctx context.Context, q sqldb.Querier, c *catalog, text string, columns []Column) (Predicate, error) {
 	w := whereParser{table: c.Name, columns: columns, predicate: Predicate{Text: text}}
 	for _, token := range whereToken.FindAllString(text, -1) {
-		if strings.TrimSpace(token) != "" && !strings.HasPrefix(token, "--") && !strings.HasPrefix(token, "/*") {
+		if strings.TrimSpace(token) != "" && !isComment(token) {
 			w.tokens = append(w.tokens, token)
 		}
 	}
