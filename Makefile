@@ -166,10 +166,11 @@ lint: $(if $(filter ./... ./api%,$(PKG)),lint-dashboard) ## Run golangci-lint on
 vet: ## Run go vet on every module (PKG narrows)
 	for module in $(modules); do $(release) go -C $$module vet -tags services,install,clients $(PKG); done
 
-generate: $(node_modules) ## Regenerate the Go code in proto/, and the Node library's
+generate: $(node_modules) ## Regenerate the Go code in proto/, the Node library's, and the references in docs/
 	@scripts/need buf protoc-gen-go protoc-gen-go-grpc
 	buf generate
 	buf generate --template clients/node/buf.gen.yaml --clean
+	go test ./cmd/outfeed -run References -write
 
 check-proto: $(node_modules) ## Lint proto/, and check that its generated code is current
 	@scripts/need buf protoc-gen-go protoc-gen-go-grpc

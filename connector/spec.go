@@ -14,7 +14,7 @@ import (
 
 // Source brings events into this feed.
 type Source struct {
-	ID   string `json:"id" jsonschema:"A unique name."`
+	ID   string `json:"id" jsonschema:"Up to 128 letters, digits, dots, dashes and underscores, unique among sources and sinks."`
 	Kind string `json:"kind" jsonschema:"What it is, which decides the keys of config."`
 	// Config is a value of its kind's config type, or nil for the defaults.
 	Config any `json:"config,omitempty" jsonschema:"The settings of its kind."`
@@ -22,11 +22,11 @@ type Source struct {
 
 // Sink delivers the events of this feed or of another.
 type Sink struct {
-	ID          string            `json:"id" jsonschema:"A unique name, which is also the id of its checkpoint."`
+	ID          string            `json:"id" jsonschema:"A unique name, formed like a source's. It is also the id of its checkpoint."`
 	Kind        string            `json:"kind" jsonschema:"What it is, which decides the keys of config."`
-	From        From              `json:"from,omitzero" jsonschema:"Which events it gets. Default: all of this feed."`
+	From        From              `json:"from,omitzero" jsonschema:"Which events it gets: those that match every list. Without uri it reads this feed. Default: all of this feed."`
 	DeadLetters bool              `json:"dead_letters,omitempty" jsonschema:"Sets aside an event that keeps failing, instead of blocking on it."`
-	Shards      int               `json:"shards,omitempty" jsonschema:"Splits it by entity into up to 256 parts, which the replicas divide among them. Default: 1."`
+	Shards      int               `json:"shards,omitempty" jsonschema:"Splits a projector into PostgreSQL or SQLite by entity, into up to 256 parts that the replicas divide. Default: 1."`
 	Rename      map[string]string `json:"rename,omitempty" jsonschema:"Maps event types to the names that the destination expects."`
 	// Config is a value of its kind's config type, or nil for the defaults.
 	Config any `json:"config,omitempty" jsonschema:"The settings of its kind."`
@@ -49,7 +49,7 @@ type From struct {
 	EventTypes []string  `json:"event_types,omitempty" jsonschema:"Event types. Default: all."`
 	Changed    []string  `json:"changed,omitempty" jsonschema:"Published columns, of which an update must have changed one. Default: any event."`
 	Tenants    []string  `json:"tenants,omitempty" jsonschema:"Tenants. Default: all."`
-	Start      Beginning `json:"start,omitempty" jsonschema:"Where to begin when there is no checkpoint. Default: beginning."`
+	Start      Beginning `json:"start,omitempty" jsonschema:"Where to begin when there is no checkpoint: beginning or now. Default: beginning."`
 }
 
 // Beginning is where a sink without a checkpoint begins. Empty is [StartBeginning].

@@ -33,7 +33,7 @@ type Config struct {
 	// Bind is where [Kind] listens. Default: 127.0.0.1:50051.
 	Bind string `json:"bind,omitempty" jsonschema:"HOST:PORT. Default: 127.0.0.1:50051."`
 	// BearerToken, if set, must come with every call. Serve requires it beyond loopback.
-	BearerToken string `json:"bearer_token,omitempty" jsonschema:"The token that every call must send. Required beyond loopback."`
+	BearerToken string `json:"bearer_token,omitempty" jsonschema:"The token that every call must send, in place of the feed's tokens. Required beyond loopback."`
 	// TLS, if set, makes the server speak only TLS.
 	TLS *tls.Config `json:"-"`
 	// TLSFiles is TLS from files, which are read again when they change.

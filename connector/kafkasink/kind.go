@@ -39,15 +39,15 @@ type Config struct {
 	// Brokers are the HOST:PORT of some of the cluster's brokers.
 	Brokers check.OneOrMore `json:"brokers" jsonschema:"HOST:PORT of one or more of the cluster's brokers."`
 	// Topic gets the records. A "{type}" in it stands for the entity type.
-	Topic string `json:"topic" jsonschema:"The topic. With {type} in it, each entity type has its own."`
+	Topic string `json:"topic" jsonschema:"The topic. With a prefix and {type}, as in events.{type}, each entity type has its own."`
 	// State adds each entity's current state to its records.
 	State bool `json:"state,omitempty" jsonschema:"Adds each entity's current state to its records."`
 	// Tombstones adds a record without a value after an event whose entity is gone, for compacted topics.
 	Tombstones bool `json:"tombstones,omitempty" jsonschema:"Adds a record without a value after an event whose entity is gone, for compacted topics."`
 	// CheckpointTopic is this sink's alone, and is also its transactional id: "_outfeed.TOPIC.NAME" by default.
-	CheckpointTopic string `json:"checkpoint_topic,omitempty" jsonschema:"The topic of this sink's checkpoint, and its transactional id. Default: _outfeed.TOPIC.ID."`
+	CheckpointTopic string `json:"checkpoint_topic,omitempty" jsonschema:"The topic of this sink's checkpoint, and its transactional id. Default: _outfeed.TOPIC.ID, with TYPE for {type}."`
 	// Timeout is the deadline of each transaction: 30 s by default.
-	Timeout time.Duration `json:"timeout,omitempty" jsonschema:"The longest that a transaction may take. Default: 30s."`
+	Timeout time.Duration `json:"timeout,omitempty" jsonschema:"The longest that a transaction may take, up to 10m. Default: 30s."`
 	// TLS is implied by any field of ClientTLS.
 	TLS bool `json:"tls,omitempty" jsonschema:"Connects with TLS. Implied by ca, cert, key and server_name."`
 	connector.ClientTLS

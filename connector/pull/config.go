@@ -24,7 +24,7 @@ type Config struct {
 
 	Method        string   `json:"method" jsonschema:"A server-streaming or unary method, as package.Service/Method."`
 	Protos        []string `json:"protos,omitempty" jsonschema:".proto files that describe the method. Default: ask the server's reflection."`
-	ImportPaths   []string `json:"import_paths,omitempty" jsonschema:"Folders in which protos and their imports are found."`
+	ImportPaths   []string `json:"import_paths,omitempty" jsonschema:"Folders in which protos and their imports are found. Default: the files' folders, then the working folder."`
 	DescriptorSet string   `json:"descriptor_set,omitempty" jsonschema:"A binary FileDescriptorSet, with its imports, instead of protos."`
 
 	Request    connector.Mapping `json:"request,omitempty" jsonschema:"The request, in protobuf's JSON form."`
@@ -38,7 +38,7 @@ type Config struct {
 	DedupKey    string        `json:"dedup_key,omitempty" jsonschema:"The path of a field whose repeated value drops an event."`
 	DedupWindow time.Duration `json:"dedup_window,omitempty" jsonschema:"How long a key is remembered after it was last seen. Default: 24h."`
 
-	QueueCapacity int           `json:"queue_capacity,omitempty" jsonschema:"How many responses of a partition may wait for a commit. Default: 1024."`
+	QueueCapacity int           `json:"queue_capacity,omitempty" jsonschema:"How many responses of a partition may wait for a commit, within 32 MiB. Default: 1024."`
 	Interval      time.Duration `json:"interval,omitempty" jsonschema:"The pause after a call that ended with OK. Default: 1s."`
 	Timeout       time.Duration `json:"timeout,omitempty" jsonschema:"The longest wait for a response. Default: 30s for a unary method, none for a stream."`
 	MaxBackoff    time.Duration `json:"max_backoff,omitempty" jsonschema:"What the pause between failed attempts grows to. Default: 10s."`

@@ -47,9 +47,9 @@ const (
 // Config describes a [Sink]. Only URL is required.
 type Config struct {
 	// URL gets the requests. A user and a password in it are sent as basic authentication.
-	URL string `json:"url" jsonschema:"The http:// or https:// URL to POST to."`
+	URL string `json:"url" jsonschema:"The http:// or https:// URL to POST to. USER:PASSWORD@ is sent as basic authentication."`
 	// Secrets each sign every request. Each is "whsec_" and at least 24 bytes in base64.
-	Secrets check.OneOrMore `json:"secret,omitempty" jsonschema:"Signs each request: whsec_ and at least 24 bytes in base64. During a rotation, a list."`
+	Secrets check.OneOrMore `json:"secret,omitempty" jsonschema:"Signs each request: whsec_ and at least 24 bytes in base64. During a rotation, a list. Default: none, with a warning."`
 	// Headers are added to each request.
 	Headers map[string]string `json:"headers,omitempty" jsonschema:"Headers to add to each request."`
 	Format  Format            `json:"format,omitempty" jsonschema:"json or cloudevents. Default: json."`

@@ -19,9 +19,10 @@ func backfillCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backfill [TYPE]...",
 		Short: "Emit a snapshot event for each row of the tracked tables",
-		Long: `Emit a snapshot event for each row of the tracked tables, and a deleted event for each
-row that vanished without one. It is safe beside running servers and live writes. A type
-whose backfill was interrupted carries on where it stopped.`,
+		Long: `Emit a snapshot event for each row of the named types, or of all that are tracked, and a
+deleted event for each row that vanished without one. It is safe beside running servers and
+live writes. A type whose backfill was interrupted carries on where it stopped, and any other
+begins again. A type that fails does not stop the rest. See docs/tracking.md#backfill.`,
 		Example: `  outfeed backfill --db postgres://owner@localhost/app
   outfeed backfill --config outfeed.yaml tenant`,
 		RunE: func(cmd *cobra.Command, types []string) error {

@@ -1,5 +1,5 @@
 // Package cli holds the commands of outfeed. To add one, write a function like [versionCommand] in a file
-// of its own, and list it in [app.commands].
+// of its own, and list it in [app.commands]. `make generate` writes docs/cli.md from their help.
 package cli
 
 import (
@@ -130,11 +130,27 @@ func (p Program) Run(ctx context.Context, args []string) int {
 	return code
 }
 
+// Command returns the tree of commands, for reading their help.
+func (p Program) Command() *cobra.Command {
+	return (&app{Program: p}).rootCommand()
+}
+
 func (a *app) rootCommand() *cobra.Command {
 	var level, format setting
 	root := &cobra.Command{
-		Use:           "outfeed",
-		Short:         "Publish a database's changes to other services, with no broker",
+		Use:   "outfeed",
+		Short: "Publish a database's changes to other services, with no broker",
+		Long: `Outfeed publishes a database's changes to other services, with no broker.
+
+Data goes to stdout, and logs and progress to stderr. Control characters in users' text are
+printed as escapes.
+
+A flag wins over its variable, which wins over the configuration file. An empty variable
+counts as unset, and an empty flag is an error. Other users of a machine can see a command
+line, so give passwords and tokens by variable.
+
+Exit codes: 0 success, or serve was asked to stop; 1 failure; 2 a mistake on the command
+line; 130 interrupted. Codes from 3 up are answers, which each command describes.`,
 		Version:       a.version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,

@@ -15,7 +15,10 @@ func demoCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Show a live feed, a subscriber and a mirror, with nothing to set up",
-		Args:  noArgs,
+		Long: `Show a live feed on SQLite, a subscriber and a mirror that resume after an outage, and the
+dashboard. After about fifteen seconds it prints commands to try. Ctrl-C ends it and removes
+its temporary folder.`,
+		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// A closed terminal or pipe must also leave no files behind.
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)

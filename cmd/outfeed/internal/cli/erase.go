@@ -19,6 +19,9 @@ func eraseCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "erase",
 		Short: "Remove the stored payloads and metadata of an entity or a tenant",
+		Long: `Remove the stored payloads and metadata of an entity or a tenant, and append an erased event
+for each entity. Delete or change the row itself first. If it is interrupted, run it again.
+See docs/guides/erase-a-person.md.`,
 		Example: `  outfeed erase --type user --entity 42
   outfeed erase --tenant acme --wait`,
 		Args: noArgs,

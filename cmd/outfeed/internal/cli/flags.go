@@ -64,7 +64,7 @@ type clientFlags struct {
 func (f *clientFlags) add(cmd *cobra.Command) {
 	f.defaultAddr = cmp.Or(f.defaultAddr, config.DefaultGRPC)
 	flags := cmd.Flags()
-	f.addr.add(flags, "addr", "the server's `HOST:PORT`, with https:// for TLS and commas between replicas (default "+f.defaultAddr+")")
+	f.addr.add(flags, "addr", "the server's `HOST:PORT`, with commas between replicas; https://, --ca, --cert or --server-name turns TLS on (default "+f.defaultAddr+")")
 	f.token.add(flags, "token", "a bearer `TOKEN`")
 	f.ca.add(flags, "ca", "a PEM `FILE` of CAs to trust instead of the system's")
 	f.cert.add(flags, "cert", "a PEM `FILE` with a client certificate")

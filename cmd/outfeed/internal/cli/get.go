@@ -32,7 +32,11 @@ func getCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get ID",
 		Short: "Print the current state of an event's entity, as JSON",
-		Args:  cobra.ExactArgs(1),
+		Long: `Print the current state of an event's entity, as JSON with every digit of its numbers.
+
+Exit codes: 3 there is no state, and stderr names the reason: EVENT_NOT_FOUND, ENTITY_GONE,
+NO_STATE, STATE_TOO_LARGE or STATE_UNREADABLE.`,
+		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id, err := strconv.ParseInt(args[0], 10, 64)
 			if err != nil || id < 1 {

@@ -16,8 +16,17 @@ import (
 func initCommand(a *app) *cobra.Command {
 	database := databaseFlags{app: a}
 	cmd := &cobra.Command{
-		Use:     "init --db URL",
-		Short:   "Print a configuration that lists a database's tables and columns",
+		Use:   "init --db URL",
+		Short: "Print a configuration that lists a database's tables and columns",
+		Long: `Print a commented configuration that lists a database's tables, with every column but those
+named like secrets. It changes nothing. Read the lists, and delete what must stay private.
+
+A table that cannot be tracked, or whose key is named like a secret, is a comment with the
+reason. Tables of one name in several schemas get schema.table as their types. A database
+with more columns than a file can list gets patterns.
+
+The file holds the URL as you gave it. To keep a password out of it, give the URL in
+OUTFEED_DB, and the file reads that variable.`,
 		Example: `  outfeed init --db postgres://localhost/app > outfeed.yaml`,
 		Args:    noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

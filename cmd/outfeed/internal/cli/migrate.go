@@ -24,6 +24,17 @@ func migrateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate",
 		Short: "Create or upgrade Outfeed's tables, or print the SQL that does",
+		Long: `Create or upgrade Outfeed's tables, under a lock, or print the SQL that does. The server
+migrates by itself: use this where its role may not create tables, or a DBA reviews changes.
+See docs/security.md#least-database-privileges.
+
+There are three sets of tables, each with its own version in the table migrations: feed is
+the outbox, consumer holds checkpoints and dead letters, and sources holds offsets and
+idempotency keys. With --from, only the set that --tables names is printed.
+
+The triggers' SQL from --dry-run is for review. Install them with --triggers, which also
+stores their definitions. On PostgreSQL, a type with a where is shown only once the tables
+are migrated.`,
 		Example: `  outfeed migrate --db postgres://owner@localhost/app
   outfeed migrate --db postgres://owner@localhost/app --dry-run
   outfeed migrate --config outfeed.yaml --dry-run --triggers

@@ -42,6 +42,15 @@ func mirrorCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mirror --db URL",
 		Short: "Keep a copy of a server's tracked tables in another database",
+		Long: `Keep a copy of a server's tracked tables in another database. It opens no port, and waits
+through outages. See docs/guides/copy-tables.md.
+
+With --once it makes an export, and a second run brings that up to date. --tenant copies no
+row of a table without a tenant column. Give each copy a --name of its own, or none.
+
+Exit codes: 1 it was refused, or cannot open the copy at its start; with --once, also if a
+type is not tracked, a write fails three times, or for 10 s the producer is away or another
+process runs the mirror.`,
 		Example: `  outfeed mirror --db postgres://localhost/copy
   outfeed mirror --addr app.internal:7070 --db acme.db --tenant acme --once`,
 		Args: noArgs,

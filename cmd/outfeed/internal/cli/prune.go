@@ -15,7 +15,9 @@ func pruneCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prune",
 		Short: "Apply the configured retention now",
-		Args:  noArgs,
+		Long: `Apply the configured retention now. It is safe beside running servers, which prune by
+themselves. --dry-run reads all old events. See docs/retention.md.`,
+		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			at, err := database.attach(cmd.Context())
 			if err != nil {

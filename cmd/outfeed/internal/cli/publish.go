@@ -28,6 +28,19 @@ func publishCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "publish [FILE]",
 		Short: "Send JSON lines from a file or stdin to a grpc source, each as one event",
+		Long: `Send each line of a file or of stdin to a grpc source, as the JSON payload of one event, in
+order. See docs/sources.md#grpc.
+
+The input is UTF-8, or UTF-16 with a byte order mark. Blank lines and the space around a
+value are dropped. One indented document, or an array of objects, is refused with the jq
+command that converts it. --attr-from takes a number as it is written, and refuses a line
+without the path unless --attr gives a value to fall back on.
+
+A line that is not JSON, or is refused, is reported with its number, and the rest are sent.
+A full queue is waited for, for up to a minute. It ends with "published N, refused M".
+
+Exit codes: 3 some lines were refused, and all others are committed; with 1 and 130, stderr
+gives the --from-line to continue with, and the lines that are in doubt.`,
 		Example: `  outfeed publish --stream order --attr-from entity_id=id orders.jsonl
   jq -c '.[]' orders.json | outfeed publish --stream order --attr event_type=imported`,
 		Args: cobra.MaximumNArgs(1),

@@ -17,6 +17,8 @@ func tailCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tail",
 		Short: "Print new events as they commit",
+		Long: `Print new events as they commit. It fails at once if the server cannot be reached, and
+reconnects if it loses it later. For the JSON, see docs/api.md#an-event-as-json.`,
 		Example: `  outfeed tail --type order --state
   outfeed tail --after 0 --json     # the whole history first`,
 		Args: noArgs,
@@ -44,6 +46,8 @@ func replayCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay",
 		Short: "Print a range of history, and end at the head",
+		Long: `Print a range of history. It ends at the head that it first saw, or further on if compaction
+overtakes it. It connects as tail does.`,
 		Example: `  outfeed replay --type order --entity 42
   outfeed replay --since 2h --json > recent.jsonl`,
 		Args: noArgs,

@@ -17,6 +17,16 @@ func serveCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve the feed, and run its sources and sinks",
+		Long: `Migrate Outfeed's tables, install the triggers, serve the feed and the dashboard, and run the
+sources and sinks. Tokens, TLS, retention, sources and sinks need a file. See
+docs/operations.md.
+
+--track takes a table's exact name or a pattern, and then options that are named like the
+keys of track in the file. The type defaults to the table's name without its schema. The
+columns default to those that the table has when it is first tracked, except those named
+like secrets; a column added later stays private until columns= names it. where= comes last,
+and may hold colons. The flag replaces the file's entry for the same type or pattern, but
+keeps its exclusions. See docs/tracking.md#what-is-published.`,
 		Example: `  outfeed serve --config outfeed.yaml
   outfeed serve --db postgres://localhost/app --track tenants
   outfeed serve --db postgres://localhost/app --track 'public.*:exclude=sessions,users.notes'

@@ -23,10 +23,11 @@ func statusCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the feed, its consumers, sources and sinks, and what needs attention",
-		Long: `Show the feed, its consumers, sources and sinks, and what needs attention.
-It only reads the database, so no server needs to run.
+		Long: `Show the feed, its consumers, sources and sinks, and what needs attention. It only reads the
+database, so no server needs to run. See docs/monitoring.md.
 
-Exit codes: 0 healthy, 3 a warning, 4 critical, 1 the database cannot tell.`,
+Exit codes: 0 healthy; 3 a warning; 4 critical; 1 the database has no current feed, or does
+not answer.`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if limits.Lag < 0 || limits.Wait < 0 || timeout <= 0 {

@@ -19,6 +19,18 @@ func uninstallCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Remove Outfeed's triggers and tables from a database, with all events and checkpoints",
+		Long: `Remove Outfeed's triggers, functions, views and tables under one --schema, with all events,
+checkpoints and dead letters. It cannot be undone. Your tables stay, and so do those that a
+mirror created. First stop every server and consumer that uses the database, and take out
+your own calls of Append.
+
+Without --yes it lists what it would remove, and exits with 2. If a view, foreign key,
+trigger or function of yours uses one of Outfeed's objects, it names them and removes nothing.
+
+On PostgreSQL it also drops the schema, if that is then empty and is outfeed or came with the
+tables. It holds up your writers for 200 ms at a time, until it has had each table's lock. On
+SQLite it deletes Outfeed's files beside the database; the table sqlite_sequence and the
+space that the events took stay until a VACUUM.`,
 		Example: `  outfeed uninstall --db postgres://owner@localhost/app
   outfeed uninstall --db postgres://owner@localhost/app --yes`,
 		Args: noArgs,

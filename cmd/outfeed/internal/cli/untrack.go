@@ -20,7 +20,13 @@ func untrackCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "untrack TYPE|PATTERN",
 		Short: "Remove the triggers of a tracked type or of a pattern's types, and keep the events",
-		Args:  cobra.ExactArgs(1),
+		Long: `Remove the triggers and the stored definition of a tracked type, or of a pattern and its
+types. The events stay. Take it out of --track or the file first, or the next start tracks
+it again.
+
+If a schema tool has dropped Outfeed's tables, the triggers that it left make your writes
+fail. This command, with any type, then removes them all.`,
+		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			err := untrack(cmd.Context(), a, &database, args[0])
 			if err == nil {

@@ -18,7 +18,14 @@ func validateCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate --config FILE",
 		Short: "Check a configuration file, without touching a network",
-		Args:  noArgs,
+		Long: `Check a configuration file, and list up to 100 errors, each with its line. It connects to
+nothing, so only serve can tell whether tables and columns exist. It prints no secret. A
+YAML syntax error is reported alone, since nothing after it can be trusted.
+
+A type that differs from a tracked one only in case would match no event. That is an error
+in the from of a sink that reads this feed, and a warning in a token or in retention. A
+tracked table's name in place of its type is a warning.`,
+		Args: noArgs,
 		RunE: func(*cobra.Command, []string) error {
 			if database.config.value == "" {
 				return usageError("name the file with --config or OUTFEED_CONFIG")
@@ -58,7 +65,9 @@ func configSchemaCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "config-schema",
 		Short: "Print the JSON Schema of the configuration file",
-		Args:  noArgs,
+		Long: `Print the JSON Schema of the configuration file. An editor with the YAML language server finds
+it through a first line of "# yaml-language-server: $schema=outfeed.schema.json".`,
+		Args: noArgs,
 		RunE: func(*cobra.Command, []string) error {
 			schema, err := config.Schema(a.Kinds)
 			if err != nil {

@@ -43,6 +43,13 @@ func verifyCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify [MIRROR]...",
 		Short: "Compare mirrors with their producers' rows",
+		Long: `Compare mirrors with their producers' rows, value by value. With --db it takes the mirrors
+that have run in that database and the producer at --addr; with --config, the file's sinks.
+See docs/mirror.md#verifying.
+
+Exit codes: 0 no difference is left; 3 some are; 4 none, but rows are behind and the
+checkpoint did not move within --wait; 1 no comparison, since the producer is away, or the
+mirror has not run, is filling or must resync.`,
 		Example: `  outfeed verify --db postgres://localhost/copy
   outfeed verify --config outfeed.yaml
   outfeed verify --config outfeed.yaml --repair local-users`,

@@ -14,14 +14,14 @@ import (
 
 // Telemetry says where traces go. Metrics need no settings.
 type Telemetry struct {
-	Traces *Traces `json:"traces,omitempty" jsonschema:"Where to send traces. Default: nowhere."`
+	Traces *Traces `json:"traces,omitempty" jsonschema:"Where to send traces. Default: where OpenTelemetry's variables say, or nowhere. See docs/monitoring.md#traces."`
 }
 
 // Traces is a collector of traces.
 type Traces struct {
 	Exporter   string            `json:"exporter" jsonschema:"otlp_grpc, otlp_http or zipkin."`
-	Endpoint   string            `json:"endpoint" jsonschema:"The collector's http:// or https:// URL."`
-	SampleRate *float64          `json:"sample_rate,omitempty" jsonschema:"The share of new traces to record, from 0 to 1. Default: 1."`
+	Endpoint   string            `json:"endpoint" jsonschema:"The collector's http:// or https:// URL. With no path, otlp_http adds /v1/traces and zipkin adds /api/v2/spans."`
+	SampleRate *float64          `json:"sample_rate,omitempty" jsonschema:"The share of new traces to record, from 0 to 1. A trace that an event carries keeps its producer's decision. Default: OTEL_TRACES_SAMPLER, or 1."`
 	Headers    map[string]string `json:"headers,omitempty" jsonschema:"Headers for each export, such as authorization."`
 	tlsconf.Client
 }
