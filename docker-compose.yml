@@ -1,4 +1,4 @@
-# PostgreSQL, a schema that two commands copy, and the example pair. See docs/examples.md.
+# PostgreSQL, a schema that two commands copy, and the example pair. See docs/install.md.
 # The default secrets are public: they suit only these ports on loopback.
 name: outfeed
 

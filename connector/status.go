@@ -23,7 +23,7 @@ type Connector = status.Connector
 // State is that of a [Connector].
 type State = status.State
 
-// The states, which docs/status.md describes.
+// The states, which docs/monitoring.md describes.
 const (
 	Running      = status.Running
 	Standby      = status.Standby

@@ -1,4 +1,4 @@
-# Prometheus alert rules for Outfeed; see telemetry.md. Every replica reports what it reads from the
+# Prometheus alert rules for Outfeed; see monitoring.md. Every replica reports what it reads from the
 # shared database, so those rules take the maximum.
 groups:
   - name: outfeed

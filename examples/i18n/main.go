@@ -1,5 +1,5 @@
 // Command i18n is an example of a consumer: a service that answers from its own mirror of the tenants,
-// also while their service is down. docs/examples.md shows how to run it.
+// also while their service is down. docs/install.md shows how to run it.
 package main
 
 import (

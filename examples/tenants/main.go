@@ -1,5 +1,5 @@
 // Command tenants is an example of a producer: a service that embeds the feed in its own database and
-// its own gRPC server. docs/examples.md shows how to run it.
+// its own gRPC server. docs/install.md shows how to run it.
 package main
 
 import (

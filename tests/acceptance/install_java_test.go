@@ -13,7 +13,7 @@ import (
 
 const quickJVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
-// TestInstallJava follows docs/java.md: it installs the libraries from a clone, and runs the example on them.
+// TestInstallJava follows docs/clients.md: it installs the libraries from a clone, and runs the example on them.
 func TestInstallJava(t *testing.T) {
 	t.Parallel()
 	repository := mavenRepository(t)

@@ -10,7 +10,7 @@ import (
 	"github.com/outfeed/outfeed/tests/testkit"
 )
 
-// TestInstallNode follows docs/node.md: it packs the library in a clone, and runs the example on the package alone.
+// TestInstallNode follows docs/clients.md: it packs the library in a clone, and runs the example on the package alone.
 func TestInstallNode(t *testing.T) {
 	t.Parallel()
 	env := append(os.Environ(), "npm_config_prefer_offline=true", "npm_config_audit=false", "npm_config_fund=false")

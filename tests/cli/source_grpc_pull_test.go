@@ -30,7 +30,7 @@ import (
 
 // pullExample returns the file of a documented pull source that calls addr.
 func pullExample(t testing.TB, marker, addr string) string {
-	return configFile(t, strings.ReplaceAll(sourceExample(t, "source-grpc-pull.md", marker), "127.0.0.1:7080", addr))
+	return configFile(t, strings.ReplaceAll(sourceExample(t, "sources.md", marker), "127.0.0.1:7080", addr))
 }
 
 func eventNames(events []feed.Event) (names []string) {

@@ -17,7 +17,7 @@ func TestTheDocumentedGRPCSource(t *testing.T) {
 	const token = "the-ingest-secret"
 	t.Setenv("INGEST_TOKEN", token)
 	addr := testkit.FreeAddr(t)
-	example := strings.ReplaceAll(sourceExample(t, "source-grpc.md", "kind: grpc"), "127.0.0.1:50051", addr)
+	example := strings.ReplaceAll(sourceExample(t, "sources.md", "kind: grpc"), "127.0.0.1:50051", addr)
 	s := startServe(t, "--log-level", "debug", "--config", configFile(t, example))
 
 	line := testkit.WriteFile(t, "order.jsonl", `{"id": 42, "total": 12}`)

@@ -76,7 +76,7 @@ sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: copi
 		`sink_state{sink="copy",state="blocked"} 1`, `sink_state{sink="copy",state="running"} 0`, `delivery_errors_total{.*} [1-9]\d*`,
 		`consumer_lag_events{consumer="copy",.*} [2-5]`, `consumer_lag_seconds{consumer="copy",.*} [1-9].*`, `consumer_state{.*state="stuck"} 1`)
 
-	page := readDoc(t, "telemetry.md")
+	page := readDoc(t, "monitoring.md")
 	for _, name := range regexp.MustCompile(`outfeed_\w+`).FindAllString(readDoc(t, "alerts.yml")+page, -1) {
 		if !strings.Contains(scrape, "# TYPE "+name+" ") {
 			t.Errorf("%s is in the rules or the docs, but is not exported", name)
@@ -84,7 +84,7 @@ sinks: [{ id: copy, kind: mirror, from: { types: [user] }, config: { table: copi
 	}
 	for _, exported := range regexp.MustCompile(`# TYPE (outfeed_\w+)`).FindAllStringSubmatch(scrape, -1) {
 		if !strings.Contains(page, "`"+exported[1]+"`") {
-			t.Errorf("%s is not in telemetry.md", exported[1])
+			t.Errorf("%s is not in monitoring.md", exported[1])
 		}
 	}
 

@@ -30,7 +30,7 @@ func manual(dir string) (string, error) {
 	}
 	var all strings.Builder
 	for _, page := range slices.Concat(pages, guides, []string{filepath.Join(dir, "README.md")}) {
-		if name := filepath.Base(page); name == "architecture.md" || name == "development.md" {
+		if filepath.Base(page) == "development.md" {
 			continue // for contributors, who are promised nothing
 		}
 		text, err := os.ReadFile(page)
