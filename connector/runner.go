@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
@@ -22,6 +23,9 @@ import (
 	"github.com/outfeed/outfeed/internal/problem"
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
+
+// stopWithin is how long Update waits for the connectors that it stops.
+const stopWithin = 5 * time.Second
 
 // Config describes a [Runner]. It needs Feed or DB.
 type Config struct {
@@ -54,10 +58,12 @@ type Runner struct {
 	states  *sinkStates
 	reports *reports
 
-	// changing is held while workers are prepared, started or stopped, and guards life and closed.
+	// changing is held while workers are prepared, started or stopped, and guards life, closed and retired.
 	changing sync.Mutex
 	life     context.Context // nil before Run
 	closed   bool
+	// retired are the workers that have been told to stop, and may not have done so yet.
+	retired []*worker
 
 	current atomic.Pointer[workers]
 }
@@ -164,6 +170,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	for _, w := range r.current.Load().list {
 		w.running.Wait()
 	}
+	awaitGone(context.Background(), r.retired)
 	r.changing.Unlock()
 	stopReports()
 	background.Wait()
@@ -187,6 +194,8 @@ func (r *Runner) start(ctx context.Context) error {
 // them, and starts the new ones. The others go on untouched, though a config with a function in it always
 // counts as changed. If any is invalid, nothing changes. The Runner keeps each Config, so give it a new
 // map or slice in place of changing one that is in there.
+//
+// It waits 5 s at most. A connector that has not stopped by then holds up only its successor with the same id.
 func (r *Runner) Update(sources []Source, sinks []Sink) error {
 	next, err := r.plan(sources, sinks)
 	if err != nil {
@@ -207,7 +216,19 @@ func (r *Runner) Update(sources []Source, sinks []Sink) error {
 			added = append(added, w)
 		}
 	}
-	retire(slices.DeleteFunc(slices.Clone(last.list), func(w *worker) bool { return next.byID[w.id] == w }))
+	removed := slices.DeleteFunc(slices.Clone(last.list), func(w *worker) bool { return next.byID[w.id] == w })
+	r.retire(removed)
+	patience, cancel := context.WithTimeout(context.Background(), stopWithin)
+	defer cancel()
+	awaitGone(patience, removed)
+	r.retired = slices.DeleteFunc(r.retired, (*worker).isGone)
+	for _, old := range r.retired {
+		old.log.Warn("has not stopped in time; going on without it")
+		successor := next.byID[old.id]
+		if slices.Contains(added, successor) {
+			successor.predecessors = append(successor.predecessors, old)
+		}
+	}
 	r.current.Store(next)
 	if r.life != nil && r.life.Err() == nil {
 		for _, w := range added {
@@ -224,22 +245,17 @@ func (r *Runner) Close() {
 	defer r.changing.Unlock()
 	if !r.closed {
 		r.closed = true
-		retire(r.current.Load().list)
+		r.retire(r.current.Load().list)
+		awaitGone(context.Background(), r.retired)
 	}
 }
 
-// retire stops workers side by side, and releases what they hold.
-func retire(list []*worker) {
+// retire begins to stop workers, side by side.
+func (r *Runner) retire(list []*worker) {
 	for _, w := range list {
-		w.stop()
+		go w.retire()
 	}
-	for _, w := range list {
-		w.running.Wait()
-		_ = w.recovering(func() error { // which logs a panic
-			w.job.release()
-			return nil
-		})
-	}
+	r.retired = append(r.retired, list...)
 }
 
 // SinkEnv returns what a sink is opened with, for a tool that opens one by itself.

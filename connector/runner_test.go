@@ -106,6 +106,37 @@ func TestUpdateTouchesOnlyWhatChanged(t *testing.T) {
 	})
 }
 
+func TestAConnectorThatNeverStopsHoldsUpOnlyItsSuccessor(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, dbtest.Open(t, dbtest.SQLitePath(t)))
+	unstuck, unstick := context.WithCancel(t.Context())
+	defer unstick()
+	var starts atomic.Int64
+	w.kinds = append(w.kinds, connector.SourceKind[recordConfig]{
+		Name: "deaf",
+		Prepare: func(context.Context, connector.SourceEnv, recordConfig) (connector.Task, func(), error) {
+			starts.Add(1)
+			return func(context.Context) error { <-unstuck.Done(); return nil }, nil, nil
+		},
+	})
+	deaf := func(note string) []connector.Source {
+		return []connector.Source{{ID: "in", Kind: "deaf", Config: recordConfig{Note: note}}}
+	}
+	r := w.idle(connector.Config{Sources: deaf("first")}).run()
+	r.awaitState("in", connector.Running, 0)
+
+	feedkit.Must(t, r.Update(deaf("second"), nil))
+	feedkit.Must(t, r.Update(deaf("third"), []connector.Sink{plainSink}))
+	w.append(feedkit.Events("room", 1)...)
+	w.expect("1 created")
+	r.await("in", "waiting", func(c connector.Connector) bool { return strings.Contains(c.LastError, "that it replaces") })
+	if starts.Load() != 1 {
+		t.Errorf("%d copies of the source have started while the first runs", starts.Load())
+	}
+	unstick()
+	r.awaitState("in", connector.Finished, 0)
+}
+
 func TestASinkRunsWithoutAFeedOfItsOwn(t *testing.T) {
 	w := onPostgres(t)
 	r := w.idle(connector.Config{DB: dbtest.Open(t, dbtest.SQLitePath(t)), Sinks: []connector.Sink{plainSink}}).run()

@@ -39,6 +39,10 @@ type worker struct {
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
+	// gone is closed once it has stopped for good, and released what it held.
+	gone chan struct{}
+	// predecessors had its id and are still stopping. It waits for them.
+	predecessors []*worker
 
 	mu       sync.Mutex
 	signs    status.Signs
@@ -48,7 +52,7 @@ type worker struct {
 
 func (r *Runner) newWorker(role Role, id, kind string) *worker {
 	return &worker{
-		role: role, id: id, log: r.config.Logger.With(string(role), id), stop: func() {},
+		role: role, id: id, log: r.config.Logger.With(string(role), id), stop: func() {}, gone: make(chan struct{}),
 		signs: status.Signs{Down: true}, account: Connector{ID: id, Kind: kind, State: Down},
 	}
 }
@@ -57,12 +61,49 @@ func (w *worker) start(ctx context.Context) {
 	ctx, w.stop = context.WithCancel(ctx)
 	w.show(status.Signs{Standby: w.sink != nil}, nil)
 	w.running.Go(func() {
+		defer w.show(status.Signs{Down: true}, nil)
+		if len(w.predecessors) > 0 {
+			w.fail(errors.New("waiting for the connector that it replaces to stop"))
+			awaitGone(ctx, w.predecessors)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if w.sink != nil {
+			w.running.Go(func() { w.sink.serveReplays(ctx) })
+		}
 		w.supervise(ctx)
 		<-ctx.Done()
-		w.show(status.Signs{Down: true}, nil)
 	})
-	if w.sink != nil {
-		w.running.Go(func() { w.sink.serveReplays(ctx) })
+}
+
+// retire stops it, and releases what it holds.
+func (w *worker) retire() {
+	defer close(w.gone)
+	w.stop()
+	w.running.Wait()
+	_ = w.recovering(func() error { // which logs a panic
+		w.job.release()
+		return nil
+	})
+}
+
+func (w *worker) isGone() bool {
+	select {
+	case <-w.gone:
+		return true
+	default:
+		return false
+	}
+}
+
+// awaitGone waits until workers that are being retired have gone, or ctx has ended.
+func awaitGone(ctx context.Context, list []*worker) {
+	for _, w := range list {
+		select {
+		case <-w.gone:
+		case <-ctx.Done():
+		}
 	}
 }
 
