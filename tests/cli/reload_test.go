@@ -34,11 +34,16 @@ func startReloadable(t *testing.T, database, yaml string) reloadable {
 	return reloadable{served: startServe(t, "--config", path), t: t, database: database, path: path}
 }
 
+func (r reloadable) write(yaml string) {
+	r.t.Helper()
+	feedkit.Must(r.t, os.WriteFile(r.path, fmt.Appendf(nil, "database: %q\n%s", r.database, yaml), 0o600))
+}
+
 // rewrite changes the file, and waits for one more of the log's lines with outcome.
 func (r reloadable) rewrite(yaml, outcome string) {
 	r.t.Helper()
 	before := strings.Count(r.Stderr(), outcome)
-	feedkit.Must(r.t, os.WriteFile(r.path, fmt.Appendf(nil, "database: %q\n%s", r.database, yaml), 0o600))
+	r.write(yaml)
 	testkit.Eventually(r.t, outcome, func() bool { return strings.Count(r.Stderr(), outcome) > before })
 }
 
@@ -115,6 +120,39 @@ sinks: [{id: copy, kind: mirror, from: {types: [user]}, config: {table: copies}}
 		})
 		testkit.Eventually(t, "the new retention", func() bool { return s.status(fmt.Sprint("/v1/events/", e.GetId())) == http.StatusNotFound })
 	})
+}
+
+func TestALockedTableDelaysNoRevocation(t *testing.T) {
+	t.Parallel()
+	database := dbtest.PostgresURL(t)
+	db := dbtest.Open(t, database)
+	dbtest.Exec(t, db, `create table users (id integer primary key)`, `insert into users values (7)`)
+	s := startReloadable(t, database, "tokens: [{name: a, token: first}]")
+	migration := db.Begin()
+	defer migration.Rollback()
+	dbtest.Exec(t, migration, `lock table users`)
+
+	// The second file's check waits for the lock too, since it has a condition to try.
+	for _, change := range []struct{ revoked, token, track string }{
+		{"first", "second", "{type: user, table: users, columns: [id]}"},
+		{"second", "third", "{type: user, table: users, columns: [id], where: id > 0}"},
+	} {
+		s.write(fmt.Sprintf("tokens: [{name: a, token: %s}]\ntrack: [%s]", change.token, change.track))
+		testkit.Eventually(t, "the revocation of "+change.revoked, func() bool {
+			code, _ := s.get("/metrics", change.revoked)
+			return code == http.StatusUnauthorized
+		})
+		_, metrics := s.get("/metrics", change.token)
+		if !strings.Contains(metrics, "outfeed_config_outdated 1") || strings.Contains(s.Stderr(), "only in part") {
+			t.Fatalf("the token %s came into force only after a reload had ended", change.token)
+		}
+	}
+
+	feedkit.Must(t, migration.Rollback().Error)
+	s.WaitFor(reloaded)
+	if e, err := s.subscribe("third").Recv(); e.GetEntityId() != "7" {
+		t.Errorf("the table's first event is %v, %v", e, err)
+	}
 }
 
 func TestABadFileChangesNothing(t *testing.T) {

@@ -25,6 +25,7 @@ const (
 	stopConnectorsWithin = 5 * time.Second
 	stopListenersWithin  = 2 * time.Second
 	stopWithin           = 9 * time.Second
+	stopReloadWithin     = 500 * time.Millisecond
 )
 
 // ErrStopped is the error of a [Start] whose context ended, and which then stopped cleanly.
@@ -37,8 +38,8 @@ type Server struct {
 	log  *slog.Logger
 
 	following sync.WaitGroup
-	// outdated says that the last reload left some of the file unapplied.
-	outdated atomic.Bool
+	// readings counts how often the file has been read again, and inForce is the last of them that has wholly applied.
+	readings, inForce atomic.Int64
 
 	// Each of these takes one part of the file: tokens, track, retention, and sources and sinks.
 	access     liveAccess
@@ -81,7 +82,7 @@ func Start(ctx context.Context, file *config.File, kinds []connector.Kind, log *
 
 // Wait returns when the server has stopped, with nil if it was asked to and did so in time. Call it once.
 func (s *Server) Wait() error {
-	defer s.following.Wait()
+	defer finishes(stopReloadWithin, s.following.Wait) // A reload may wait for a connector that hangs.
 	return <-s.stopped
 }
 
