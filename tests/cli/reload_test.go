@@ -122,37 +122,43 @@ sinks: [{id: copy, kind: mirror, from: {types: [user]}, config: {table: copies}}
 	})
 }
 
-func TestALockedTableDelaysNoRevocation(t *testing.T) {
+func TestARevocationWaitsForNoTableAndNoDatabase(t *testing.T) {
 	t.Parallel()
 	database := dbtest.PostgresURL(t)
 	db := dbtest.Open(t, database)
 	dbtest.Exec(t, db, `create table users (id integer primary key)`, `insert into users values (7)`)
-	s := startReloadable(t, database, "tokens: [{name: a, token: first}]")
+	proxy, proxied := dbtest.Proxy(t, database)
+	s := startReloadable(t, proxied, "tokens: [{name: a, token: first}]")
+	replace := func(old, token, entityType string) {
+		s.write(fmt.Sprintf("tokens: [{name: a, token: %s}]\ntrack: [{type: %s, table: users, columns: [id]}]", token, entityType))
+		testkit.Eventually(t, "the revocation of "+old, func() bool {
+			code, _ := s.get("/v1/status", old)
+			return code == http.StatusUnauthorized
+		})
+	}
+
 	migration := db.Begin()
 	defer migration.Rollback()
 	dbtest.Exec(t, migration, `lock table users`)
-
-	// The second file's check waits for the lock too, since it has a condition to try.
-	for _, change := range []struct{ revoked, token, track string }{
-		{"first", "second", "{type: user, table: users, columns: [id]}"},
-		{"second", "third", "{type: user, table: users, columns: [id], where: id > 0}"},
-	} {
-		s.write(fmt.Sprintf("tokens: [{name: a, token: %s}]\ntrack: [%s]", change.token, change.track))
-		testkit.Eventually(t, "the revocation of "+change.revoked, func() bool {
-			code, _ := s.get("/metrics", change.revoked)
-			return code == http.StatusUnauthorized
-		})
-		_, metrics := s.get("/metrics", change.token)
-		if !strings.Contains(metrics, "outfeed_config_outdated 1") || strings.Contains(s.Stderr(), "only in part") {
-			t.Fatalf("the token %s came into force only after a reload had ended", change.token)
-		}
+	replace("first", "second", "user")
+	replace("second", "third", "user")
+	_, metrics := s.get("/metrics", "third")
+	if !strings.Contains(metrics, "outfeed_config_outdated 1") || strings.Contains(s.Stderr(), "only in part") {
+		t.Fatal("the token came into force only after a reload had ended")
 	}
 
+	proxy.Refuse(true)
+	proxy.Cut()
+	replace("third", "fourth", "member")
+	s.WaitFor("only in part")
+	proxy.Refuse(false)
 	feedkit.Must(t, migration.Rollback().Error)
+	s.Signal(syscall.SIGHUP)
 	s.WaitFor(reloaded)
-	if e, err := s.subscribe("third").Recv(); e.GetEntityId() != "7" {
-		t.Errorf("the table's first event is %v, %v", e, err)
-	}
+	testkit.Eventually(t, "the table's first event", func() bool {
+		_, event := s.get("/v1/events/1", "fourth")
+		return strings.Contains(event, `"member"`)
+	})
 }
 
 func TestABadFileChangesNothing(t *testing.T) {
