@@ -279,6 +279,9 @@ func (t *tally) advance(position int64) {
 		return
 	}
 	t.replay.Position = position
+	if t.replay.Until > 0 { // Without a bound, it ends at the head that it finds when it is sent.
+		t.replay.Until = max(t.replay.Until, position)
+	}
 	for id, taken := range t.taken {
 		switch {
 		case id > position:

@@ -36,6 +36,20 @@ func TestAReplayResumesAfterARestartWithItsCounts(t *testing.T) {
 	})
 }
 
+func TestAReplayThatFindsALaterHeadCountsUpToIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, dbtest.Open(t, dbtest.SQLitePath(t)))
+	w.append(feedkit.Events("room", 2)...)
+	r := w.idle(connector.Config{Sinks: []connector.Sink{plainSink}})
+	feedkit.Must(t, r.Replay(t.Context(), "s", connector.Start{}, 0))
+	w.append(feedkit.Events("room", 2)...)
+
+	replay := r.run().awaitReplay(connector.ReplayFinished, 4)
+	if replay.Until != 4 || replay.Done != 4 || replay.Total != 4 || replay.Delivered != 4 {
+		t.Errorf("got %+v", replay)
+	}
+}
+
 func TestAReplayCountsTheEventsThatAreAllRejected(t *testing.T) {
 	w := onPostgres(t)
 	poison := feed.Event{EntityType: "room", EntityID: "poison", Type: "created"}
