@@ -2,14 +2,14 @@ import type { Checkpoint } from "./checkpoints.js";
 import type { Connection } from "./connection.js";
 import type { EffectHandler, TransactionHandler } from "./consumer-options.js";
 import { isHidden, isNotice } from "./erasure.js";
-import { AttemptFailed, OutfeedError, Restart } from "./errors.js";
+import { AttemptFailed, Restart } from "./errors.js";
 import type { FeedEvent } from "./event.js";
 import { isOutage, sqlState } from "./failures.js";
 import { lend } from "./guard.js";
 import type { Lease } from "./lease.js";
 import type { Parts } from "./parts.js";
 import { inTrace } from "./traces.js";
-import { transact, type Backend } from "./transaction.js";
+import { endedByHandler, transact, type Backend } from "./transaction.js";
 
 /** What else is written in the transaction that moves the checkpoint. */
 export type Write = (connection: Connection) => Promise<void>;
@@ -106,11 +106,10 @@ export class Applier {
   }
 }
 
-/** Catches a commit or rollback that the guard could not see. A retry would repeat the writes that it has let through. */
+/** Catches a commit or rollback that the guard could not see. */
 async function checkSameTransaction(connection: Connection, xid: string): Promise<void> {
   const { rowCount } = await connection.query("select where pg_current_xact_id_if_assigned()::text = $1", xid);
   if (rowCount === 0) {
-    const message = "the handler has ended the checkpoint's transaction, so its writes may have committed without the checkpoint";
-    throw new OutfeedError("TRANSACTION_ENDED", message);
+    throw endedByHandler();
   }
 }

@@ -1,13 +1,18 @@
 import type { PoolClient, QueryResult, QueryResultRow } from "pg";
+import { sqlState } from "./failures.js";
 import type { Schema } from "./schema.js";
 
 export type Value = string | number | bigint | Buffer;
+
+/** The SQLSTATE of every statement that follows a failed one in its transaction. */
+const ABORTED = "25P02";
 
 /** A client on loan from the pool. It runs statements that are written for the default schema. */
 export class Connection {
   /** Why it is of no more use. */
   broken: Error | undefined;
   private readonly unanswered = new Set<Promise<unknown>>();
+  private lastFailure: unknown;
 
   /** A statement that takes longer than timeoutMs ends the connection, which may have gone silent. */
   constructor(
@@ -42,8 +47,20 @@ export class Connection {
   track<T>(answer: Promise<T>): Promise<T> {
     const answered = (): boolean => this.unanswered.delete(answer);
     this.unanswered.add(answer);
-    answer.then(answered, answered);
+    answer.then(answered, (failure: unknown) => {
+      answered();
+      this.explain(failure);
+    });
     return answer;
+  }
+
+  /** Names what has aborted the transaction, which a handler may have caught, or not awaited. */
+  private explain(failure: unknown): void {
+    if (failure instanceof Error && sqlState(failure) === ABORTED) {
+      failure.cause ??= this.lastFailure;
+    } else {
+      this.lastFailure = failure;
+    }
   }
 
   /** Fails what is running on it, and keeps it out of the pool. */

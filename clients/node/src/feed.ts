@@ -39,7 +39,7 @@ export class Feed {
     const progress = new Progress();
     const subscription = new Subscription(link, progress, selection, 0n, checkText("cursor", options.cursor ?? ""));
     progress.enter("delivering");
-    const reports = name === undefined ? undefined : new Reports(checkName(name), selection.filter, link, progress);
+    const reports = new Reports(name === undefined ? undefined : checkName(name), selection.filter, link, progress);
     try {
       while (!signal.aborted) {
         const batch = await subscription.poll(link.settings.patienceMs, signal);
@@ -50,7 +50,7 @@ export class Feed {
       }
     } finally {
       subscription.cancel();
-      await reports?.finish();
+      await reports.finish();
       link.close();
     }
   }

@@ -16,15 +16,16 @@ export class Reports {
   private stream: ReportStream | undefined;
   private describing: ClientUnaryCall | undefined;
   private describeAt = 0;
-  private described = false;
+  private described: boolean;
 
-  /** Begins to report. */
+  /** Begins to report. A reader without a name is not reported, and only has its types checked. */
   constructor(
-    private readonly name: string,
+    private readonly name: string | undefined,
     private readonly filter: Filter,
     private readonly link: Link,
     private readonly progress: Progress,
   ) {
+    this.described = name === undefined && filter.entityTypes.length === 0;
     this.stopTicks = repeat(TICK_MS, () => {
       this.tick();
     });
@@ -42,7 +43,20 @@ export class Reports {
     const { link, progress } = this;
     const { heartbeatMs } = link.settings;
     const now = performance.now();
-    if (this.stream?.hasEnded && now - this.stream.sentAt > heartbeatMs) {
+    if (this.name !== undefined) {
+      this.send();
+    }
+    // A handler that is stuck reads no heartbeats, and its lag must still grow.
+    const stale = this.name !== undefined && now - progress.headSeenAt > 2 * heartbeatMs;
+    if (progress.subscribed && (stale || !this.described) && this.describing === undefined && now >= this.describeAt) {
+      this.describeAt = now + heartbeatMs;
+      this.describe(link.client());
+    }
+  }
+
+  private send(): void {
+    const { link, progress } = this;
+    if (this.stream?.hasEnded && performance.now() - this.stream.sentAt > link.settings.heartbeatMs) {
       // While a copy delivers, its subscription decides when to change replicas.
       if (progress.status().phase !== "delivering") {
         link.leave(this.stream.client);
@@ -55,17 +69,11 @@ export class Reports {
       this.stream = new ReportStream(client);
     }
     this.stream.send(this.report());
-    // A handler that is stuck reads no heartbeats, and its lag must still grow.
-    const stale = now - progress.headSeenAt > 2 * heartbeatMs;
-    if (progress.subscribed && (stale || !this.described) && this.describing === undefined && now >= this.describeAt) {
-      this.describeAt = now + heartbeatMs;
-      this.describe(client);
-    }
   }
 
   private report(): ReportConsumerRequest {
     const { phase, subscribed, checkpoint, error, attempts } = this.progress.status();
-    const { name, filter } = this;
+    const { name = "", filter } = this;
     return ReportConsumerRequest.create({ name, filter, subscribed, checkpoint, error, attempts, standby: phase === "standby" });
   }
 
@@ -86,7 +94,8 @@ export class Reports {
     const missing = wanted.filter((name) => !feed.types.some((type) => type.name === name));
     if (!this.described && missing.length > 0) {
       const warning = `the producer has no table or event of the types ${JSON.stringify(missing)} so far`;
-      this.link.settings.logger.warn(`outfeed: consumer ${JSON.stringify(this.name)}: ${warning}`);
+      const who = this.name === undefined ? "" : `consumer ${JSON.stringify(this.name)}: `;
+      this.link.settings.logger.warn(`outfeed: ${who}${warning}`);
     }
     this.described = true;
   }

@@ -133,7 +133,8 @@ export class Subscription {
     }
     const ms = this.backoff.next();
     const error = `no connection to the feed at ${this.link.address}: ${describe(failure)}`;
-    this.link.settings.logger.warn(`outfeed: ${error}; reconnecting in ${ms} ms`);
+    const hint = this.link.hasAnswered || call.responses > 0 ? "" : " (is that its gRPC port, and do both agree on TLS?)";
+    this.link.settings.logger.warn(`outfeed: ${error}${hint}; reconnecting in ${ms} ms`);
     this.progress.disconnected(error);
     this.link.leave(call.client);
     this.retryAt = performance.now() + ms;

@@ -1,7 +1,7 @@
 // Transactions that cannot hang, although a handler's statements may take as long as they like.
 import type { Connection } from "./connection.js";
 import type { Database } from "./database.js";
-import { Restart } from "./errors.js";
+import { OutfeedError, Restart } from "./errors.js";
 import { repeat } from "./time.js";
 
 /** For the library's own statements. */
@@ -38,7 +38,8 @@ export function transact(database: Database, turn: Turn, work: (connection: Conn
     } catch (failure) {
       await connection.query("rollback").catch(connection.destroy);
       if (connection.broken === undefined) {
-        throw failure;
+        const { rowCount } = await connection.query("select where pg_xact_status($1::xid8) = 'committed'", backend.xid);
+        throw rowCount === 0 ? failure : endedByHandler();
       }
       // The server may never learn that its client has gone, and the retry would wait for its locks.
       await database.rows(`select pg_terminate_backend(pid) ${OWN}`, backend.pid, backend.xid).catch(() => []);
@@ -47,6 +48,12 @@ export function transact(database: Database, turn: Turn, work: (connection: Conn
       await stopWatching();
     }
   }, STATEMENT_MS);
+}
+
+/** A retry would repeat the writes that the handler has committed. */
+export function endedByHandler(): OutfeedError {
+  const message = "the handler has ended the checkpoint's transaction, so its writes may have committed without the checkpoint";
+  return new OutfeedError("TRANSACTION_ENDED", message);
 }
 
 async function begin(connection: Connection): Promise<Backend> {

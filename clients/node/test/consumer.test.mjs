@@ -103,6 +103,12 @@ describe("a consumer", { concurrency: 5 }, () => {
     assert.deepEqual([consumer.status().phase, consumer.status().checkpoint], ["stopped", 0n]);
   });
 
+  it("stops too if the handler fails after a hidden commit", async (t) => {
+    await append("fails", "a");
+    const { running } = start(t, "fails", { once: (_, client) => client.query("select; commit; begin; select 1/0") });
+    await assert.rejects(running, { reason: "TRANSACTION_ENDED" });
+  });
+
   it("blames the right event for an error that shows only at the end", async (t) => {
     await append("late", "a", "dropped", "b", "twice", "c");
     start(t, "late", {
@@ -117,7 +123,7 @@ describe("a consumer", { concurrency: 5 }, () => {
       },
     });
     await becomes(() => seen("late"), ["a", "b", "c"]);
-    assert.match((await letters("late")).join("|"), /^dropped: .*aborted[^|]*\|twice: duplicate key[^|]*$/);
+    assert.match((await letters("late")).join("|"), /^dropped: .*aborted[^|]*: division by zero\|twice: duplicate key[^|]*$/);
   });
 
   it("outlasts the loss of its connections, and blames no event", async (t) => {
@@ -181,6 +187,21 @@ describe("a consumer", { concurrency: 5 }, () => {
         break;
       }
     }
+  });
+
+  it("warns of a type that the producer lacks, in a loop without a name too", async () => {
+    const feed = producer.feed();
+    for await (const { events } of feed.subscribe({ types: ["userz"] })) {
+      assert.deepEqual(events, []);
+      await eventually(() => assert.match(feed.logged.join("\n"), /no table or event of the types \["userz"\]/));
+      break;
+    }
+  });
+
+  it("asks about the port of a producer that has never answered", async (t) => {
+    const feed = producer.feed({ addresses: [producer.http] });
+    start(t, "port", { feed, once() {} });
+    await eventually(() => assert.match(feed.logged.join("\n"), /is that its gRPC port/));
   });
 
   it("tells its handler of a stop, keeps what was done, and blames no event", async (t) => {
