@@ -45,6 +45,23 @@ func TestEventsArriveExactlyAsFiltered(t *testing.T) {
 	})
 }
 
+func TestTheReleasedProducerCannotFilterOnChangedColumns(t *testing.T) {
+	eachLanguage(t, func(w *world, l language) {
+		dbtest.Exec(w, w.producer, "create table accounts (id text primary key, balance int, note text)", "insert into accounts values ('a', 1)")
+		serve := []string{"serve", "--db", w.producerURL, "--grpc", w.addr, "--http", testkit.FreeAddr(w), "--track", "accounts:backfill=false"}
+		released := testkit.Start(w, testkit.ReleasedCommand(w, serve...))
+		released.WaitFor("msg=serving")
+		dbtest.Exec(w, w.producer, "update accounts set note = 'unwanted'")
+		w.start(l, "CHANGED=balance").WaitFor("a producer of release 0.1 cannot filter on changed columns")
+		released.Stop()
+
+		w.serve("--track", "accounts:backfill=false:changes=true")
+		wanted := w.commit("update accounts set balance = 2")
+		w.awaitCheckpoint(wanted)
+		equal(w, "the handled events", column[int64](w, w.consumer, "select event_id from handled"), []int64{wanted})
+	})
+}
+
 func TestWholeTransactions(t *testing.T) {
 	const (
 		many  = "select outfeed.append('order', n::text, 'placed') from generate_series(1, 300) n"

@@ -14,6 +14,7 @@
 //	DRIVER_MODE               "once", the default, or "effects" for at least once
 //	DRIVER_TYPES              entity types, with commas between
 //	DRIVER_TENANTS            tenant ids, with commas between
+//	DRIVER_CHANGED            changed columns, with commas between
 //	DRIVER_STATE              "1" asks for state
 //	DRIVER_FROM_NOW           "1" begins at the head if there is no checkpoint
 //	DRIVER_TOKEN              the bearer token

@@ -58,6 +58,7 @@ func drive() error {
 		Name:            setting("NAME"),
 		Types:           list("TYPES"),
 		Tenants:         list("TENANTS"),
+		Changed:         list("CHANGED"),
 		State:           setting("STATE") == "1",
 		FromNow:         setting("FROM_NOW") == "1",
 		Heartbeat:       time.Duration(number("HEARTBEAT_MS")) * time.Millisecond,

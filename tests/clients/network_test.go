@@ -51,6 +51,28 @@ func TestABrokenConnectionToTheDatabase(t *testing.T) {
 	})
 }
 
+// The lease is renewed throughout. Go leaves this fault to TCP's keepalive, which the proxy answers.
+func TestOnlyTheTransactionsConnectionGoesSilent(t *testing.T) {
+	t.Parallel()
+	for _, l := range []language{node, java} {
+		t.Run(string(l), func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.serve()
+			dbtest.Exec(w, w.consumer, "create unique index on handled (event_id)") // The retry needs the lost transaction's locks.
+			proxy, url := dbtest.Proxy(w, w.consumerURL)
+			open := w.closeGate()
+			w.append("", "gate")
+			consumer := w.start(l, "DB="+url, "DEAD_LETTER_AFTER=1")
+			w.awaitGate()
+			proxy.BlackholeFrom(value[int](w, w.consumer, "select client_port "+atTheGate))
+			open()
+			w.expectOnce()
+			consumer.WaitFor("gone silent")
+		})
+	}
+}
+
 func TestAProxyThatAnswersInTheFeedsPlace(t *testing.T) {
 	faults := maps.Clone(testkit.GatewayFaults)
 	faults["no route"] = testkit.NoRoute

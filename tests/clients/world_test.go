@@ -125,9 +125,11 @@ func (w *world) closeGate() (open func()) {
 	return func() { must(w, tx.Rollback().Error) }
 }
 
+const atTheGate = "from pg_stat_activity where datname = current_database() and wait_event = 'advisory' and query ~ 'handled'"
+
 func (w *world) awaitGate() {
 	w.Helper()
-	w.await(w.consumer, "select exists (select from pg_stat_activity where datname = current_database() and wait_event = 'advisory' and query ~ 'handled')")
+	w.await(w.consumer, "select exists (select "+atTheGate+")")
 }
 
 // awaitGateLeft waits until every transaction that has passed the gate has ended.

@@ -72,6 +72,17 @@ func (p *Proxy) Blackhole() {
 	}
 }
 
+// BlackholeFrom is Blackhole for the one connection that the target sees coming from a port.
+func (p *Proxy) BlackholeFrom(port int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for l := range p.links {
+		if l.server.LocalAddr().(*net.TCPAddr).Port == port {
+			l.silent.Store(true)
+		}
+	}
+}
+
 // Refuse sets whether new connections are reset at once.
 func (p *Proxy) Refuse(refuse bool) {
 	p.mu.Lock()

@@ -57,6 +57,7 @@ function consumer() {
     pool,
     types: list("TYPES"),
     tenants: list("TENANTS"),
+    changed: list("CHANGED"),
     state: setting("STATE") === "1",
     fromNow: setting("FROM_NOW") === "1",
     deadLetterAfter: number("DEAD_LETTER_AFTER"),

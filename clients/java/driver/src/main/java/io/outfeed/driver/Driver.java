@@ -63,6 +63,7 @@ public final class Driver {
     DataSource database = database(setting("DB"));
     Query query = Query.types(list("TYPES"))
         .withTenants(list("TENANTS"))
+        .withChanged(list("CHANGED"))
         .withState(setting("STATE").equals("1"))
         .withFromNow(setting("FROM_NOW").equals("1"));
     FeedConsumer.Builder builder = FeedConsumer.builder(setting("NAME"), feed(), database)

@@ -8,7 +8,7 @@ import javax.sql.DataSource;
 /** A consumer's database, for statements that commit by themselves. It keeps no connection between them. */
 record Database(DataSource source, Schema schema) {
   /** Ends a statement on a connection that has gone silent. */
-  private static final int TIMEOUT_MILLIS = 15_000;
+  static final int TIMEOUT_MILLIS = 15_000;
 
   interface Call<T> {
     T run(Sql sql) throws SQLException;

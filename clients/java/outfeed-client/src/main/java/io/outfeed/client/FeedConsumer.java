@@ -40,6 +40,7 @@ public final class FeedConsumer implements AutoCloseable {
   private static final Logger LOG = LoggerFactory.getLogger(FeedConsumer.class);
   private static final Duration LOOK_EVERY = Duration.ofMillis(250);
   private static final Duration RENEW_EVERY = Duration.ofSeconds(1);
+  private static final Duration WATCH_EVERY = Duration.ofSeconds(1);
   private static final long STOP_SECONDS = 3;
 
   private final Parts parts;
@@ -77,6 +78,7 @@ public final class FeedConsumer implements AutoCloseable {
     }
     ScheduledExecutorService keeper = every(RENEW_EVERY, "lease", this::keep);
     keeper.scheduleWithFixedDelay(this::guard, 0, LOOK_EVERY.toMillis(), TimeUnit.MILLISECONDS);
+    ScheduledExecutorService watcher = every(WATCH_EVERY, "transaction", this::watch);
     ScheduledExecutorService reporter = every(Reports.EVERY, "reports", reports::tick);
     try {
       follow();
@@ -87,7 +89,7 @@ public final class FeedConsumer implements AutoCloseable {
       parts.progress().failed(Failures.describe(e));
       throw e;
     } finally {
-      finish(keeper, reporter);
+      finish(keeper, watcher, reporter);
     }
   }
 
@@ -180,10 +182,23 @@ public final class FeedConsumer implements AutoCloseable {
     }
   }
 
-  private void finish(ScheduledExecutorService keeper, ScheduledExecutorService reporter) {
+  /** The transaction's connection can go silent while the lease is renewed on another. */
+  private void watch() {
+    try {
+      boolean silent = parts.open().endIfSilent(parts.checkpoints().database());
+      if (silent) {
+        LOG.warn("consumer {}: ended a transaction whose connection has gone silent", name());
+      }
+    } catch (SQLException | RuntimeException e) {
+      LOG.warn("consumer {}: looking after its transaction: {}", name(), Failures.describe(e));
+    }
+  }
+
+  private void finish(ScheduledExecutorService keeper, ScheduledExecutorService watcher, ScheduledExecutorService reporter) {
     boolean standby = status().phase() == Phase.STANDBY;
     parts.progress().enter(Phase.STOPPED);
     keeper.shutdownNow();
+    watcher.shutdownNow();
     reporter.shutdownNow();
     try {
       parts.checkpoints().lease().release();
@@ -198,6 +213,7 @@ public final class FeedConsumer implements AutoCloseable {
         reports.finish();
       }
       keeper.awaitTermination(5, TimeUnit.SECONDS);
+      watcher.awaitTermination(5, TimeUnit.SECONDS);
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
     } finally {

@@ -147,6 +147,7 @@ public final class Subscription implements AutoCloseable {
   private Batch accept(SubscribeResponse response) {
     boolean opening = responses == 0;
     responses++;
+    checkFilter(response);
     if (opening) {
       checkStart(response);
       link.answered();
@@ -170,6 +171,19 @@ public final class Subscription implements AutoCloseable {
     }
   }
 
+  /** An old producer ignores the filter on changed columns. That is an outage, which another replica or an upgrade ends. */
+  private void checkFilter(SubscribeResponse response) {
+    if (query.filter().getChangedCount() == 0) {
+      return;
+    }
+    for (io.outfeed.v1.Event event : response.getEventsList()) {
+      if (event.getChangedCount() == 0 && !event.getEventType().equals(Event.ERASED)) {
+        String cannot = "a producer of release 0.1 cannot filter on changed columns; upgrade the producer";
+        throw Status.UNAVAILABLE.withDescription(cannot).asRuntimeException();
+      }
+    }
+  }
+
   /** Keeps a faulty server from making a cursor pass an event that has not arrived. */
   private void checkOrder(SubscribeResponse response) {
     long last = position;
@@ -189,7 +203,8 @@ public final class Subscription implements AutoCloseable {
     }
     Duration pause = backoff.next();
     String error = "no connection to the feed at " + link.address() + ": " + Failures.describe(e);
-    LOG.warn("{}; reconnecting in {} ms", error, pause.toMillis());
+    String hint = link.hasAnswered() || responses > 0 ? "" : " (is that its gRPC port, and do both agree on TLS?)";
+    LOG.warn("{}{}; reconnecting in {} ms", error, hint, pause.toMillis());
     progress.disconnected(error);
     link.leave(channel);
     retryAt = System.nanoTime() + pause.toNanos();

@@ -153,6 +153,27 @@ class ConsumerTest {
   }
 
   @Test
+  void aSlowStatementAndAnIdleHandlerAreNotTakenForSilence() {
+    append("slow", "1");
+    append("idle", "1");
+    var calls = new CopyOnWriteArrayList<String>();
+    run(named("slow").once((transaction, event) -> {
+      calls.add("slow");
+      transaction.createStatement().execute("select pg_sleep(6)");
+      record(transaction, event);
+    }));
+    run(named("idle").once((transaction, event) -> {
+      calls.add("idle");
+      try (Connection other = producer.database.getConnection()) {
+        other.createStatement().execute("select pg_sleep(6)");
+      }
+      record(transaction, event);
+    }));
+    eventually(() -> assertThat(List.of(seen("slow"), seen("idle"))).containsOnly(List.of("1")));
+    assertThat(calls).containsExactlyInAnyOrder("slow", "idle");
+  }
+
+  @Test
   void closeEndsAStatementThatHangs() {
     append("hangs", "1");
     FeedConsumer consumer = run(named("hangs").deadLetterAfter(1).once((transaction, event) -> {
