@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/state"
 	"github.com/outfeed/outfeed/tests/testkit"
 )
 
@@ -30,6 +31,29 @@ func TestWaitReturnsOnceAMirrorShowsAWrite(t *testing.T) {
 			wait()
 		}
 	}, "postgres-postgres", "sqlite-sqlite")
+}
+
+func TestWaitFollowsAMirrorWhoseTypeIsNoLongerTracked(t *testing.T) {
+	alike(t, func(p *pair) {
+		p.items()
+		p.produce(fill(1, 1))
+		p.start()
+		p.converges()
+		wait := func() {
+			ctx, cancel := context.WithTimeout(p.Context(), 30*time.Second)
+			defer cancel()
+			must(p, p.store().Wait(ctx, p.conn, p.config.Name, p.head()))
+		}
+		wait()
+
+		must(p, p.feed.Untrack(p.Context(), "item"))
+		p.feed.Resolve("item", state.Func(func(context.Context, []state.Key) ([]state.Entity, error) {
+			return []state.Entity{{ID: "1", TenantID: "a", JSON: []byte(`{"org": "a", "name": "resolved"}`)}}, nil
+		}))
+		must(p, p.feed.Append(p.source, feed.Event{EntityType: "item", EntityID: "1", TenantID: "a", Type: "changed"}))
+		wait()
+		p.expect("1 a resolved")
+	})
 }
 
 func TestAMirrorTakesOverFromAnotherAndHasNoShards(t *testing.T) {

@@ -62,8 +62,18 @@ func (w *stateWriter) try(ctx context.Context, b consumer.Batch) error {
 		if err := w.store.Commit(ctx, tx, b); err != nil {
 			return err
 		}
+		if err := w.moveCut(ctx, tx, b.To); err != nil {
+			return err
+		}
 		return w.write(ctx, tx, b.Events, c)
 	})
+}
+
+// moveCut keeps [consumer.Store.Wait] informed if the type was once tracked, since it then goes by the last cut.
+func (w *stateWriter) moveCut(ctx context.Context, tx sqldb.Querier, to consumer.Checkpoint) error {
+	const move = `update ` + statesTable + ` set cut_id = $1, cut_cursor = $2 where consumer = $3`
+	_, err := tx.ExecContext(ctx, w.db.Q(move), to.ID, to.Cursor, w.name)
+	return err
 }
 
 // writeAside reads the states again while the running mirror is held up.
