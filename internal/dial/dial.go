@@ -33,7 +33,7 @@ type URIs = check.OneOrMore
 
 // Config says how to reach a server.
 type Config struct {
-	URI   URIs   `json:"uri,omitempty" jsonschema:"http://HOST:PORT, or https://HOST:PORT for TLS. A list names replicas of one server. A bare HOST:PORT has TLS only with ca, cert or server_name."`
+	URI   URIs   `json:"uri,omitempty" jsonschema:"http://HOST:PORT, or https://HOST:PORT for TLS. A list names replicas of one server. A bare HOST:PORT has TLS only with ca, cert or server_name. Required, except in from."`
 	Token string `json:"token,omitempty" jsonschema:"A bearer token to send with every call."`
 	tlsconf.Client
 }

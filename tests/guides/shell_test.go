@@ -31,7 +31,9 @@ type shell struct {
 }
 
 func startShell(t *testing.T, grpcAddr, httpAddr string) *shell {
-	postgres, err := url.Parse(dbtest.StartServer(t).URL)
+	server := dbtest.StartServer(t)
+	dbtest.Psql(t, server.URL, "create role reader login createdb") // the guides need no superuser
+	postgres, err := url.Parse(server.URL)
 	feedkit.Must(t, err)
 	initdb, err := filepath.EvalSymlinks(testkit.Program(t, "initdb"))
 	feedkit.Must(t, err)
@@ -42,7 +44,7 @@ func startShell(t *testing.T, grpcAddr, httpAddr string) *shell {
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "OUTFEED_") })
 	cmd.Env = append(cmd.Env, "PATH="+strings.Join(path, ":"), "CLONE="+testkit.Root(),
 		"CGO_ENABLED=0", // shares the compiled packages of make build
-		"PGHOST="+postgres.Hostname(), "PGPORT="+postgres.Port(), "PGUSER="+postgres.User.Username(), "PSQLRC="+os.DevNull,
+		"PGHOST="+postgres.Hostname(), "PGPORT="+postgres.Port(), "PGUSER=reader", "PSQLRC="+os.DevNull,
 		"OUTFEED_GRPC="+grpcAddr, "OUTFEED_ADDR="+grpcAddr, "OUTFEED_HTTP="+httpAddr)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdin, err := cmd.StdinPipe()

@@ -10,14 +10,20 @@ const notice = "<!-- Written by `make generate` from the code. Edit the descript
 
 var (
 	markup = strings.NewReplacer("*", `\*`, "|", `\|`, "<", `\<`, "$", `\$`)
-	page   = regexp.MustCompile(`docs/([\w/-]+\.md(?:#[\w-]+)?)`)
+	title  = strings.NewReplacer("guides/", "the guide: ", ".md#", ": ", ".md", "", "-", " ")
+	page   = regexp.MustCompile(`docs/[\w/-]+\.md(#[\w-]+)?`)
 	flag   = regexp.MustCompile(`--[a-z][a-z-]*`)
 )
 
 // prose turns plain text into Markdown, in which a page of the manual is a link and a flag is code.
 func prose(text string) string {
 	text = flag.ReplaceAllString(markup.Replace(text), "`$0`")
-	return page.ReplaceAllString(text, "[$1]($1)")
+	return page.ReplaceAllStringFunc(text, link)
+}
+
+func link(path string) string {
+	target := strings.TrimPrefix(path, "docs/")
+	return "[" + title.Replace(target) + "](" + target + ")"
 }
 
 func code(text string) string { return "`" + text + "`" }
