@@ -11,6 +11,7 @@ import (
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/bearer"
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/internal/status"
 	"github.com/outfeed/outfeed/state"
 )
@@ -195,12 +196,12 @@ func (a access) covers(f feed.Filter) bool {
 	return within(f.Types, a.scope.Types) && within(f.Tenants, a.scope.Tenants)
 }
 
-func (a access) newReporter(ctx context.Context, who feed.Identity) (_ *feed.Reporter, err error) {
+func (a access) newReporter(ctx context.Context, who feed.Identity) (_ host.Reporter, err error) {
 	if who.Filter, err = a.filter(who.Filter); err != nil {
 		return nil, err
 	}
 	who.Owner = a.owner()
-	return a.feed.NewReporter(ctx, who)
+	return host.NewReporter(ctx, a.feed, who)
 }
 
 // seesConsumer lets a limited caller see its own consumers, and an admin others', within its scope.

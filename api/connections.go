@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/internal/status"
 )
 
@@ -20,10 +21,10 @@ type connection struct {
 	who    feed.Identity
 
 	mu       sync.Mutex
-	progress feed.Progress
+	progress host.Progress
 	// named says that its client reports, and so is listed as a consumer.
 	named    bool
-	reporter *feed.Reporter
+	reporter host.Reporter
 }
 
 func (a access) connection(address string, filter feed.Filter) *connection {
@@ -39,7 +40,7 @@ func peerAddress(ctx context.Context) string {
 }
 
 // sent notes the progress of a stream, and lists it if it is not.
-func (c *connection) sent(ctx context.Context, position int64, change func(*feed.Progress)) {
+func (c *connection) sent(ctx context.Context, position int64, change func(*host.Progress)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.progress.Subscribed, c.progress.Checkpoint = true, position
@@ -82,7 +83,7 @@ func (a access) subscribeListed(ctx context.Context, c *connection, s feed.Subsc
 		if err := handle(b); err != nil {
 			return err
 		}
-		c.sent(ctx, b.Position, func(p *feed.Progress) {
+		c.sent(ctx, b.Position, func(p *host.Progress) {
 			if len(b.Events) > 0 {
 				p.LastSent = b.Events[len(b.Events)-1].ID
 			}
@@ -97,7 +98,7 @@ func (a access) subscribeRowsListed(ctx context.Context, c *connection, s feed.R
 		if err := handle(b); err != nil {
 			return err
 		}
-		c.sent(ctx, b.Position, func(p *feed.Progress) {
+		c.sent(ctx, b.Position, func(p *host.Progress) {
 			p.Copy = feed.Copy{}
 			// A fill leaves the position where it is, and must not look stuck for that.
 			if slices.ContainsFunc(b.Rows, func(rows feed.Rows) bool { return rows.Fill != nil }) {

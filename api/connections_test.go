@@ -13,6 +13,7 @@ import (
 
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/host"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
@@ -75,7 +76,7 @@ func TestOneTokenCannotFillTheLists(t *testing.T) {
 		var joining sync.WaitGroup
 		for i := range 600 {
 			joining.Go(func() {
-				_, err := f.NewReporter(t.Context(), feed.Identity{Name: fmt.Sprint(i), Owner: "greedy", Connection: connection})
+				_, err := host.NewReporter(t.Context(), f, feed.Identity{Name: fmt.Sprint(i), Owner: "greedy", Connection: connection})
 				if err == nil {
 					listed.Add(1)
 				} else if !errors.Is(err, feed.ErrLimit) {
@@ -84,7 +85,7 @@ func TestOneTokenCannotFillTheLists(t *testing.T) {
 			})
 		}
 		joining.Wait()
-		_, err := f.NewReporter(t.Context(), feed.Identity{Name: "0", Owner: "modest", Connection: connection})
+		_, err := host.NewReporter(t.Context(), f, feed.Identity{Name: "0", Owner: "modest", Connection: connection})
 		if listed.Load() != 500 || err != nil {
 			t.Errorf("connections: %t; %d of one token are listed, and another token's gets %v", connection, listed.Load(), err)
 		}
@@ -96,8 +97,8 @@ func TestAConsumerThatHasComeBackIsNotForgotten(t *testing.T) {
 	db := dbtest.Open(t, dbtest.SQLitePath(t))
 	f, other := feedkit.Start(t, db), feedkit.Open(t, db, feed.Config{Attach: true})
 	c := serveHTTP(t, api.Handler(other))
-	join := func(at *feed.Feed) *feed.Reporter {
-		reporter, err := at.NewReporter(t.Context(), feed.Identity{Name: "export"})
+	join := func(at *feed.Feed) host.Reporter {
+		reporter, err := host.NewReporter(t.Context(), at, feed.Identity{Name: "export"})
 		feedkit.Must(t, err)
 		return reporter
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/tests/browser"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
@@ -129,9 +130,9 @@ func hostSessionDecides(t *testing.T, b browser.Tab) {
 	s := openSite(t, dbtest.SQLitePath(t))
 	s.append(feed.Event{EntityType: "order", EntityID: "ours", Type: "placed", TenantID: "acme"},
 		feed.Event{EntityType: "order", EntityID: "theirs", Type: "placed", TenantID: "globex"})
-	gone, err := s.feed.NewReporter(t.Context(), feed.Identity{Name: "old-export"})
+	gone, err := host.NewReporter(t.Context(), s.feed, feed.Identity{Name: "old-export"})
 	feedkit.Must(t, err)
-	gone.Report(feed.Progress{Checkpoint: 1})
+	gone.Report(host.Progress{Checkpoint: 1})
 	gone.Leave()
 
 	s.visit(b, "acme", "events")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/internal/status"
 	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
@@ -22,7 +23,7 @@ func (s feedService) ReportConsumer(stream reportStream) error {
 	ctx := stream.Context()
 	return s.gate.serveRPC(ctx, func(a access) error {
 		reports, failed := receiveReports(stream)
-		var reporter *feed.Reporter
+		var reporter host.Reporter
 		var ended <-chan struct{}
 		for {
 			select {
@@ -78,8 +79,8 @@ func receiveReports(stream reportStream) (<-chan *outfeedv1.ReportConsumerReques
 	return reports, failed
 }
 
-func reportedProgress(req *outfeedv1.ReportConsumerRequest) feed.Progress {
-	p := feed.Progress{Checkpoint: -1, Subscribed: req.GetSubscribed(), Error: req.GetError(), Attempts: int(req.GetAttempts())}
+func reportedProgress(req *outfeedv1.ReportConsumerRequest) host.Progress {
+	p := host.Progress{Checkpoint: -1, Subscribed: req.GetSubscribed(), Error: req.GetError(), Attempts: int(req.GetAttempts())}
 	p.Standby, p.Slowest = req.GetStandby(), shardOf(req.GetSlowestShard())
 	if req.Checkpoint != nil {
 		p.Checkpoint = req.GetCheckpoint()

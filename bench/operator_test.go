@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
 	"github.com/outfeed/outfeed/tests/testkit"
@@ -31,7 +32,7 @@ func operate(b *testing.B, n int) operated {
 		"all": {}, "orders": {Types: []string{"order"}}, "rare": {Types: []string{"rare"}}, "deletions": {EventTypes: []string{"deleted"}},
 		"one tenant": {Tenants: []string{"tenant-7"}},
 	} {
-		_, err := f.NewReporter(b.Context(), feed.Identity{Name: name, Filter: filter})
+		_, err := host.NewReporter(b.Context(), f, feed.Identity{Name: name, Filter: filter})
 		must(b, err)
 	}
 	stop()

@@ -21,7 +21,7 @@ import (
 	"github.com/outfeed/outfeed/store"
 )
 
-type carrier = host.Carrier
+type carrier = host.Carrier[Identity]
 
 // Feed is an outbox in the host's database. It is safe for concurrent use, and any number of
 // processes may open the same one.
@@ -96,7 +96,7 @@ func Open(ctx context.Context, db *gorm.DB, config Config) (*Feed, error) {
 		prefetches: semaphore.NewWeighted(int64(config.ReplayConnections)),
 		resolvers:  map[string]state.Resolver{},
 	}
-	f.carrier = host.Carry(host.Parts{DB: db, Schema: config.Schema, Logger: f.log})
+	f.carrier = host.Carry(host.Parts{DB: db, Schema: config.Schema, Logger: f.log}, f.newReporter)
 	if config.Standby != nil {
 		if f.standby.store, err = s.Standby(config.Standby); err != nil {
 			return nil, fmt.Errorf("feed.Config.Standby: %w", err)

@@ -12,6 +12,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/store"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
@@ -62,15 +63,15 @@ func TestOperatorsReadsAgreeWithTheFilter(t *testing.T) {
 			slices.Reverse(got)
 			expectIDs(t, got, matching(filter, 0)...)
 
-			a, err := f.NewReporter(t.Context(), feed.Identity{Name: fmt.Sprint(i), Filter: filter})
+			a, err := host.NewReporter(t.Context(), f, feed.Identity{Name: fmt.Sprint(i), Filter: filter})
 			must(t, err)
-			a.Report(feed.Progress{Checkpoint: 3000, Subscribed: true})
+			a.Report(host.Progress{Checkpoint: 3000, Subscribed: true})
 		}
 		if page, err := f.History(t.Context(), feed.HistoryQuery{Filter: filters[7]}); err != nil || len(page.Events) > 0 || page.Next != 2001 {
 			t.Errorf("a search that no index covers went past its bound: %+v, %v", page, err)
 		}
 
-		_, err := f.NewReporter(t.Context(), feed.Identity{Name: "far"})
+		_, err := host.NewReporter(t.Context(), f, feed.Identity{Name: "far"})
 		must(t, err)
 		var consumers []feed.Consumer
 		testkit.Eventually(t, "the reports", func() bool {
@@ -133,9 +134,9 @@ func TestFewEventsAreCountedExactlyAndAgedByTheOldest(t *testing.T) {
 		if err != nil || sum(rates.Events["a"]) != 7 || len(rates.Events) != 1 || rates.Estimated {
 			t.Errorf("got %+v, %v", rates, err)
 		}
-		a, err := f.NewReporter(t.Context(), feed.Identity{Name: "slow"})
+		a, err := host.NewReporter(t.Context(), f, feed.Identity{Name: "slow"})
 		must(t, err)
-		a.Report(feed.Progress{Checkpoint: 4, Subscribed: true})
+		a.Report(host.Progress{Checkpoint: 4, Subscribed: true})
 		testkit.Eventually(t, "a consumer that is behind", func() bool {
 			all, err := f.Consumers(t.Context())
 			must(t, err)
@@ -165,7 +166,7 @@ func TestReportsAreBounded(t *testing.T) {
 	db := dbtest.Open(t, dbtest.SQLitePath(t))
 	first := feedkit.Open(t, db, feed.Config{})
 	for i := range 500 {
-		_, err := first.NewReporter(t.Context(), feed.Identity{Owner: "busy", Name: fmt.Sprint(i)})
+		_, err := host.NewReporter(t.Context(), first, feed.Identity{Owner: "busy", Name: fmt.Sprint(i)})
 		must(t, err)
 	}
 	// The first replica has no room for more of this token's streams, so only another shows the limit on names.
@@ -175,7 +176,7 @@ func TestReportsAreBounded(t *testing.T) {
 		all, err := f.Consumers(t.Context())
 		return err == nil && len(all) == 500
 	})
-	newReporter := func(who feed.Identity) error { _, err := f.NewReporter(t.Context(), who); return err }
+	newReporter := func(who feed.Identity) error { _, err := host.NewReporter(t.Context(), f, who); return err }
 	must(t, newReporter(feed.Identity{Owner: "busy", Name: "7"}))
 	must(t, newReporter(feed.Identity{Owner: "other", Name: "one more"}))
 	for _, c := range []struct {

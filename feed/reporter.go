@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/internal/reporting"
 	"github.com/outfeed/outfeed/internal/status"
 )
@@ -28,24 +29,6 @@ type Identity struct {
 	// Connection marks a reader that has no name and does not report. It is listed only while it lasts.
 	Connection bool
 	Filter     Filter
-}
-
-// Progress is what a reader says of itself.
-type Progress struct {
-	// Checkpoint is the id up to which it has handled everything, or -1 if it cannot tell.
-	Checkpoint int64
-	// LastSent is the id of the last event sent to a connection.
-	LastSent int64
-	// Subscribed says that its subscription is open.
-	Subscribed bool
-	// Error is its present failure, if any. Attempts counts its sink's failures in a row.
-	Error    string
-	Attempts int
-	// Standby says that other copies deliver. Slowest is set in a group, to the shard that Checkpoint is of.
-	Standby bool
-	Slowest Shard
-	// Copy is set by a mirror of tracked types.
-	Copy Copy
 }
 
 // Copy is the phase of a mirror, "filling", "catching up" or "consistent", and the instant that its tables show.
@@ -96,16 +79,14 @@ func outranks(row, otherRow reporting.Row[report]) bool {
 	return r.Moved.After(other.Moved)
 }
 
-// Reporter keeps a reader in the list of [Feed.Consumers]. Package api makes one for each client.
-type Reporter struct {
+// reporter keeps a reader in the list of [Feed.Consumers]. Package api makes one for each client.
+type reporter struct {
 	member *reporting.Member[report]
 	life   context.Context
 }
 
-// NewReporter is for package api, and may change in any release.
-// It lists a reader as present until Leave. Run stores what it reports. The error is ErrLimit if the
-// feed knows too many consumers already.
-func (f *Feed) NewReporter(ctx context.Context, who Identity) (*Reporter, error) {
+// newReporter is [host.NewReporter].
+func (f *Feed) newReporter(ctx context.Context, who Identity) (host.Reporter, error) {
 	r := report{
 		Types: who.Filter.Types, EventTypes: who.Filter.EventTypes, Tenants: who.Filter.Tenants, Entities: who.Filter.Entities,
 		Changed: who.Filter.Changed,
@@ -134,7 +115,7 @@ func (f *Feed) NewReporter(ctx context.Context, who Identity) (*Reporter, error)
 	if member == nil {
 		return nil, fault.ErrLimit.New("a server lists at most %d readers, and %d of one token", reporting.MaxMembers, maxConsumersPerOwner)
 	}
-	return &Reporter{member: member, life: f.life}, nil
+	return &reporter{member: member, life: f.life}, nil
 }
 
 func filterJSON(f Filter) string {
@@ -178,8 +159,7 @@ func (f *Feed) roomFor(ctx context.Context, key reporting.Key) error {
 	return nil
 }
 
-// Report replaces the reader's progress, but keeps its last error. It never waits for the database.
-func (rep *Reporter) Report(p Progress) {
+func (rep *reporter) Report(p host.Progress) {
 	rep.member.Update(func(r *report) {
 		if p.Checkpoint >= 0 && p.Checkpoint != r.Checkpoint {
 			r.Checkpoint, r.Moved = p.Checkpoint, time.Now().UTC()
@@ -195,8 +175,6 @@ func (rep *Reporter) Report(p Progress) {
 	})
 }
 
-// Ended is closed when the feed's Run ends, after which nothing is stored.
-func (rep *Reporter) Ended() <-chan struct{} { return rep.life.Done() }
+func (rep *reporter) Ended() <-chan struct{} { return rep.life.Done() }
 
-// Leave lists a consumer as disconnected, and removes a connection.
-func (rep *Reporter) Leave() { rep.member.Leave() }
+func (rep *reporter) Leave() { rep.member.Leave() }

@@ -31,9 +31,9 @@ func TestReadersDoNotFailTheHostsDeferredTransactions(t *testing.T) {
 	_, err = conn.ExecContext(t.Context(), `begin deferred; select count(*) from counter`)
 	must(t, err)
 	for _, who := range []feed.Identity{{Name: "billing"}, {Name: "127.0.0.1:9", Connection: true}} {
-		reporter, err := f.NewReporter(t.Context(), who)
+		reporter, err := host.NewReporter(t.Context(), f, who)
 		must(t, err)
-		reporter.Report(feed.Progress{Checkpoint: 1, Subscribed: true})
+		reporter.Report(host.Progress{Checkpoint: 1, Subscribed: true})
 	}
 	replay(t, f, feed.Subscription{})
 	testkit.Eventually(t, "another process to list both readers", func() bool {

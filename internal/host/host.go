@@ -1,8 +1,9 @@
-// Package host lets this module's transports and connectors reach what a feed was opened with, which
-// is no part of package feed's API.
+// Package host lets this module's transports and connectors reach what a feed was opened with, and its
+// list of readers, which are no part of package feed's API.
 package host
 
 import (
+	"context"
 	"log/slog"
 
 	"gorm.io/gorm"
@@ -17,11 +18,16 @@ type Parts struct {
 }
 
 // Carrier holds the parts. The type that embeds it gains no exported name.
-type Carrier struct{ parts Parts }
+type Carrier[Identity any] struct {
+	parts       Parts
+	newReporter func(context.Context, Identity) (Reporter, error)
+}
 
-func Carry(parts Parts) Carrier { return Carrier{parts} }
+func Carry[Identity any](parts Parts, newReporter func(context.Context, Identity) (Reporter, error)) Carrier[Identity] {
+	return Carrier[Identity]{parts, newReporter}
+}
 
-func (c *Carrier) hostParts() Parts { return c.parts }
+func (c *Carrier[Identity]) hostParts() Parts { return c.parts }
 
 // Feed is a *feed.Feed.
 type Feed interface{ hostParts() Parts }

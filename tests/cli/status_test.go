@@ -7,6 +7,7 @@ import (
 
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
 	"github.com/outfeed/outfeed/tests/testkit"
@@ -44,9 +45,9 @@ func TestStatusWithoutAServer(t *testing.T) {
 	f := feedkit.Open(t, db, feed.Config{})
 	stop := feedkit.Run(t, f)
 	feedkit.Must(t, f.Append(db, feed.Event{EntityType: "\x1b[2J\tx", EntityID: "1", Type: "a"}))
-	a, err := f.NewReporter(t.Context(), feed.Identity{Name: "slow\n\x1b[31m"})
+	a, err := host.NewReporter(t.Context(), f, feed.Identity{Name: "slow\n\x1b[31m"})
 	feedkit.Must(t, err)
-	a.Report(feed.Progress{Checkpoint: 1, Subscribed: true, Error: "was\r\n\u202e\u009bdown"})
+	a.Report(host.Progress{Checkpoint: 1, Subscribed: true, Error: "was\r\n\u202e\u009bdown"})
 	awaitStatus(t, database, "the report", func(s api.Status) bool { return len(s.Consumers) == 1 && s.Consumers[0].Lag.Events == 3 })
 	show("--max-lag", "1h").expect(t, 0)
 	for _, o := range []outcome{show("--max-lag", "0s").expect(t, 3, `slow\n\x1b[31m is behind by 3 events`, `was\r\n`), show("--json")} {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/outfeed/outfeed/api"
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/internal/status"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
@@ -17,7 +18,7 @@ func TestEraseWaitsForWhoeverHasNotPassedIt(t *testing.T) {
 	db := dbtest.Open(t, dbtest.SQLitePath(t))
 	f := feedkit.Start(t, db)
 	feedkit.Must(t, f.Append(db, feedkit.Events("user", 1)...))
-	reporter, err := f.NewReporter(t.Context(), feed.Identity{Name: "mail"})
+	reporter, err := host.NewReporter(t.Context(), f, feed.Identity{Name: "mail"})
 	feedkit.Must(t, err)
 	testkit.Eventually(t, "the consumer to be known", func() bool {
 		all, _ := f.Consumers(t.Context())
@@ -37,6 +38,6 @@ func TestEraseWaitsForWhoeverHasNotPassedIt(t *testing.T) {
 	if _, rest, _ := strings.Cut(out.String(), "YET TO PASS AN ERASURE"); !strings.Contains(rest, "mail") {
 		t.Errorf("the status is:\n%s", out.String())
 	}
-	reporter.Report(feed.Progress{Checkpoint: 2})
+	reporter.Report(host.Progress{Checkpoint: 2})
 	feedkit.Must(t, awaitReceipts(t.Context(), &out, f, testkit.Patience))
 }

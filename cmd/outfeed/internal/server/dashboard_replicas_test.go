@@ -20,6 +20,7 @@ import (
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/consumer/effectsink"
 	"github.com/outfeed/outfeed/feed"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/tests/browser"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
@@ -116,8 +117,8 @@ func (p *pair) start() {
 
 func (p *pair) feed(replica int) *feed.Feed { return p.replicas.Load()[replica].feed }
 
-func (p *pair) report(replica int, name, owner string) *feed.Reporter {
-	reporter, err := p.feed(replica).NewReporter(p.t.Context(), feed.Identity{Name: name, Owner: owner, Filter: feed.Filter{Types: []string{"order"}}})
+func (p *pair) report(replica int, name, owner string) host.Reporter {
+	reporter, err := host.NewReporter(p.t.Context(), p.feed(replica), feed.Identity{Name: name, Owner: owner, Filter: feed.Filter{Types: []string{"order"}}})
 	feedkit.Must(p.t, err)
 	return reporter
 }
@@ -149,7 +150,7 @@ func (p *pair) tables(t *testing.T, b browser.Tab) {
 	b.See(`[aria-label=Private] tr`, "public.sessions", "id, user_id")
 	b.See(`[aria-label=Mirrors] tbody tr:only-child`, "warehouse", "copies users", "running", "consistent")
 	elsewhere := p.report(1, "reports", "sales")
-	elsewhere.Report(feed.Progress{Subscribed: true, Copy: feed.Copy{Phase: consumer.Filling}})
+	elsewhere.Report(host.Progress{Subscribed: true, Copy: feed.Copy{Phase: consumer.Filling}})
 	b.See(`[aria-label=Mirrors] tr`, "reports", "copies order", "filling")
 
 	b.Press(`[aria-label="Backfill order"]`, "")
@@ -189,7 +190,7 @@ func (p *pair) consumers(t *testing.T, b browser.Tab) {
 
 	b.Press(`[aria-label="Forget export (token sales)"]`, "")
 	b.See("dialog", "Forget export (token sales)?")
-	p.report(0, "export", "sales").Report(feed.Progress{Subscribed: true})
+	p.report(0, "export", "sales").Report(host.Progress{Subscribed: true})
 	testkit.Eventually(t, "its report", func() bool {
 		var present int64
 		err := p.db.Raw(`select count(*) from outfeed.reports where name = 'export' and expires > seen`).Scan(&present).Error

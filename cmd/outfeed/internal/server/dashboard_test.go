@@ -23,6 +23,7 @@ import (
 	"github.com/outfeed/outfeed/consumer/effectsink"
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/internal/dial"
+	"github.com/outfeed/outfeed/internal/host"
 	"github.com/outfeed/outfeed/tests/browser"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
@@ -97,9 +98,9 @@ func openShop(t *testing.T) *shop {
 	follow(t.Context(), consumer.Config{Name: "mailer", Types: []string{"shipment"}}, func(context.Context, consumer.Event) error {
 		return errors.New("smtp: 421 too many connections")
 	})
-	gone, err := s.feed.NewReporter(t.Context(), feed.Identity{Name: "old-export", Owner: "apps", Filter: feed.Filter{Types: []string{"user"}}})
+	gone, err := host.NewReporter(t.Context(), s.feed, feed.Identity{Name: "old-export", Owner: "apps", Filter: feed.Filter{Types: []string{"user"}}})
 	feedkit.Must(t, err)
-	gone.Report(feed.Progress{Checkpoint: 1200})
+	gone.Report(host.Progress{Checkpoint: 1200})
 	gone.Leave()
 	return s
 }
