@@ -26,7 +26,10 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 PKG ?= ./...
 # SQLite's translated C keeps its own memory, in which the race detector finds nothing at ten times the cost.
 # No other package can be left out like this: one with generic code would hide others' locks from it.
-race := $(if $(filter 1,$(RACE)),-race -gcflags=modernc.org/sqlite/lib=-race=false -gcflags=modernc.org/libc=-race=false)
+detector := -race -gcflags=all=-dwarf=false -gcflags=modernc.org/sqlite/lib=-race=false -gcflags=modernc.org/libc=-race=false
+race := $(if $(filter 1,$(RACE)),$(detector))
+# Without cgo, which only the race detector needs, tests share their compiled packages with a release build.
+export CGO_ENABLED := $(if $(race),1,0)
 # Many tests wait on processes, so more packages than cores run at once.
 gotest := go test $(race) -vet=off -count=1 -timeout 15m -p 4
 # Checks that only read the code share their compiled packages with a release build.
@@ -55,6 +58,13 @@ test: ## Run the tests, installing what they need (PKG=./store/... narrows, RACE
 	@scripts/need $(TEST_PROGRAMS)
 	go build $(race) -o bin/test/outfeed ./cmd/outfeed
 	OUTFEED_TEST_BINARY="$(CURDIR)/bin/test/outfeed" scripts/with-postgres $(gotest) $(PKG)
+
+.PHONY: test-race
+# The detector triples what a test costs to compile and to run, so CI keeps it for the packages that share memory.
+test-race: ## Run the tests of the libraries' loops with the race detector
+	@scripts/need initdb pgbouncer sqlite3
+	CGO_ENABLED=1 scripts/with-postgres go test $(detector) -vet=off -count=1 -timeout 15m -p 4 -skip Dashboard \
+		./feed ./api ./consumer ./connector ./internal/lease ./internal/reporting
 
 .PHONY: test-services
 test-services: examples/sidecar-node/node_modules ## Run the tests that need MongoDB, NATS, Kafka or Node, installing them (RACE=1 detects races)
@@ -203,4 +213,4 @@ fixtures: ## Dump a database of each kind for the upgrade test (RELEASE=v0.1.0 n
 	@scripts/need sqlite3
 	scripts/with-postgres go test -count=1 -run '^TestUpgrade$$' ./tests/acceptance -fixture '$(or $(RELEASE),$(error set RELEASE, as in RELEASE=v0.1.0))'
 
-check: check-proto check-alerts check-compat vet lint lint-java lint-node test test-java test-node test-install ## Run everything that CI runs, except test-services
+check: check-proto check-alerts check-compat lint lint-java lint-node test test-race test-java test-node test-install ## Run everything that CI runs, except test-services
