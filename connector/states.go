@@ -3,14 +3,12 @@ package connector
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
-	"gorm.io/gorm/logger"
 
 	"github.com/outfeed/outfeed/consumer"
 	"github.com/outfeed/outfeed/internal/fault"
@@ -22,6 +20,8 @@ import (
 
 // lastWriteTimeout bounds a write that must be tried although its sink is stopping.
 const lastWriteTimeout = 2 * time.Second
+
+const sinkStatesTable = "outfeed.sink_states"
 
 // sinkState is a row of sink_states: what must hold for a sink on every replica, and after a restart.
 // Times are microseconds since 1970. No field is named ID, which GORM would take for the key.
@@ -135,45 +135,40 @@ func (s *sinkStates) attach(ctx context.Context) (store *consumer.Store, current
 	return store, pending == "", err
 }
 
-// do runs one statement, and counts the rows that it changed. It opens no transaction, so that a process
-// that is paused midway holds no lock.
-func (s *sinkStates) do(ctx context.Context, statement func(table *gorm.DB) *gorm.DB) (rows int64, err error) {
-	name := strings.ReplaceAll(s.db.Q("outfeed.sink_states"), `"`, "")
-	session := s.gorm.Session(&gorm.Session{NewDB: true, Context: ctx, SkipDefaultTransaction: true, SkipHooks: true, Logger: logger.Discard})
-	err = sqldb.WhileBusy(ctx, func() error {
-		result := statement(session.Table(name))
-		rows = result.RowsAffected
-		return result.Error
-	})
-	return rows, err
+func (s *sinkStates) find(ctx context.Context, query sqldb.Statement) error {
+	return s.db.Find(ctx, s.db.Pool, sinkStatesTable, query)
+}
+
+func (s *sinkStates) write(ctx context.Context, statement sqldb.Statement) (rows int64, err error) {
+	return s.db.Change(ctx, s.db.Pool, sinkStatesTable, statement)
 }
 
 // load returns the zero value for a sink without a row.
 func (s *sinkStates) load(ctx context.Context, id string) (state sinkState, err error) {
-	_, err = s.do(ctx, func(t *gorm.DB) *gorm.DB { return t.Where("sink = ?", id).Find(&state) })
+	err = s.find(ctx, func(t *gorm.DB) *gorm.DB { return t.Where("sink = ?", id).Find(&state) })
 	return state, err
 }
 
 func (s *sinkStates) all(ctx context.Context) (states []sinkState, err error) {
-	_, err = s.do(ctx, func(t *gorm.DB) *gorm.DB { return t.Find(&states) })
+	err = s.find(ctx, func(t *gorm.DB) *gorm.DB { return t.Find(&states) })
 	return states, err
 }
 
 // replaying returns the ids of the sinks whose replays have not ended.
 func (s *sinkStates) replaying(ctx context.Context) (ids []string, err error) {
-	_, err = s.do(ctx, func(t *gorm.DB) *gorm.DB { return t.Where("replay_state = ?", ReplayRunning).Pluck("sink", &ids) })
+	err = s.find(ctx, func(t *gorm.DB) *gorm.DB { return t.Where("replay_state = ?", ReplayRunning).Pluck("sink", &ids) })
 	return ids, err
 }
 
 // change sets the columns of part, a stop or a storedReplay, if the sink's row meets a condition.
 func (s *sinkStates) change(ctx context.Context, id string, part any, condition string, args ...any) (changed bool, err error) {
-	_, err = s.do(ctx, func(t *gorm.DB) *gorm.DB {
+	_, err = s.write(ctx, func(t *gorm.DB) *gorm.DB {
 		return t.Clauses(clause.OnConflict{DoNothing: true}).Create(&sinkState{Sink: id})
 	})
 	if err != nil {
 		return false, err
 	}
-	rows, err := s.do(ctx, func(t *gorm.DB) *gorm.DB {
+	rows, err := s.write(ctx, func(t *gorm.DB) *gorm.DB {
 		return t.Where("sink = ?", id).Where(condition, args...).Select("*").Updates(part)
 	})
 	return rows > 0, err
@@ -192,7 +187,7 @@ func (s *sinkStates) beginReplay(ctx context.Context, id string, r storedReplay)
 // saveReplay returns false if the replay has been cancelled. Then it stores only how far that came.
 func (s *sinkStates) saveReplay(ctx context.Context, id string, r storedReplay) (bool, error) {
 	save := func(from status.ReplayState) (int64, error) {
-		return s.do(ctx, func(t *gorm.DB) *gorm.DB {
+		return s.write(ctx, func(t *gorm.DB) *gorm.DB {
 			return t.Where("sink = ? and replay_id = ? and replay_state = ?", id, r.Token, from).Select("*").Updates(r)
 		})
 	}
@@ -207,7 +202,7 @@ func (s *sinkStates) saveReplay(ctx context.Context, id string, r storedReplay) 
 
 // cancelReplay returns false if none runs.
 func (s *sinkStates) cancelReplay(ctx context.Context, id string) (bool, error) {
-	rows, err := s.do(ctx, func(t *gorm.DB) *gorm.DB {
+	rows, err := s.write(ctx, func(t *gorm.DB) *gorm.DB {
 		return t.Where("sink = ? and replay_state = ?", id, ReplayRunning).Update("replay_state", ReplayCancelled)
 	})
 	return rows > 0, err
