@@ -9,6 +9,15 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+// PgxOf returns the connection behind the one that [database/sql.Conn.Raw] lends.
+func PgxOf(driverConn any) (*pgx.Conn, error) {
+	c, ok := driverConn.(interface{ Conn() *pgx.Conn })
+	if !ok {
+		return nil, fmt.Errorf("the PostgreSQL driver is %T; Outfeed needs pgx, which gorm.io/driver/postgres uses by default", driverConn)
+	}
+	return c.Conn(), nil
+}
+
 // WithPgx lends fn the connection under the host's PostgreSQL pool, on which several statements can go
 // as one message. A connection that fn leaves in a transaction is discarded, and so is one that
 // turns out to be read-only or to have the wrong encoding.
@@ -20,11 +29,10 @@ func (d DB) WithPgx(ctx context.Context, fn func(*pgx.Conn) error) error {
 	defer func() { _ = conn.Close() }()
 	var result error
 	err = conn.Raw(func(driverConn any) error {
-		c, ok := driverConn.(interface{ Conn() *pgx.Conn })
-		if !ok {
-			return fmt.Errorf("the PostgreSQL driver is %T; Outfeed needs pgx, which gorm.io/driver/postgres uses by default", driverConn)
+		pg, err := PgxOf(driverConn)
+		if err != nil {
+			return err
 		}
-		pg := c.Conn()
 		result = CheckConnEncoding(pg)
 		if result != nil {
 			return driver.ErrBadConn

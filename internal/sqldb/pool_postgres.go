@@ -35,10 +35,11 @@ func discard(conn *sql.Conn) { _ = conn.Raw(spoil) }
 // spoil returns the error that makes database/sql drop a connection. It closes one of pgx first, since a
 // pgx pool underneath would lend it again.
 func spoil(driverConn any) error {
-	if c, ok := driverConn.(interface{ Conn() *pgx.Conn }); ok {
+	pg, err := PgxOf(driverConn)
+	if err == nil {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_ = c.Conn().Close(ctx)
+		_ = pg.Close(ctx)
 	}
 	return driver.ErrBadConn
 }
@@ -86,8 +87,8 @@ func (postgres) leaveStandby(ctx context.Context, d DB) {
 	}
 	var standby bool
 	_ = conn.Raw(func(driverConn any) error {
-		c, ok := driverConn.(interface{ Conn() *pgx.Conn })
-		standby = ok && errors.Is(RefuseStandby(ctx, c.Conn().PgConn()), ErrStandby)
+		pg, err := PgxOf(driverConn)
+		standby = err == nil && errors.Is(RefuseStandby(ctx, pg.PgConn()), ErrStandby)
 		return nil
 	})
 	_ = conn.Close()

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/outfeed/outfeed/internal/copytext"
@@ -185,18 +184,18 @@ func (d postgres) copyOut(ctx context.Context, conn *sql.Conn, r *ExactReader, q
 	}
 	statement := "set local enable_sort = on; set local search_path = " + r.Table.Operators + "; copy (" + query + ") to stdout"
 	err := conn.Raw(func(driverConn any) error {
-		c, ok := driverConn.(interface{ Conn() *pgx.Conn })
-		if !ok {
-			return fmt.Errorf("the PostgreSQL driver is %T; Outfeed needs pgx", driverConn)
-		}
-		if err := sqldb.CheckConnEncoding(c.Conn()); err != nil {
+		pg, err := sqldb.PgxOf(driverConn)
+		if err != nil {
 			return err
 		}
-		wire := c.Conn().PgConn()
+		if err := sqldb.CheckConnEncoding(pg); err != nil {
+			return err
+		}
+		wire := pg.PgConn()
 		wire.Frontend().SetMaxBodyLen(longest)
-		_, err := wire.CopyTo(ctx, each, statement)
+		_, err = wire.CopyTo(ctx, each, statement)
 		if !wire.IsClosed() {
-			wire.Frontend().SetMaxBodyLen(c.Conn().Config().MaxProtocolMessageBodyLen)
+			wire.Frontend().SetMaxBodyLen(pg.Config().MaxProtocolMessageBodyLen)
 		}
 		return err
 	})
