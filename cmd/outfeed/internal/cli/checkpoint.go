@@ -124,11 +124,7 @@ func noCheckpoint(name string) error {
 
 // withConsumerStore opens the checkpoints and dead letters of a database, and creates nothing.
 func (f *databaseFlags) withConsumerStore(ctx context.Context, use func(*consumer.Store) error) error {
-	file, _, err := f.load()
-	if err != nil {
-		return err
-	}
-	db, err := openExisting(file.Database)
+	file, db, err := f.open()
 	if err != nil {
 		return err
 	}

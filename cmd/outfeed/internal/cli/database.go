@@ -33,6 +33,16 @@ func (f *databaseFlags) load(more ...config.Override) (*config.File, config.Prob
 	return config.Load(f.config.value, f.app.Kinds, slices.Concat(f.db.override("database"), f.schema.override("schema"), more)...)
 }
 
+// open loads the configuration and opens its database, which must exist. The caller closes it.
+func (f *databaseFlags) open() (*config.File, *gorm.DB, error) {
+	file, _, err := f.load()
+	if err != nil {
+		return nil, nil, err
+	}
+	db, err := openExisting(file.Database)
+	return file, db, err
+}
+
 // attachment is an existing feed, opened for maintenance beside its servers.
 type attachment struct {
 	app    *app
@@ -44,11 +54,7 @@ type attachment struct {
 // attach opens the feed without creating or migrating anything. The caller
 // calls close.
 func (f *databaseFlags) attach(ctx context.Context) (*attachment, error) {
-	file, _, err := f.load()
-	if err != nil {
-		return nil, err
-	}
-	db, err := openExisting(file.Database)
+	file, db, err := f.open()
 	if err != nil {
 		return nil, err
 	}

@@ -33,11 +33,7 @@ OUTFEED_DB, and the file reads that variable.`,
 			if database.db.value == "" {
 				return usageError("name the database with --db or OUTFEED_DB")
 			}
-			file, _, err := database.load()
-			if err != nil {
-				return err
-			}
-			db, err := openExisting(file.Database)
+			file, db, err := database.open()
 			if err != nil {
 				return err
 			}

@@ -35,11 +35,7 @@ space that the events took stay until a VACUUM.`,
   outfeed uninstall --db postgres://owner@localhost/app --yes`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			file, _, err := database.load()
-			if err != nil {
-				return err
-			}
-			db, err := openExisting(file.Database)
+			file, db, err := database.open()
 			if err != nil {
 				return err
 			}

@@ -77,11 +77,7 @@ func untrack(ctx context.Context, a *app, database *databaseFlags, entityType st
 }
 
 func removeOrphans(ctx context.Context, database *databaseFlags) ([]string, error) {
-	file, _, err := database.load()
-	if err != nil {
-		return nil, err
-	}
-	db, err := openExisting(file.Database)
+	file, db, err := database.open()
 	if err != nil {
 		return nil, err
 	}
