@@ -20,6 +20,12 @@ const passSettings = `set transaction isolation level read committed, read write
 set local synchronous_commit = on; set local statement_timeout = 0; set local lock_timeout = 0;
 `
 
+// passMessage calls outfeed.pass with forceEpoch as SQL: true, false or null. The values of last all came from the server.
+func (s *postgresLog) passMessage(last Tip, forceEpoch string) string {
+	const call = `select * from outfeed.pass(%d, %d, nullif('%s', '')::pg_snapshot, %s)`
+	return passSettings + fmt.Sprintf(s.db.Q(call), last.Epoch, last.Head, last.snapshot, forceEpoch)
+}
+
 func (s *postgresLog) pass(ctx context.Context, last Tip, peek bool) (Tip, []Event, error) {
 	return s.runPass(ctx, last, false, peek)
 }
@@ -30,9 +36,8 @@ func (s *postgresLog) newEpoch(ctx context.Context) error {
 }
 
 func (s *postgresLog) ensureEpoch(ctx context.Context, last Tip) error {
-	// The values all came from the server.
-	message := fmt.Sprintf(s.db.Q(`select from outfeed.pass(%d, %d, nullif('%s', '')::pg_snapshot, null)`), last.Epoch, last.Head, last.snapshot)
-	err := s.withPostgres(ctx, func(conn *pgconn.PgConn) error { return conn.Exec(ctx, passSettings+message).Close() })
+	message := s.passMessage(last, "null")
+	err := s.withPostgres(ctx, func(conn *pgconn.PgConn) error { return conn.Exec(ctx, message).Close() })
 	if err != nil {
 		return fmt.Errorf("beginning an epoch: %w", err)
 	}
@@ -49,14 +54,13 @@ func (s *postgresLog) waiting(ctx context.Context) (b Backlog, err error) {
 }
 
 func (s *postgresLog) runPass(ctx context.Context, last Tip, forceEpoch, peek bool) (tip Tip, events []Event, err error) {
-	// The values all came from the server.
-	message := fmt.Sprintf(s.db.Q(`select * from outfeed.pass(%d, %d, nullif('%s', '')::pg_snapshot, %t)`), last.Epoch, last.Head, last.snapshot, forceEpoch)
+	message := s.passMessage(last, strconv.FormatBool(forceEpoch))
 	if peek {
 		message += fmt.Sprintf(s.db.Q(`; select * from outfeed.peek(%d)`), last.Head)
 	}
 	err = s.withPostgres(ctx, func(conn *pgconn.PgConn) error {
 		// ReadAll also reports a failed commit, after which the new snapshot must not be used.
-		results, err := conn.Exec(ctx, passSettings+message).ReadAll()
+		results, err := conn.Exec(ctx, message).ReadAll()
 		if err == nil && peek {
 			events, err = parsePeeked(results[len(results)-1].Rows)
 			results = results[:len(results)-1]

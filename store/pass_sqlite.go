@@ -90,18 +90,18 @@ func (*sqliteLog) waiting(context.Context) (Backlog, error) { return Backlog{}, 
 type occasion int
 
 const (
-	passing  occasion = iota // it does if there is none, or the file is rewound
-	opening                  // it does
-	declared                 // it does, and skips
+	passing  occasion = iota // one begins if there is none, or the file is rewound
+	opening                  // one begins
+	declared                 // one begins, and skips
 )
 
 func (s *sqliteLog) beginEpoch(ctx context.Context, why occasion) error {
 	return s.db.Write(ctx, func(tx sqldb.Querier) error {
 		seen, err := s.sight(ctx, tx)
-		switch unused := seen.tip.Epoch == 0; {
+		switch {
 		case err != nil:
 			return err
-		case unused: // The feed gets its id now, or the copies of a template would all be one feed.
+		case seen.tip.Epoch == 0: // An unused feed gets its id now, or the copies of a template would all be one feed.
 			if _, err := tx.ExecContext(ctx, s.db.Q(`update outfeed.feed set id = $1`), randomToken()); err != nil {
 				return err
 			}
