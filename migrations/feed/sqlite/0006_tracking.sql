@@ -30,7 +30,7 @@ when new.noted is null and exists (select 1 from outfeed_tracks where entity_typ
   select raise(ignore);
 end;
 
--- The pattern that tracks the type, if one does, and a digest of the table and the columns from which it chose.
+-- The pattern that tracks the type, if one does, and as JSON the table and the columns from which it chose.
 alter table outfeed_tracks add column pattern text not null default '';
 alter table outfeed_tracks add column shape text not null default '';
 
