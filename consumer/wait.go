@@ -14,6 +14,7 @@ import (
 
 	"github.com/outfeed/outfeed/internal/dial"
 	"github.com/outfeed/outfeed/internal/pace"
+	"github.com/outfeed/outfeed/internal/sqldb"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
 )
 
@@ -62,7 +63,12 @@ type waiter struct {
 }
 
 func (w *waiter) look(ctx context.Context) (passed bool, _ error) {
-	at, ahead, err := w.visible(ctx)
+	var at Checkpoint
+	var ahead marks
+	err := w.store.db.Snapshot(ctx, func(tx sqldb.Querier) (err error) {
+		at, ahead, err = w.visible(ctx, tx)
+		return err
+	})
 	if err != nil || !at.Valid {
 		return false, err
 	}
@@ -126,13 +132,13 @@ func (w *waiter) relevance(ctx context.Context, named *claim) (matters func(Even
 
 // visible returns how far a consumer's writes can be seen. For a mirror that is its last cut, since its
 // checkpoint also covers rows that are only staged.
-func (w *waiter) visible(ctx context.Context) (Checkpoint, marks, error) {
+func (w *waiter) visible(ctx context.Context, tx sqldb.Querier) (Checkpoint, marks, error) {
 	s, name := w.store, w.name
 	var cuts []struct {
 		CutID     int64
 		CutCursor string
 	}
-	err := s.find(ctx, "outfeed.mirror_states", func(db *gorm.DB) *gorm.DB {
+	err := s.db.Find(ctx, tx, "outfeed.mirror_states", func(db *gorm.DB) *gorm.DB {
 		return db.Select("cut_id, cut_cursor").Where("consumer = ?", name).Find(&cuts)
 	})
 	if err != nil {
@@ -142,7 +148,7 @@ func (w *waiter) visible(ctx context.Context) (Checkpoint, marks, error) {
 	if w.mirror {
 		return Checkpoint{ID: cuts[0].CutID, Cursor: cuts[0].CutCursor, Valid: cuts[0].CutCursor != ""}, nil, nil
 	}
-	stored, err := s.layout(ctx, s.db.Pool, name)
+	stored, err := s.layout(ctx, tx, name)
 	if err != nil {
 		return Checkpoint{}, nil, err
 	}

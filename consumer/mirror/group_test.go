@@ -8,6 +8,7 @@ import (
 
 	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/state"
+	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/testkit"
 )
 
@@ -31,6 +32,32 @@ func TestWaitReturnsOnceAMirrorShowsAWrite(t *testing.T) {
 			wait()
 		}
 	}, "postgres-postgres", "sqlite-sqlite")
+}
+
+// Between cuts a mirror's cursor is ahead of its checkpoint's id, which for any other consumer is an error.
+func TestWaitBeginsDuringAMirrorsFirstCommit(t *testing.T) {
+	onPairs(t, func(p *pair) {
+		p.produce(createItems, fill(1, 1))
+		p.trackAll("items")
+		copying := p.startSink(p.whole())
+		p.converges()
+		p.caughtUp()
+		copying.stop()
+		store := p.store()
+		p.tamper("update outfeed.checkpoints set consumer = 'aside', event_id = 0", "update outfeed.mirror_states set consumer = 'aside'")
+
+		first := p.copy.Begin()
+		defer first.Rollback()
+		dbtest.Exec(p, first, "lock table outfeed.checkpoints",
+			"update outfeed.checkpoints set consumer = 'new'", "update outfeed.mirror_states set consumer = 'new'")
+		waited := make(chan error, 1)
+		go func() { waited <- store.Wait(p.Context(), p.conn, "new", 1) }()
+		testkit.Eventually(p, "the wait to ask for the checkpoint", func() bool {
+			return len(lines(p, p.copy, `select pid from pg_stat_activity where datname = current_database() and wait_event = 'relation'`)) > 0
+		})
+		must(p, first.Commit().Error)
+		must(p, <-waited)
+	}, "postgres-postgres")
 }
 
 func TestWaitFollowsAMirrorWhoseTypeIsNoLongerTracked(t *testing.T) {
