@@ -164,13 +164,15 @@ func TestTheCloudEventsSDKReadsOneEventAndABatch(t *testing.T) {
 
 func TestABatchIsAnArrayOfAtMostAMebibyte(t *testing.T) {
 	t.Parallel()
-	events := feedkit.Events("room", 5)
+	events := make([]consumer.Event, 5)
 	for i := range events {
-		events[i].Payload = fmt.Appendf(nil, "%q", strings.Repeat("x", 400_000))
+		events[i] = consumer.Event{ID: int64(i + 1), ContentType: "application/json", Payload: fmt.Appendf(nil, "%q", strings.Repeat("x", 400_000))}
 	}
-	p := sinkkit.NewProducer(t, events...)
 	to := newReceiver(t, nil)
-	p.Run(consumer.Config{}, newSink(t, p, webhooksink.Config{URL: to.URL, MaxBatch: 100})).AwaitCheckpoint(5)
+	sink := newSink(t, sinkkit.NewProducer(t), webhooksink.Config{URL: to.URL, MaxBatch: 100})
+	_, err := sink.Open(t.Context(), "sink")
+	must(t, err)
+	must(t, sink.Apply(t.Context(), consumer.Batch{Consumer: "sink", Events: events}))
 	var ids []int64
 	for _, r := range to.got() {
 		if r.body[0] != '[' || len(r.body) > 1<<20 {
@@ -178,7 +180,7 @@ func TestABatchIsAnArrayOfAtMostAMebibyte(t *testing.T) {
 		}
 		ids = append(ids, r.events(t)...)
 	}
-	if !slices.Equal(ids, []int64{1, 2, 3, 4, 5}) || len(to.got()) == 5 {
+	if !slices.Equal(ids, []int64{1, 2, 3, 4, 5}) || len(to.got()) != 3 {
 		t.Errorf("%d requests had the events %v", len(to.got()), ids)
 	}
 }
