@@ -207,7 +207,7 @@ func (s postgresTracks) install(ctx context.Context, tx sqldb.Querier, p plan) (
 	statements := []string{fmt.Sprintf(`declare replaced cursor for
 		select tgrelid::bigint, xmin::text::bigint from pg_catalog.pg_trigger
 		where tgrelid = any ('{%s}'::oid[]) and tgname in ('%s', '%s') and xmax = pg_current_xact_id()::xid`, joinIDs(ids), row, truncate)}
-	if err := execAll(ctx, tx, append(statements, s.statements(p)...)); err != nil {
+	if err := sqldb.ExecAll(ctx, tx, append(statements, s.statements(p)...)...); err != nil {
 		return fingerprint{}, err
 	}
 	replaced, err := sqldb.All(ctx, tx, func(v *triggerVersion) []any { return []any{&v.part, &v.xmin} }, `fetch all from replaced`)

@@ -206,7 +206,7 @@ func (c change) addedAgain(wasName, nowName string) bool {
 }
 
 func (s sqliteTracks) install(ctx context.Context, tx sqldb.Querier, p plan) (fingerprint, error) {
-	if err := execAll(ctx, tx, p.install); err != nil {
+	if err := sqldb.ExecAll(ctx, tx, p.install...); err != nil {
 		return fingerprint{}, err
 	}
 	return s.fingerprint(ctx, tx, p.want)

@@ -51,7 +51,7 @@ func (s *Store) removeCaptures(ctx context.Context, find func(context.Context, s
 				tables = append(tables, c.table)
 			}
 		}
-		return execAll(ctx, tx, statements)
+		return sqldb.ExecAll(ctx, tx, statements...)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("removing triggers: %w", err)

@@ -30,7 +30,7 @@ func (s *Store) mendSQLite(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return execAll(ctx, tx, statements)
+		return sqldb.ExecAll(ctx, tx, statements...)
 	})
 }
 

@@ -108,7 +108,7 @@ func Remove(ctx context.Context, db *gorm.DB, schema string, waiting func()) err
 			for _, name := range r.Triggered {
 				statements = append(statements, r.dropTriggers[name]...)
 			}
-			return execAll(ctx, tx, append(statements, r.dropRest...))
+			return sqldb.ExecAll(ctx, tx, append(statements, r.dropRest...)...)
 		})
 		if err == nil {
 			return removeFiles(r.Files)
@@ -129,7 +129,7 @@ func Remove(ctx context.Context, db *gorm.DB, schema string, waiting func()) err
 // dropTriggersInTurn passes over the tables that are busy.
 func (s *Store) dropTriggersInTurn(ctx context.Context, r Removal) error {
 	for _, name := range r.Triggered {
-		err := s.changeTracks(ctx, func(tx sqldb.Querier) error { return execAll(ctx, tx, r.dropTriggers[name]) })
+		err := s.changeTracks(ctx, func(tx sqldb.Querier) error { return sqldb.ExecAll(ctx, tx, r.dropTriggers[name]...) })
 		if err != nil && !errors.Is(err, ErrBusy) {
 			return err
 		}

@@ -106,10 +106,10 @@ func (s *Store) Uninstall(ctx context.Context, entityType string) error {
 
 func (s *Store) uninstall(ctx context.Context, tx sqldb.Querier, t Track) error {
 	literal := t.Table.Literal(t.Type)
-	return execAll(ctx, tx, append(s.tracks().uninstall(t),
+	return sqldb.ExecAll(ctx, tx, append(s.tracks().uninstall(t),
 		s.db.Q(`delete from outfeed.tracks where entity_type = `)+literal,
 		s.db.Q(`delete from outfeed.gaps where entity_type = `)+literal,
-		s.db.Q(`update outfeed.feed set tracks = tracks + 1`)))
+		s.db.Q(`update outfeed.feed set tracks = tracks + 1`))...)
 }
 
 // OwnerStatements returns what the owner of a tracked table must run before writes under

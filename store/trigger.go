@@ -1,11 +1,6 @@
 package store
 
-import (
-	"context"
-
-	"github.com/outfeed/outfeed/internal/sqldb"
-	"github.com/outfeed/outfeed/state/table"
-)
+import "github.com/outfeed/outfeed/state/table"
 
 // inspection compares a type's triggers with those that it should have.
 type inspection struct {
@@ -20,13 +15,4 @@ type inspection struct {
 // captureName starts the names of a type's triggers.
 func (s *Store) captureName(entityType string) string {
 	return s.db.Schema + table.CaptureSuffix(entityType)
-}
-
-func execAll(ctx context.Context, q sqldb.Querier, statements []string) error {
-	for _, statement := range statements {
-		if _, err := q.ExecContext(ctx, statement); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/outfeed/outfeed/internal/copytext"
 	"github.com/outfeed/outfeed/internal/sqldb"
 	pb "github.com/outfeed/outfeed/proto/outfeed/v1"
@@ -43,11 +41,11 @@ func copyIn(ctx context.Context, tx sqldb.Querier, into string, data []byte) err
 		return err
 	}
 	return conn.Raw(func(driver any) error {
-		own, ok := driver.(interface{ Conn() *pgx.Conn })
-		if !ok {
-			return fmt.Errorf("the PostgreSQL driver is %T; Outfeed needs pgx", driver)
+		own, err := sqldb.PgxOf(driver)
+		if err != nil {
+			return err
 		}
-		_, err := own.Conn().PgConn().CopyFrom(ctx, bytes.NewReader(data), "copy "+into+" from stdin (encoding 'UTF8')")
+		_, err = own.PgConn().CopyFrom(ctx, bytes.NewReader(data), "copy "+into+" from stdin (encoding 'UTF8')")
 		return err
 	})
 }
@@ -68,18 +66,18 @@ func (postgres) bulkMerge(ctx context.Context, tx sqldb.Querier, l *layout, all 
 	for i, c := range l.fields {
 		columns = append(columns, fmt.Sprintf("%s::%s as c%d", c.of("t"), c.base, i))
 	}
-	err = execAll(ctx, tx, fmt.Sprintf("create table %s as select 0 as n, %s from %s as t with no data", incoming, join(columns), l.quoted()))
+	err = sqldb.ExecAll(ctx, tx, fmt.Sprintf("create table %s as select 0 as n, %s from %s as t with no data", incoming, join(columns), l.quoted()))
 	if err == nil {
 		err = copyPages(ctx, tx, l, all)
 	}
 	if err == nil {
-		err = execAll(ctx, tx, "analyze "+incoming+" (n, "+join(incomingKey(l, ""))+")", "set local work_mem = '64MB'")
+		err = sqldb.ExecAll(ctx, tx, "analyze "+incoming+" (n, "+join(incomingKey(l, ""))+")", "set local work_mem = '64MB'")
 	}
 	if err == nil && whole {
-		err = execAll(ctx, tx, fmt.Sprintf("delete from %s as t where not exists (select from %s as u where %s)", l.quoted(), incoming, incomingMatch(l)))
+		err = sqldb.ExecAll(ctx, tx, fmt.Sprintf("delete from %s as t where not exists (select from %s as u where %s)", l.quoted(), incoming, incomingMatch(l)))
 	}
 	if err == nil {
-		err = execAll(ctx, tx, mergeStatement(l), "drop table "+incoming)
+		err = sqldb.ExecAll(ctx, tx, mergeStatement(l), "drop table "+incoming)
 	}
 	if err != nil {
 		return false, fmt.Errorf("writing to table %q: %w", l.target, err)

@@ -95,21 +95,21 @@ func (postgres) reads(c *column, given *pb.ColumnType) bool {
 func (postgres) declare(d definition) string { return sqldb.Quote(d.name) + " " + d.declared }
 
 func (postgres) dropColumn(ctx context.Context, tx sqldb.Querier, t *target, c *column) error {
-	return execAll(ctx, tx, fmt.Sprintf("alter table %s drop column %s", t.quoted(), c.quoted()))
+	return sqldb.ExecAll(ctx, tx, fmt.Sprintf("alter table %s drop column %s", t.quoted(), c.quoted()))
 }
 
 // retype converts the values if it can, so that rows keep their keys and with them the user's own columns.
 func (postgres) retype(ctx context.Context, tx sqldb.Querier, t *target, d definition) error {
 	c := t.byName[d.name]
 	alter := fmt.Sprintf("alter table %s alter column %s type %s using ", t.quoted(), c.quoted(), d.declared)
-	err := t.db.attempt(ctx, tx, func() error { return execAll(ctx, tx, alter+c.quoted()+"::text::"+d.declared) })
+	err := t.db.attempt(ctx, tx, func() error { return sqldb.ExecAll(ctx, tx, alter+c.quoted()+"::text::"+d.declared) })
 	switch {
 	case !t.db.rejected(err):
 		return err
 	case c.isKey():
-		return execAll(ctx, tx, "delete from "+t.quoted(), alter+"null")
+		return sqldb.ExecAll(ctx, tx, "delete from "+t.quoted(), alter+"null")
 	}
-	return execAll(ctx, tx, alter+"null")
+	return sqldb.ExecAll(ctx, tx, alter+"null")
 }
 
 func (postgres) rekey(ctx context.Context, tx sqldb.Querier, t *target, key []string) error {
@@ -126,7 +126,7 @@ func (postgres) rekey(ctx context.Context, tx sqldb.Querier, t *target, key []st
 	for _, c := range t.key {
 		statements = append(statements, alter+" alter column "+c.quoted()+" drop not null")
 	}
-	return execAll(ctx, tx, append(statements, "delete from "+t.quoted(), alter+" add primary key ("+quoteAll(key)+")")...)
+	return sqldb.ExecAll(ctx, tx, append(statements, "delete from "+t.quoted(), alter+" add primary key ("+quoteAll(key)+")")...)
 }
 
 func (postgres) defaultOf(context.Context, sqldb.Querier, *target, *column) (string, error) {

@@ -108,7 +108,7 @@ func (sqlite) dropColumn(ctx context.Context, tx sqldb.Querier, t *target, c *co
 	for _, index := range indexes {
 		statements = append(statements, "drop index "+sqldb.Quote(index.name))
 	}
-	return execAll(ctx, tx, append(statements, fmt.Sprintf("alter table %s drop column %s", t.quoted(), c.quoted()))...)
+	return sqldb.ExecAll(ctx, tx, append(statements, fmt.Sprintf("alter table %s drop column %s", t.quoted(), c.quoted()))...)
 }
 
 // retype replaces the column, since SQLite cannot alter one, and so moves it to the end.
@@ -127,7 +127,7 @@ func (s sqlite) retype(ctx context.Context, tx sqldb.Querier, t *target, d defin
 		after = append(after, index.statement)
 	}
 	alter := "alter table " + t.quoted()
-	return execAll(ctx, tx, slices.Concat(before, []string{alter + " drop column " + c.quoted(), alter + " add column " + s.declare(d)}, after)...)
+	return sqldb.ExecAll(ctx, tx, slices.Concat(before, []string{alter + " drop column " + c.quoted(), alter + " add column " + s.declare(d)}, after)...)
 }
 
 func (s sqlite) rekey(ctx context.Context, tx sqldb.Querier, t *target, key []string) error {
@@ -167,7 +167,7 @@ func (s sqlite) rebuild(ctx context.Context, tx sqldb.Querier, t *target, key []
 	for _, a := range all {
 		statements = append(statements, a.statement)
 	}
-	return execAll(ctx, tx, statements...)
+	return sqldb.ExecAll(ctx, tx, statements...)
 }
 
 func (sqlite) defaultOf(ctx context.Context, q sqldb.Querier, t *target, c *column) (value string, err error) {

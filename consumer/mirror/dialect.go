@@ -177,17 +177,17 @@ func (d database) rejected(err error) bool {
 
 // attempt undoes what do has done in tx if a row is rejected, so that tx can go on.
 func (d database) attempt(ctx context.Context, tx sqldb.Querier, do func() error) error {
-	if err := execAll(ctx, tx, "savepoint attempt"); err != nil {
+	if err := sqldb.ExecAll(ctx, tx, "savepoint attempt"); err != nil {
 		return err
 	}
 	failure := do()
 	if failure == nil {
-		return execAll(ctx, tx, "release savepoint attempt")
+		return sqldb.ExecAll(ctx, tx, "release savepoint attempt")
 	}
 	if !d.rejected(failure) {
 		return failure
 	}
-	if err := execAll(ctx, tx, "rollback to savepoint attempt", "release savepoint attempt"); err != nil {
+	if err := sqldb.ExecAll(ctx, tx, "rollback to savepoint attempt", "release savepoint attempt"); err != nil {
 		return err
 	}
 	return failure
@@ -212,15 +212,6 @@ func (d database) sift(ctx context.Context, tx sqldb.Querier, rows []row, do fun
 		return err
 	}
 	return d.sift(ctx, tx, rows[len(rows)/2:], do, failed)
-}
-
-func execAll(ctx context.Context, tx sqldb.Querier, statements ...string) error {
-	for _, statement := range statements {
-		if _, err := tx.ExecContext(ctx, statement); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func count(ctx context.Context, tx sqldb.Querier, statement string, args ...any) (int64, error) {

@@ -20,7 +20,7 @@ func (u unseen) marks() string {
 }
 
 func (u unseen) clear(ctx context.Context, tx sqldb.Querier) error {
-	return execAll(ctx, tx, "delete"+u.marks())
+	return sqldb.ExecAll(ctx, tx, "delete"+u.marks())
 }
 
 func (u unseen) markAll(ctx context.Context, tx sqldb.Querier) (some bool, err error) {

@@ -77,3 +77,13 @@ func All[T any](ctx context.Context, q Querier, fields func(*T) []any, query str
 func Column[T any](ctx context.Context, q Querier, query string, args ...any) ([]T, error) {
 	return All(ctx, q, func(v *T) []any { return []any{v} }, query, args...)
 }
+
+// ExecAll runs statements in turn, until one fails.
+func ExecAll(ctx context.Context, q Execer, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := q.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
