@@ -19,7 +19,8 @@ import (
 // marked too. [Consumer.PendingErasure] tells who has yet to pass those.
 //
 // The filter must name a tenant, or an entity with its type, so that no slip erases a whole feed. A type
-// that the database does not know is ErrInvalidRequest, so that no slip erases nothing.
+// that the database does not know is ErrInvalidRequest, so that no slip erases nothing. So is an id that no
+// event has and that cannot be a key of the tracked table.
 func (f *Feed) Erase(ctx context.Context, filter Filter) (int64, error) {
 	if err := checkFilter(filter); err != nil {
 		return 0, err

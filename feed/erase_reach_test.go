@@ -67,6 +67,26 @@ func TestEraseRefusesAnUnknownType(t *testing.T) {
 	expectIDs(t, withBodies(all), 1)
 }
 
+func TestEraseRefusesAnIDThatNoRowCanHave(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
+		f := feedkit.Open(t, db, feed.Config{})
+		dbtest.Exec(t, db, `create table users (id integer primary key)`, `create table seats (id bigint, org text, primary key (id, org))`)
+		must(t, f.Track(t.Context(), "users", feed.Table{Type: "user", Columns: []string{"id"}}))
+		must(t, f.Track(t.Context(), "seats", feed.Table{Type: "seat", Columns: []string{"id", "org"}}))
+		must(t, f.Append(db, secrets("user guest x")...))
+		for id, entityType := range map[string]string{"ada@example.com": "user", "042": "user", "+42": "user", `[1, "a"]`: "seat", "1": "seat"} {
+			_, err := f.Erase(t.Context(), feed.Filter{Types: []string{entityType}, Entities: []string{id}})
+			if !errors.Is(err, feed.ErrInvalidRequest) || !strings.Contains(err.Error(), "no row can") {
+				t.Errorf("%s: got %v", id, err)
+			}
+		}
+		all, _ := replay(t, f, feed.Subscription{})
+		expectIDs(t, all, 1)
+		erase(t, f, feed.Filter{Types: []string{"user"}, Entities: []string{"guest", "-42"}}, 1)
+		erase(t, f, feed.Filter{Types: []string{"user", "seat"}, Entities: []string{"42", `[1,"a b"]`}}, 0)
+	})
+}
+
 func TestEraseReachesEveryTypeOfATable(t *testing.T) {
 	dbtest.Each(t, func(t *testing.T, db *gorm.DB) {
 		f := feedkit.Open(t, db, feed.Config{})

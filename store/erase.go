@@ -28,7 +28,7 @@ type Erasure struct {
 // It works in batches; after an error, call it again.
 //
 // feedOf returns the feed that handed out a checkpoint's cursor, or 0. A type that nothing in the database
-// has is refused before anything is erased.
+// has is refused before anything is erased, and so is an id that no event has and no row can have.
 func (s *Store) Erase(ctx context.Context, filter Filter, feedOf func(cursor string) int64) (Erasure, error) {
 	tip, err := s.Pass(ctx, Tip{})
 	if err != nil {
@@ -43,6 +43,9 @@ func (s *Store) Erase(ctx context.Context, filter Filter, feedOf func(cursor str
 		return Erasure{}, fmt.Errorf("looking for dead letters and rejects: %w", err)
 	}
 	if err := e.checkTypes(ctx, filter.Types); err != nil {
+		return Erasure{}, err
+	}
+	if err := e.checkIDs(ctx, filter); err != nil {
 		return Erasure{}, err
 	}
 	if err := s.tracks().eraseNotes(ctx); err != nil {
@@ -91,6 +94,29 @@ func (e *eraser) checkTypes(ctx context.Context, names []string) error {
 		if !slices.Contains(known, name) {
 			const listed = 20
 			return fault.ErrInvalid.New("the feed has no type %.64q, so nothing was erased; its types include %.64q", name, known[:min(len(known), listed)])
+		}
+	}
+	return nil
+}
+
+// checkIDs catches an email address in place of a key, which would erase nothing and stay in the feed as an id.
+func (e *eraser) checkIDs(ctx context.Context, filter Filter) error {
+	for _, id := range filter.Entities {
+		possible := slices.ContainsFunc(filter.Types, func(name string) bool {
+			i := slices.IndexFunc(e.tracks, func(t Track) bool { return t.Type == name })
+			return i < 0 || e.tracks[i].Table.CanHaveID(id)
+		})
+		q := Query{Until: e.head, Filter: Filter{Types: filter.Types, Entities: []string{id}}, MaxEvents: 1}
+		for !possible && q.After < q.Until {
+			page, err := e.Read(ctx, q)
+			if err != nil {
+				return err
+			}
+			possible, q.After = len(page.Events) > 0, page.Through
+		}
+		if !possible {
+			return fault.ErrInvalid.New("no event of %.64q has the entity id %.64q, and no row can, so nothing was erased; give the row's key as its events spell it",
+				filter.Types, id)
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"regexp"
@@ -35,6 +36,22 @@ func (t *Table) split(id string) ([]string, bool) {
 		}
 	}
 	return parts, true
+}
+
+// CanHaveID is false of text that is no row's id as events spell it, as far as can be told without the database.
+func (t *Table) CanHaveID(id string) bool {
+	parts, valid := t.split(id)
+	for i, part := range parts {
+		if c := t.Key[i]; c.Kind == Integer && !c.Array || c.Type == affinityRowID {
+			n, err := strconv.ParseInt(part, 10, 64)
+			valid = valid && err == nil && strconv.FormatInt(n, 10) == part
+		}
+	}
+	if valid && len(t.Key) > 1 {
+		var compact bytes.Buffer
+		return json.Compact(&compact, []byte(id)) == nil && compact.Len() == len(id)
+	}
+	return valid
 }
 
 // TextKey returns the key's columns whose JSON is a string even where it reads as a number or a boolean.
