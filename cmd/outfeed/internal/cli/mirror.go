@@ -165,6 +165,9 @@ func (m *mirroring) run(parent context.Context, db *gorm.DB, schema string, conn
 		}
 	}
 	err := consumer.Run(ctx, conn, config, mirror.New(db, conn, mirror.Config{Schema: schema}))
+	if errors.Is(err, consumer.ErrForeign) {
+		return fmt.Errorf("%w; if --addr is right, replace the copy's rows after: outfeed checkpoint reset %q --after 0 --db URL", err, config.Name)
+	}
 	if err != nil || !m.once || errors.Is(context.Cause(ctx), errExported) {
 		return err
 	}

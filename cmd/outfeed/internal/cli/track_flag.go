@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -46,12 +47,12 @@ func parseTrack(value string) (config.Track, error) {
 		return track, errors.New("the where is empty")
 	}
 	seen := map[string]bool{}
-	for _, option := range parts[1:] {
+	for i, option := range parts[1:] {
 		key, value, _ := strings.Cut(option, "=")
 		isBool := value == "true" || value == "false"
 		switch {
 		case value == "" || seen[key]:
-			return track, errors.New("an option is repeated or has no value")
+			return track, fmt.Errorf("its option number %d is repeated or has no value", i+1)
 		case key == "type":
 			track.Type = value
 		case key == "columns":
@@ -69,7 +70,7 @@ func parseTrack(value string) (config.Track, error) {
 		case key == "backfill" && isBool:
 			track.Backfill = new(value == "true")
 		default:
-			return track, errors.New("an option is not understood")
+			return track, fmt.Errorf("its option number %d is not understood", i+1)
 		}
 		seen[key] = true
 	}
