@@ -137,7 +137,7 @@ func TestTheExampleSidecarInNode(t *testing.T) {
 	})
 	text, err := bson.MarshalExtJSON(got[0], false, false)
 	feedkit.Must(t, err)
-	if want := `{"_id":"a","guest":{"name":"Zoë","pets":[],"tags":["",0,false,null]},"paid":true,"room":7,"paidAt"`; len(got) != 1 || !strings.HasPrefix(string(text), want) {
+	if want := `{"_id":"a","room":7,"guest":{"name":"Zoë","pets":[],"tags":["",0,false,null]},"paid":true,"paidAt"`; len(got) != 1 || !strings.HasPrefix(string(text), want) {
 		t.Errorf("%d bookings, the first %s", len(got), text)
 	}
 }
