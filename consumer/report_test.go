@@ -57,7 +57,7 @@ func TestEveryReplicaTellsIdleFromStuckFromGone(t *testing.T) {
 		gone := start(t, p.conn, consumer.Config{Name: "gone", Types: []string{"user"}}, &memory{})
 		stuck := start(t, p.conn, consumer.Config{Name: "stuck", Types: []string{"order"}}, orders)
 		start(t, p.conn, consumer.Config{Name: "plain", Service: "outfeed.v1.EventService", Types: []string{"order"}}, &memory{})
-		gone.reach(7)
+		listed(t, other, "the one that will leave", is("gone", feed.ConsumerIdle, 7))
 		gone.stop()
 		p.add("order", 2)
 		p.add("user", 1)
