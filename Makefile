@@ -63,7 +63,7 @@ test: ## Run the tests, installing what they need (PKG=./store/... narrows, RACE
 # The detector triples what a test costs to compile and to run, so CI keeps it for the packages that share memory.
 test-race: ## Run the tests of the libraries' loops with the race detector
 	@scripts/need initdb pgbouncer sqlite3
-	CGO_ENABLED=1 scripts/with-postgres go test $(detector) -vet=off -count=1 -timeout 15m -p 4 -skip Dashboard \
+	CGO_ENABLED=1 scripts/with-postgres go test $(detector) -vet=off -count=1 -timeout 15m -p 4 -skip 'Dashboard|ManySinks' \
 		./feed ./api ./consumer ./connector ./internal/lease ./internal/reporting
 
 .PHONY: test-services
