@@ -53,11 +53,15 @@ func (s *session) run(ctx context.Context, r *reader) error {
 	}
 
 	helpers.Go(func() { r.run(ctx) })
-	deliver := s.inOrder
-	if s.traits.Partitions > 0 {
+	deliver, in := s.inOrder, r.out
+	switch {
+	case s.traits.Partitions > 0:
 		deliver = s.inPartitions
+	case s.traits.MaxBatch > responseEvents:
+		in = make(chan *response)
+		helpers.Go(func() { joinResponses(ctx, r.out, in, s.traits.MaxBatch) })
 	}
-	err := deliver(ctx, r.out)
+	err := deliver(ctx, in)
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)

@@ -98,7 +98,7 @@ func (s *session) dispatch(ctx context.Context, w *window, in <-chan *response) 
 func (s *session) work(ctx context.Context, w *window, partition int) error {
 	done := func(n int) { w.done(partition, n) }
 	for {
-		if events := w.next(partition, cmp.Or(s.traits.MaxBatch, 4096)); len(events) > 0 {
+		if events := w.next(partition, cmp.Or(s.traits.MaxBatch, responseEvents)); len(events) > 0 {
 			if err := s.deliver(ctx, partition, events, nil, done); err != nil {
 				return err
 			}

@@ -46,6 +46,7 @@ type Traits struct {
 	Target string
 
 	// MaxBatch is the most events in one Apply. 0 means as many as arrived together, up to 4096.
+	// Above that, what arrives during one Apply shares the next.
 	MaxBatch int
 
 	// MaxTransaction, if above 0, keeps each of the producer's transactions in one Apply, even beyond

@@ -18,6 +18,9 @@ import (
 	"github.com/outfeed/outfeed/internal/check"
 )
 
+// maxBatch is large because a broker takes about 10 ms over a transaction of any size.
+const maxBatch = 32768
+
 // Sink is a [consumer.Sink] that keeps its checkpoint in Kafka. Use one Sink for one consumer. It has no
 // store for dead letters: give it one in [consumer.Config].
 type Sink struct {
@@ -64,7 +67,7 @@ func (s *Sink) Open(_ context.Context, name string) (consumer.Traits, error) {
 	if s.checkpoints.topic != topic {
 		s.checkpoints = checkpoints{client: s.client, topic: topic}
 	}
-	return consumer.Traits{State: s.cfg.State}, nil
+	return consumer.Traits{State: s.cfg.State, MaxBatch: maxBatch}, nil
 }
 
 // Load returns the last committed checkpoint.
