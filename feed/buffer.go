@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	bufferBytes = 16 << 20
+	bufferBytes  = 16 << 20
+	bufferEvents = 2 * maxBatchEvents
 	// What an Event and its map take in memory beyond Event.Size.
 	eventOverhead = 128
 )
@@ -38,7 +39,7 @@ func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, skips 
 	if gap == 0 {
 		return true
 	}
-	if !wanted || gap < 0 || gap > bufferBytes/(2*eventOverhead) {
+	if !wanted || gap < 0 || gap > bufferEvents {
 		return false
 	}
 	before := b.bytes
@@ -54,7 +55,7 @@ func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, skips 
 		b.add(fromStore(page.Events))
 		q.MaxEvents = min(int(gap), page.NextMaxEvents)
 	}
-	for b.bytes > bufferBytes {
+	for b.bytes > bufferBytes || len(b.events) > bufferEvents {
 		size := b.events[0].Size() + eventOverhead
 		b.after, b.events, b.bytes, b.evicted = b.events[0].ID, b.events[1:], b.bytes-size, b.evicted+size
 	}

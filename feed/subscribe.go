@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/outfeed/outfeed/internal/fault"
+	"github.com/outfeed/outfeed/internal/pace"
 	"github.com/outfeed/outfeed/store"
 )
 
@@ -169,7 +170,12 @@ func (r *reader) step(ctx context.Context, heartbeat *time.Timer) error {
 		if !r.sub.State { // else they are needed until the states are read
 			r.omitPayloads(events)
 		}
-		return r.deliver(ctx, events, through, v.tip.Erasures)
+		err := r.deliver(ctx, events, through, v.tip.Erasures)
+		if err == nil && r.sub.State && through == v.tip.Head && through < r.until {
+			// Reading states takes a pass, which finds more events at once.
+			_ = pace.Sleep(ctx, gatherAfter(int64(len(events)))) // the next step sees that ctx has ended
+		}
+		return err
 	case position < r.tip.Head:
 		page, err := r.pages.next(ctx, r, v.recent.after)
 		if err := r.accept(ctx, page, err); err != nil {

@@ -82,16 +82,21 @@ func (t *tail) run(ctx context.Context) {
 			timer.Reset(retryPoll)
 			continue
 		}
-		// A pass costs much the same for one event as for many, and under load that cost is the writers'.
-		gather := time.Duration(min(v.skips.Count(head, v.tip.Head), 100)-2) * briskPoll
+		gather := gatherAfter(v.skips.Count(head, v.tip.Head))
 		if t.subscribers.Load() == 0 {
 			gather = busyPoll
 		}
 		if v.tip.Head != head {
 			head, lastEvent = v.tip.Head, v.taken
 		}
-		timer.Reset(min(max(time.Since(lastEvent)/10, min(gather, busyPoll), briskPoll-time.Since(began)), idlePoll))
+		timer.Reset(min(max(time.Since(lastEvent)/10, gather, briskPoll-time.Since(began)), idlePoll))
 	}
+}
+
+// gatherAfter is how long to let events gather after some have come together. A pass costs much the same for
+// one event as for many, and under load that cost is the writers'.
+func gatherAfter(events int64) time.Duration {
+	return min(time.Duration(min(events, 100)-2)*briskPoll, busyPoll)
 }
 
 // logOutcome logs when passes begin to fail, fail for another reason, or work again.
