@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/outfeed/outfeed/consumer"
+	"github.com/outfeed/outfeed/internal/copytext"
+	outfeedv1 "github.com/outfeed/outfeed/proto/outfeed/v1"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
 	"github.com/outfeed/outfeed/tests/testkit"
@@ -137,6 +139,13 @@ type stampReader struct {
 	counter
 	mu     sync.Mutex
 	delays []float64
+	at     consumer.Checkpoint
+}
+
+func (r *stampReader) Load(context.Context, string) (consumer.Checkpoint, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.at, nil
 }
 
 func (r *stampReader) Apply(ctx context.Context, batch consumer.Batch) error {
@@ -157,6 +166,7 @@ func (r *stampReader) Apply(ctx context.Context, batch consumer.Batch) error {
 			r.delays = append(r.delays, float64(time.Now().UnixMicro()-at)/1000)
 		}
 	}
+	r.at = batch.To
 	return r.counter.Apply(ctx, batch)
 }
 
@@ -227,6 +237,39 @@ func withOutfeed(k *bank) (f handlerFigures) {
 	return f
 }
 
+// rowsSnapshot is the rate at which SubscribeRows fills a handler that decodes each field. The backfill of
+// events runs beside it.
+func rowsSnapshot(k *bank) float64 {
+	ctx, stop := context.WithCancel(k.b.Context())
+	defer stop()
+	var s server
+	defer func() { s.Kill() }()
+	rows := k.rows()
+	return rate(rows, func() {
+		s = k.serve()
+		request := &outfeedv1.SubscribeRowsRequest{Format: &outfeedv1.RowFormat{Database: "postgres"}}
+		stream, err := outfeedv1.NewFeedServiceClient(feedkit.Dial(k.b, s.grpc)).SubscribeRows(ctx, request)
+		must(k.b, err)
+		var fields []string
+		for got := 0; got < rows; {
+			response, err := stream.Recv()
+			must(k.b, err)
+			for _, page := range response.GetRows() {
+				for line := range strings.Lines(string(page.GetLines())) {
+					fields = fields[:0]
+					for field := range strings.SplitSeq(line[:len(line)-1], "\t") {
+						fields = append(fields, copytext.Unescape(field))
+					}
+					if len(fields) < 4 {
+						k.b.Fatalf("a row has the fields %q", fields)
+					}
+					got++
+				}
+			}
+		}
+	})
+}
+
 // BenchmarkDebezium brings the rows of pgbench's tables and their changes to a handler, by Debezium's embedded
 // engine and by a Go consumer. Each has a database of its own, and runs alone.
 func BenchmarkDebezium(b *testing.B) {
@@ -234,10 +277,13 @@ func BenchmarkDebezium(b *testing.B) {
 	source := dbtest.StartStockServer(b, "wal_level=logical")
 	theirs := withDebezium(newBank(b, source, source, accounts))
 	ours := withOutfeed(newBank(b, source, source, accounts))
+	asRows := rowsSnapshot(newBank(b, source, source, accounts))
 
 	const against = ", against Debezium"
+	snapshot := "Snapshot of " + number(float64(accounts)) + " rows to a handler, from the start of tracking, "
 	for _, f := range []figure{
-		{name: "Snapshot of " + number(float64(accounts)) + " rows to a handler, from the start of tracking" + against, value: ours.snapshot, reference: theirs.snapshot, unit: "rows/s", atLeast: 1.5},
+		{name: snapshot + "through `SubscribeRows`" + against, value: asRows, reference: theirs.snapshot, unit: "rows/s", atLeast: 1.5},
+		{name: snapshot + "as events with state" + against, value: ours.snapshot, reference: theirs.snapshot, unit: "rows/s", atLeast: 1.5},
 		{name: "Median delay from commit to handler, with state, at 500 tx/s" + against, value: ours.delay, reference: theirs.delay, unit: "ms", atMost: 0.5},
 		{name: "That delay" + against + " with `poll.interval.ms=1`", value: ours.delay, reference: theirs.tunedDelay, unit: "ms"},
 		{name: "The serving process's peak memory in both" + against, value: ours.megabytes, reference: theirs.megabytes, unit: "MB", atMost: 0.25},
