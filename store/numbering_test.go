@@ -56,6 +56,41 @@ func TestLiveBesideOpenTransactions(t *testing.T) {
 	o.expect(append(want, "slow")...)
 }
 
+// An open transaction keeps vacuum from removing the rows that have been numbered. A session keeps the plan
+// that it made for a table of any size.
+func TestPassReadsOnlyNewRowsWhateverItsStatistics(t *testing.T) {
+	for _, rows := range []int{0, 1, 20, 3000} {
+		o := postgresOutbox(t)
+		fill := func(n int) {
+			dbtest.Exec(t, o.db, fmt.Sprintf(`insert into outfeed.pending (entity_type, entity_id, event_type) select 'a', n, 'x' from generate_series(1, %d) n`, n))
+		}
+		dbtest.Exec(t, o.db, "alter table outfeed.pending set (autovacuum_enabled = off)")
+		fill(rows)
+		dbtest.Exec(t, o.db, "vacuum analyze outfeed.pending")
+		o.append(o.begin(), thing("open"))
+
+		session := o.begin()
+		var tip struct {
+			Epoch, Head int64
+			Snapshot    string
+		}
+		pass := func() (entries int) {
+			const read = "select pg_stat_get_xact_tuples_returned('outfeed.pending_pkey'::regclass)"
+			before := scalar[int](t, session, read)
+			must(t, session.Raw("select epoch, head, snapshot::text from outfeed.pass(?, ?, nullif(?, '')::pg_snapshot, false)",
+				tip.Epoch, tip.Head, tip.Snapshot).Scan(&tip).Error)
+			return scalar[int](t, session, read) - before
+		}
+		pass()
+		fill(3000)
+		pass()
+		fill(1)
+		if entries := pass(); entries > 10 || tip.Head != int64(rows+3001) {
+			t.Errorf("with statistics of %d rows, a pass to id %d read %d entries of the index", rows, tip.Head, entries)
+		}
+	}
+}
+
 func TestHarmlessWritersNeverWait(t *testing.T) {
 	o := postgresOutbox(t)
 	o.append(o.db, thing("a"))

@@ -100,7 +100,8 @@ begin
       select p.*, age(p.xmin) > age(p.xid::xid) as copied from outfeed.pending p
     ), transactions as (
       select d.xid, d.copied, max(d.seq) as last_seq, (count(*) filter (where d.entity_type <> '*'))::integer as size
-      from due d where d.xid >= low and d.xid < high or d.xid = any (ended)
+      -- With OR, a plan made for a small table would read the whole index for the sake of its order.
+      from (select * from due where xid >= low and xid < high union all select * from due where xid = any (ended)) d
       group by d.xid, d.copied having sweep or pg_visible_in_snapshot(d.xid, snapshot)
     ), placed as (
       select t.xid, t.copied, t.last_seq, next_id + sum(t.size) over (order by t.last_seq rows unbounded preceding) - t.size as first_id
