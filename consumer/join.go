@@ -15,19 +15,21 @@ func joinResponses(ctx context.Context, in <-chan *response, out chan<- *respons
 	defer close(out)
 	// held waits for the sink. apart follows it, and begins another subscription.
 	var held, apart *response
+	// The first goes alone, so that a start from now is stored even if the events after it fail.
+	first := true
 	for in != nil || held != nil {
 		give, take := out, in
 		switch {
 		case held == nil:
 			give = nil
-		case apart != nil, len(held.events)+responseEvents > most, held.bytes >= maxJoinedBytes:
+		case first, apart != nil, len(held.events)+responseEvents > most, held.bytes >= maxJoinedBytes:
 			take = nil
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case give <- held:
-			held, apart = apart, nil
+			held, apart, first = apart, nil, false
 		case next, open := <-take:
 			switch {
 			case !open:

@@ -34,6 +34,20 @@ func testJoining(t *testing.T) {
 		}
 	}
 
+	takesNoMore := func() {
+		t.Helper()
+		synctest.Wait()
+		select {
+		case in <- new(response):
+			t.Fatal("a response has taken another")
+		default:
+			<-out
+		}
+	}
+
+	in <- new(response)
+	takesNoMore()
+
 	send(0, response{span: span{opening: true}})
 	send(2, response{})
 	send(0, response{span: span{caughtUp: true}})
@@ -43,13 +57,7 @@ func testJoining(t *testing.T) {
 
 	for _, full := range []response{{events: make([]Event, 4)}, {bytes: maxJoinedBytes}} {
 		send(0, full)
-		synctest.Wait()
-		select {
-		case in <- new(response):
-			t.Fatal("a full response has taken another")
-		default:
-			<-out
-		}
+		takesNoMore()
 	}
 
 	send(1, response{span: span{caughtUp: true}})
@@ -58,5 +66,13 @@ func testJoining(t *testing.T) {
 	expect(span{cursor: "c13", position: 13, lastID: 12}, 10, 12)
 	if _, open := <-out; open {
 		t.Error("a response follows the last")
+	}
+}
+
+func TestACheckpointInsideJoinedPlainResponsesIsABareID(t *testing.T) {
+	joined := response{span: span{position: 1, lastID: 1}}
+	joined.extend(&response{span: span{position: 2, lastID: 2}})
+	if got := joined.at(1); got != (Checkpoint{ID: 1, Valid: true}) {
+		t.Errorf("got %+v", got)
 	}
 }

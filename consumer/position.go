@@ -42,6 +42,9 @@ func (s span) at(id int64) Checkpoint {
 	if id >= s.lastID {
 		return s.end()
 	}
+	if s.cursor == "" { // the plain contract has none
+		return Checkpoint{ID: id, Valid: true}
+	}
 	return Checkpoint{ID: id, Cursor: cursorAt(id, s.cursor), Valid: true}
 }
 
