@@ -28,7 +28,8 @@ type Erasure struct {
 // It works in batches; after an error, call it again.
 //
 // feedOf returns the feed that handed out a checkpoint's cursor, or 0. A type that nothing in the database
-// has is refused before anything is erased, and so is an id that no event has and no row can have.
+// has is refused before anything is erased. An id that no event has and no row can have is an error once
+// all else is done.
 func (s *Store) Erase(ctx context.Context, filter Filter, feedOf func(cursor string) int64) (Erasure, error) {
 	tip, err := s.Pass(ctx, Tip{})
 	if err != nil {
@@ -45,16 +46,18 @@ func (s *Store) Erase(ctx context.Context, filter Filter, feedOf func(cursor str
 	if err := e.checkTypes(ctx, filter.Types); err != nil {
 		return Erasure{}, err
 	}
-	if err := e.checkIDs(ctx, filter); err != nil {
-		return Erasure{}, err
-	}
 	if err := s.tracks().eraseNotes(ctx); err != nil {
 		return Erasure{}, err
 	}
-	err = e.eraseAll(ctx, filter)
-	if err == nil && len(filter.EventTypes) == 0 {
-		e.subjects.addNamed(filter)
-		err = e.announce(ctx)
+	if err := e.eraseAll(ctx, filter); err != nil || len(filter.EventTypes) > 0 {
+		return e.done, err
+	}
+	strays := e.strays(filter)
+	filter.Entities = slices.DeleteFunc(slices.Clone(filter.Entities), func(id string) bool { return slices.Contains(strays, id) })
+	e.subjects.addNamed(filter)
+	err = e.announce(ctx)
+	if err == nil && len(strays) > 0 {
+		err = fault.ErrInvalid.New("no event of %.64q has the entity id %.64q, and no row can; give the row's key as its events spell it", filter.Types, strays[0])
 	}
 	return e.done, err
 }
@@ -99,27 +102,19 @@ func (e *eraser) checkTypes(ctx context.Context, names []string) error {
 	return nil
 }
 
-// checkIDs catches an email address in place of a key, which would erase nothing and stay in the feed as an id.
-func (e *eraser) checkIDs(ctx context.Context, filter Filter) error {
-	for _, id := range filter.Entities {
-		possible := slices.ContainsFunc(filter.Types, func(name string) bool {
+// strays returns the filter's ids that no event had and no row can have, such as an email address in place
+// of a key. To announce one would keep it in the feed.
+func (e *eraser) strays(filter Filter) []string {
+	met := map[string]bool{}
+	for _, one := range e.subjects.list {
+		met[one.entityID] = true
+	}
+	return slices.DeleteFunc(slices.Clone(filter.Entities), func(id string) bool {
+		return met[id] || slices.ContainsFunc(filter.Types, func(name string) bool {
 			i := slices.IndexFunc(e.tracks, func(t Track) bool { return t.Type == name })
 			return i < 0 || e.tracks[i].Table.CanHaveID(id)
 		})
-		q := Query{Until: e.head, Filter: Filter{Types: filter.Types, Entities: []string{id}}, MaxEvents: 1}
-		for !possible && q.After < q.Until {
-			page, err := e.Read(ctx, q)
-			if err != nil {
-				return err
-			}
-			possible, q.After = len(page.Events) > 0, page.Through
-		}
-		if !possible {
-			return fault.ErrInvalid.New("no event of %.64q has the entity id %.64q, and no row can, so nothing was erased; give the row's key as its events spell it",
-				filter.Types, id)
-		}
-	}
-	return nil
+	})
 }
 
 // sameTable returns the types that are tracked on a type's table, itself among them. Their entities have the
