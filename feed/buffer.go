@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	bufferBytes  = 16 << 20
+	bufferBytes = 16 << 20
+	// bufferEvents gives way to the newest pass, which no subscriber has read yet.
 	bufferEvents = 2 * maxBatchEvents
 	// What an Event and its map take in memory beyond Event.Size.
 	eventOverhead = 128
@@ -39,7 +40,7 @@ func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, skips 
 	if gap == 0 {
 		return true
 	}
-	if !wanted || gap < 0 || gap > bufferEvents {
+	if !wanted || gap < 0 || gap > bufferBytes/(2*eventOverhead) {
 		return false
 	}
 	before := b.bytes
@@ -55,7 +56,7 @@ func (b *buffer) fill(ctx context.Context, s *store.Store, tip store.Tip, skips 
 		b.add(fromStore(page.Events))
 		q.MaxEvents = min(int(gap), page.NextMaxEvents)
 	}
-	for b.bytes > bufferBytes || len(b.events) > bufferEvents {
+	for b.bytes > bufferBytes || len(b.events) > max(bufferEvents, int(gap)) {
 		size := b.events[0].Size() + eventOverhead
 		b.after, b.events, b.bytes, b.evicted = b.events[0].ID, b.events[1:], b.bytes-size, b.evicted+size
 	}
