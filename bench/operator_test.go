@@ -26,7 +26,9 @@ func operate(b *testing.B, n int) operated {
 	db := dbtest.Open(b, o.url)
 	must(b, db.Raw(`select time from outfeed.events where id = ?`, n/2).Scan(&o.middle).Error)
 	f := feedkit.Open(b, db, feed.Config{})
-	b.Cleanup(func() { dbtest.Exec(b, db, `delete from outfeed.reports`) })
+	forget := func() { dbtest.Exec(b, db, `delete from outfeed.reports`) }
+	forget() // other benchmarks' consumers
+	b.Cleanup(forget)
 	stop := feedkit.Run(b, f)
 	for name, filter := range map[string]feed.Filter{
 		"all": {}, "orders": {Types: []string{"order"}}, "rare": {Types: []string{"rare"}}, "deletions": {EventTypes: []string{"deleted"}},
