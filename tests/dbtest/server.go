@@ -1,6 +1,7 @@
 package dbtest
 
 import (
+	"cmp"
 	"net"
 	"os"
 	"path/filepath"
@@ -28,7 +29,8 @@ type Server struct {
 
 // StartServer starts a new cluster from the installed binaries, or from those
 // in the folder OUTFEED_TEST_PG_BIN. Each setting is "name=value". fsync is off
-// unless set: a killed process loses nothing that the kernel has been given.
+// unless it or OUTFEED_TEST_PG_FSYNC is set: a killed process loses nothing that
+// the kernel has been given.
 func StartServer(t testing.TB, settings ...string) *Server {
 	t.Helper()
 	s := newServer(t, settings)
@@ -71,7 +73,8 @@ func (s *Server) Start() {
 	s.t.Helper()
 	host, port, _ := net.SplitHostPort(s.Addr)
 	args := []string{"-D", s.data(), "-h", host, "-p", port}
-	defaults := []string{"unix_socket_directories=", "fsync=off", "shared_buffers=32MB", "dynamic_shared_memory_type=mmap"}
+	fsync := cmp.Or(os.Getenv("OUTFEED_TEST_PG_FSYNC"), "off")
+	defaults := []string{"unix_socket_directories=", "fsync=" + fsync, "shared_buffers=32MB", "dynamic_shared_memory_type=mmap"}
 	for _, setting := range append(defaults, s.settings...) {
 		args = append(args, "-c", setting)
 	}
