@@ -54,7 +54,7 @@ func countedFeed(b *testing.B, url string) (f *feed.Feed, queryRate func(during 
 }
 
 func BenchmarkIdle(b *testing.B) {
-	url := dbtest.PostgresURL(b)
+	url := dbtest.StartStockServer(b, "autovacuum=off").NewDatabase() // nothing else in it writes
 	f, queryRate := countedFeed(b, url)
 	_, err := outfeedv1.NewFeedServiceClient(feedkit.Serve(b, f)).Subscribe(b.Context(), &outfeedv1.SubscribeRequest{})
 	must(b, err)
@@ -67,7 +67,7 @@ func BenchmarkIdle(b *testing.B) {
 	before := nextTransaction()
 	queries := queryRate(func() { time.Sleep(10 * time.Second) })
 	report(b, figure{name: "Queries of an idle feed with a subscriber and a tracked table", value: queries, unit: "a second", atMost: 25})
-	report(b, figure{name: "Writing transactions in the whole server meanwhile (the target is none)", value: nextTransaction() - before, unit: "in 10 s"})
+	report(b, figure{name: "Writing transactions in the whole server meanwhile", value: nextTransaction() - before, unit: "in 10 s"})
 }
 
 func BenchmarkFanOut(b *testing.B) {
