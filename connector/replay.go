@@ -118,7 +118,9 @@ func (r *Runner) watchReplays(ctx context.Context) {
 		if len(all.sinks) == 0 || r.states.store.Load() == nil {
 			continue
 		}
-		ids, _ := r.states.replaying(ctx) // The sinks report an outage.
+		limited, cancel := context.WithTimeout(ctx, actionTimeout)
+		ids, _ := r.states.replaying(limited) // The sinks report an outage.
+		cancel()
 		for _, id := range ids {
 			w := all.byID[id]
 			if w != nil && w.sink != nil {

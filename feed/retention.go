@@ -131,13 +131,18 @@ func (f *Feed) keepPruning(ctx context.Context) {
 	}
 }
 
-func (f *Feed) pruneAndLog(ctx context.Context) {
+// roundTimeout only gets retention off a dead connection. The next round goes on from the last batch.
+const roundTimeout = time.Hour
+
+func (f *Feed) pruneAndLog(life context.Context) {
+	ctx, cancel := context.WithTimeout(life, roundTimeout)
+	defer cancel()
 	var results []Pruned
 	agreed, err := f.pruners.agree(ctx, f.retention.get())
 	if err == nil {
 		results, err = f.prune(ctx, agreed)
 	}
-	if err != nil && ctx.Err() == nil {
+	if err != nil && life.Err() == nil {
 		f.log.ErrorContext(ctx, "retention failed; it will be tried again", "error", err)
 	}
 	for _, r := range results {

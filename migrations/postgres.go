@@ -12,9 +12,11 @@ import (
 
 type postgres struct{ sqldb.Dialect }
 
-// lock takes a transaction's lock which, unlike a session's, works through PgBouncer.
+// lock takes a transaction's lock which, unlike a session's, works through PgBouncer. The idle timeout frees it
+// if this process freezes or is cut off.
 func (postgres) lock(ctx context.Context, tx sqldb.Querier) error {
-	_, err := tx.ExecContext(ctx, `set local statement_timeout = 0; set local lock_timeout = 0; select pg_advisory_xact_lock(1869968486, 0)`)
+	_, err := tx.ExecContext(ctx, `set local statement_timeout = 0; set local lock_timeout = 0;
+		set local idle_in_transaction_session_timeout = '30s'; select pg_advisory_xact_lock(1869968486, 0)`)
 	return err
 }
 

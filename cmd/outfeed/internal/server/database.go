@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -17,13 +18,23 @@ import (
 	"github.com/outfeed/outfeed/internal/sqldb"
 )
 
+// firstPatience gets a start off a dead connection. It doubles each time that it runs out, since a step may
+// also be long, and goes on from what the last attempt has committed.
+const firstPatience = 10 * time.Second
+
 // untilAnswered repeats step for as long as the database is away. What
 // waiting cannot cure, such as a wrong password, is returned at once.
-func untilAnswered(ctx context.Context, log *slog.Logger, step func() error) error {
+func untilAnswered(ctx context.Context, log *slog.Logger, step func(context.Context) error) error {
 	var logged time.Time
+	patience := firstPatience
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := step()
-		if err != nil && !databaseAway(err) {
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		err := step(attempt)
+		if err != nil && ctx.Err() == nil && attempt.Err() != nil {
+			err = fmt.Errorf("no answer within %s: %w", patience, err)
+			patience *= 2
+		} else if err != nil && !databaseAway(err) {
 			return struct{}{}, backoff.Permanent(err)
 		}
 		if err != nil && ctx.Err() == nil && time.Since(logged) > 30*time.Second {

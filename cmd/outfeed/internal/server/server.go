@@ -125,7 +125,7 @@ func (s *Server) start(ctx context.Context, kinds []connector.Kind) (err error) 
 		return err
 	}
 	s.onClose(func() { _ = s.grpc.listener.Close() })
-	if err := s.untilDatabaseAnswers(ctx, func() error { return s.tables.Install(ctx, s.file.Track) }); err != nil {
+	if err := s.untilDatabaseAnswers(ctx, func(ctx context.Context) error { return s.tables.Install(ctx, s.file.Track) }); err != nil {
 		return err
 	}
 	if err := s.prepareConnectors(ctx, kinds, telemetry); err != nil {
@@ -154,7 +154,7 @@ func (s *Server) openFeed(ctx context.Context, t *telemetry) error {
 		}
 		s.onClose(func() { _ = dburl.Close(settings.Standby) })
 	}
-	err = s.untilDatabaseAnswers(ctx, func() (err error) {
+	err = s.untilDatabaseAnswers(ctx, func(ctx context.Context) (err error) {
 		s.feed, err = feed.Open(ctx, db, settings)
 		return err
 	})
@@ -179,10 +179,10 @@ func (s *Server) prepareConnectors(ctx context.Context, kinds []connector.Kind, 
 		return err
 	}
 	s.stopConnectors = s.connectors.Close
-	return s.untilDatabaseAnswers(ctx, func() error { return s.connectors.Prepare(ctx) })
+	return s.untilDatabaseAnswers(ctx, s.connectors.Prepare)
 }
 
-func (s *Server) untilDatabaseAnswers(ctx context.Context, step func() error) error {
+func (s *Server) untilDatabaseAnswers(ctx context.Context, step func(context.Context) error) error {
 	return untilAnswered(ctx, s.log.With("database", dburl.Redact(s.file.Database)), step)
 }
 

@@ -8,12 +8,14 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
 
 	"github.com/outfeed/outfeed/cmd/outfeed/internal/config"
 	"github.com/outfeed/outfeed/connector"
+	"github.com/outfeed/outfeed/feed"
 	"github.com/outfeed/outfeed/tests/dbtest"
 	"github.com/outfeed/outfeed/tests/feedkit"
 	"github.com/outfeed/outfeed/tests/testkit"
@@ -99,6 +101,33 @@ func TestAStopWhileWaitingForTheDatabase(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	expectFree(t, httpAddr)
+}
+
+func TestAStartLeavesAConnectionThatFallsSilent(t *testing.T) {
+	t.Parallel()
+	url := dbtest.PostgresURL(t)
+	db := dbtest.Open(t, url)
+	feedkit.Open(t, db, feed.Config{})
+	blocker := db.Begin()
+	defer blocker.Rollback()
+	dbtest.Exec(t, blocker, "lock table outfeed.migrations")
+	proxy, database := dbtest.Proxy(t, url)
+	httpAddr := testkit.FreeAddr(t)
+	file := load(t, fmt.Sprintf(`{ database: %q, http: { bind: %q } }`, database, httpAddr))
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() {
+		if s, err := Start(t.Context(), file, nil, logTo(t.Output())); err == nil {
+			_ = s.Wait() // other tests check how it stops
+		}
+	})
+	testkit.Eventually(t, "its first query", func() (waiting bool) {
+		feedkit.Must(t, db.Raw("select exists (select from pg_stat_activity where datname = current_database() and wait_event = 'relation')").Scan(&waiting).Error)
+		return waiting
+	})
+	proxy.Blackhole()
+	blocker.Rollback()
+	testkit.Eventually(t, "the server to be ready", func() bool { return testkit.Ready(httpAddr) })
 }
 
 func TestAPartThatFailsStopsTheServer(t *testing.T) {
