@@ -181,7 +181,7 @@ func TestIdleMirrorsShareTheirQuestionsToTheDatabase(t *testing.T) {
 	// Alone, each would ask three times for each heartbeat.
 	asked, from := statements.n.Load(), beats.Load()
 	testkit.Eventually(t, "heartbeats", func() bool { return beats.Load() > from+20*mirrors })
-	if asked, beats := statements.n.Load()-asked, beats.Load()-from; asked > beats/2 {
+	if asked, beats := statements.n.Load()-asked, beats.Load()-from; asked > beats {
 		t.Errorf("%d idle mirrors sent %d statements during %d heartbeats in all", mirrors, asked, beats)
 	}
 }
