@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -128,6 +129,33 @@ func TestAStartLeavesAConnectionThatFallsSilent(t *testing.T) {
 	proxy.Blackhole()
 	blocker.Rollback()
 	testkit.Eventually(t, "the server to be ready", func() bool { return testkit.Ready(httpAddr) })
+}
+
+func TestAStartOutlivesACutAtAnyMoment(t *testing.T) {
+	t.Parallel()
+	url := dbtest.PostgresURL(t)
+	dbtest.Exec(t, dbtest.Open(t, url), "create table a (id int primary key)", "create table b (id int primary key)")
+	proxy, database := dbtest.Proxy(t, url)
+	file := load(t, fmt.Sprintf(`{ database: %q, track: [{ table: a, type: a, columns: [id] }, { table: b, type: b, columns: [id] }] }`, database))
+	start := func(cutAfter time.Duration) time.Duration {
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		began := time.Now()
+		cut := time.AfterFunc(cutAfter, proxy.Cut)
+		s, err := Start(ctx, file, nil, slog.New(slog.DiscardHandler))
+		took := time.Since(began)
+		cut.Stop()
+		feedkit.Must(t, err)
+		stop()
+		feedkit.Must(t, s.Wait())
+		return took
+	}
+	start(time.Hour)
+	whole := start(time.Hour)
+	const cuts = 25
+	for i := range time.Duration(cuts) {
+		start(whole * i / cuts)
+	}
 }
 
 func TestAPartThatFailsStopsTheServer(t *testing.T) {
