@@ -752,7 +752,8 @@ begin
       select p.*, age(p.xmin) > age(p.xid::xid) as copied from "outfeed".pending p
     ), transactions as (
       select d.xid, d.copied, max(d.seq) as last_seq, (count(*) filter (where d.entity_type <> '*'))::integer as size
-      from due d where d.xid >= low and d.xid < high or d.xid = any (ended)
+      -- With OR, a plan made for a small table would read the whole index for the sake of its order.
+      from (select * from due where xid >= low and xid < high union all select * from due where xid = any (ended)) d
       group by d.xid, d.copied having sweep or pg_visible_in_snapshot(d.xid, snapshot)
     ), placed as (
       select t.xid, t.copied, t.last_seq, next_id + sum(t.size) over (order by t.last_seq rows unbounded preceding) - t.size as first_id
@@ -1564,11 +1565,11 @@ CREATE TABLE public.stock_items (
 --
 
 COPY outfeed.checkpoints (consumer, event_id, cursor, moved_at) FROM stdin;
-hooks	1	AZ-XiZb6poTbAgEB3qPE_vXri-cFkJrQvJL9mAMAAD7l9HE	2026-12-31 07:41:42.839818+00
-mail	0	shards:2	2026-12-31 07:41:42.894201+00
-mail\t0/2	0	AZ-XiZb6poTbAgAA3qPE_vXri-cFgLzTvJL9mAMHANPTp0w	2026-12-31 07:41:43.151574+00
-mail\t1/2	7	AZ-XiZb6poTbAgcH3qPE_vXri-cFgLzTvJL9mAMHAFtwh4c	2026-12-31 07:41:43.240078+00
-copy	732540	AZ-XiZb6poTbAv3aLP3aLMPegbPi5tKqBqXgjL2S_ZgDAIySgL2S_ZgDNWmLZw	2026-12-31 07:41:43.878796+00
+hooks	1	AYmy3u3L5NzDCgEB8tfbgda0sv0G94Cxurf9mAMAAA3RZSY	2026-12-31 10:27:10.228135+00
+mail	0	shards:2	2026-12-31 10:27:10.265635+00
+mail\t0/2	0	AYmy3u3L5NzDCgAA8tfbgda0sv0G5aKzurf9mAMHAHVUt7Q	2026-12-31 10:27:10.51948+00
+mail\t1/2	7	AYmy3u3L5NzDCgcH8tfbgda0sv0G5aKzurf9mAMHAP33l38	2026-12-31 10:27:10.62811+00
+copy	502754	AYmy3u3L5NzDCuPXHuPXHqKa_7TM0vrHDcue1Lq3_ZgDAJuC0bq3_ZgDV14tew	2026-12-31 10:27:10.811792+00
 \.
 
 
@@ -1577,7 +1578,7 @@ copy	732540	AZ-XiZb6poTbAv3aLP3aLMPegbPi5tKqBqXgjL2S_ZgDAIySgL2S_ZgDNWmLZw	2026-
 --
 
 COPY outfeed.dead_letters (consumer, event_id, "time", entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata, error, attempts, failed_at, retry, transaction_id) FROM stdin;
-mail	6	2026-12-31 07:41:42.860193+00	sale	1	updated			\N	{"actor":"u7","outfeed:changes":{"changed":[["status"]],"previous":"{\\"status\\":\\"new\\"}"}}	no mail for updates	2	2026-12-31 07:41:43.239451+00	f	4
+mail	6	2026-12-31 10:27:10.250997+00	sale	1	updated			\N	{"actor":"u7","outfeed:changes":{"changed":[["status"]],"previous":"{\\"status\\":\\"new\\"}"}}	no mail for updates	2	2026-12-31 10:27:10.628067+00	f	4
 \.
 
 
@@ -1586,8 +1587,8 @@ mail	6	2026-12-31 07:41:42.860193+00	sale	1	updated			\N	{"actor":"u7","outfeed:
 --
 
 COPY outfeed.epochs (n, token, first_id, "time", skipped) FROM stdin;
-1	418323902067970526	1	2026-12-31 07:41:42.609308+00	0
-2	456353633192144707	8	2026-12-31 07:41:43.341847+00	732532
+1	502936020526230514	1	2026-12-31 10:27:10.156926+00	0
+2	977257568871107874	8	2026-12-31 10:27:10.659679+00	502746
 \.
 
 
@@ -1596,7 +1597,7 @@ COPY outfeed.epochs (n, token, first_id, "time", skipped) FROM stdin;
 --
 
 COPY outfeed.event_floors (entity_type, event_type, tenant_id, compacted, id, prunes) FROM stdin;
-stock_items	created		t	2	1798702903593228
+stock_items	created		t	2	1798712830738715
 \.
 
 
@@ -1605,14 +1606,14 @@ stock_items	created		t	2	1798702903593228
 --
 
 COPY outfeed.events (id, "time", high_time, entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata, transaction_id) FROM stdin;
-1	2026-12-31 07:41:42.807824+00	2026-12-31 07:41:42.807824+00	parcel	1	sent	1	application/json	\\x7b226964223a2232222c226576656e7454797065223a2273656e74222c22656e7469747954797065223a2270617263656c222c22656e746974794964223a2231222c2274696d65223a22323032362d31322d33315430373a34313a34312e3939395a222c2274656e616e744964223a22227d	{"grpc.method":"outfeed.v1.EventService/subscribeEvents","grpc.partition":"default"}	1
-3	2026-12-31 07:41:42.851164+00	2026-12-31 07:41:42.851164+00	stock_items	1	updated		\N	\N	\N	3
-4	2026-12-31 07:41:42.855085+00	2026-12-31 07:41:42.855085+00	sale	1	created		\N	\N	{"actor": "u7"}	4
-5	2026-12-31 07:41:42.855232+00	2026-12-31 07:41:42.855232+00	sale	3	created		\N	\N	{"actor": "u7"}	4
-6	2026-12-31 07:41:42.860193+00	2026-12-31 07:41:42.860193+00	sale	1	updated		\N	\N	{"actor": "u7", "outfeed:changes":{"previous":"{\\"status\\":\\"new\\"}","changed":[["status"]]}}	4
-7	2026-12-31 07:41:42.861312+00	2026-12-31 07:41:42.861312+00	person	1	joined		\N	\N	{"outfeed.erased":null}	7
-732540	2026-12-31 07:41:43.462862+00	2026-12-31 07:41:43.462862+00	person	1	erased		\N	\N	{"outfeed.erased":null}	732540
-732541	2026-12-31 07:41:43.799845+00	2026-12-31 07:41:43.799845+00	sale	3	deleted		\N	\N	{"outfeed:changes":{"previous":"{\\"id\\":3,\\"status\\":\\"new\\"}","changed":[]}}	732541
+1	2026-12-31 10:27:10.214263+00	2026-12-31 10:27:10.214263+00	parcel	1	sent	1	application/json	\\x7b226964223a2232222c226576656e7454797065223a2273656e74222c22656e7469747954797065223a2270617263656c222c22656e746974794964223a2231222c2274696d65223a22323032362d31322d33315431303a32373a31305a222c2274656e616e744964223a22227d	{"grpc.method":"outfeed.v1.EventService/subscribeEvents","grpc.partition":"default"}	1
+3	2026-12-31 10:27:10.248064+00	2026-12-31 10:27:10.248064+00	stock_items	1	updated		\N	\N	\N	3
+4	2026-12-31 10:27:10.250179+00	2026-12-31 10:27:10.250179+00	sale	1	created		\N	\N	{"actor": "u7"}	4
+5	2026-12-31 10:27:10.250344+00	2026-12-31 10:27:10.250344+00	sale	3	created		\N	\N	{"actor": "u7"}	4
+6	2026-12-31 10:27:10.250997+00	2026-12-31 10:27:10.250997+00	sale	1	updated		\N	\N	{"actor": "u7", "outfeed:changes":{"previous":"{\\"status\\":\\"new\\"}","changed":[["status"]]}}	4
+7	2026-12-31 10:27:10.251365+00	2026-12-31 10:27:10.251365+00	person	1	joined		\N	\N	{"outfeed.erased":null}	7
+502754	2026-12-31 10:27:10.70504+00	2026-12-31 10:27:10.70504+00	person	1	erased		\N	\N	{"outfeed.erased":null}	502754
+502755	2026-12-31 10:27:10.791499+00	2026-12-31 10:27:10.791499+00	sale	3	deleted		\N	\N	{"outfeed:changes":{"previous":"{\\"id\\":3,\\"status\\":\\"new\\"}","changed":[]}}	502755
 \.
 
 
@@ -1621,7 +1622,7 @@ COPY outfeed.events (id, "time", high_time, entity_type, entity_id, event_type, 
 --
 
 COPY outfeed.feed (id, pruned_head, prunes, erasures, tracks) FROM stdin;
-195362564488711071	732540	1798702903593228	1	2
+758701663874160905	502754	1798712830738715	1	2
 \.
 
 
@@ -1646,7 +1647,7 @@ COPY outfeed.gaps (entity_type, xid, noted) FROM stdin;
 --
 
 COPY outfeed.last_erasures (entity_type, tenant_id, id) FROM stdin;
-person		732540
+person		502754
 \.
 
 
@@ -1690,7 +1691,7 @@ COPY outfeed.mirror_scopes (consumer, scope) FROM stdin;
 --
 
 COPY outfeed.mirror_staged (consumer, entity_type, step, part, page) FROM stdin;
-copy	sale	4	0	\\x0a0473616c651a0133
+copy	sale	3	0	\\x0a0473616c651a0133
 \.
 
 
@@ -1699,7 +1700,7 @@ copy	sale	4	0	\\x0a0473616c651a0133
 --
 
 COPY outfeed.mirror_states (consumer, filter, step, cursor, cut_id, cut_cursor, as_of) FROM stdin;
-copy	{"types":["sale"]}	4	AZ-XiZb6poTbAv3aLP3aLMPegbPi5tKqBqXgjL2S_ZgDAIySgL2S_ZgDNWmLZw	732540	AZ-XiZb6poTbAvzaLPzaLMPegbPi5tKqBs6X-LyS_ZgDAIySgL2S_ZgDUmsBKA	1798702903727354
+copy	{"types":["sale"]}	3	AYmy3u3L5NzDCuPXHuPXHqKa_7TM0vrHDcue1Lq3_ZgDAJuC0bq3_ZgDV14tew	502754	AYmy3u3L5NzDCuLXHuLXHqKa_7TM0vrHDZD7zrq3_ZgDAJuC0bq3_ZgDWmurrg	1798712830773490
 \.
 
 
@@ -1708,7 +1709,7 @@ copy	{"types":["sale"]}	4	AZ-XiZb6poTbAv3aLP3aLMPegbPi5tKqBqXgjL2S_ZgDAIySgL2S_Z
 --
 
 COPY outfeed.mirror_tables (consumer, entity_type, table_schema, table_name, table_key, named, created, shape, incoming, generation, token, filled, rows_filled, staged) FROM stdin;
-copy	sale	public	sale	"public"."sale"	f	t	\\x0a0473616c651210313366346433646337353339303761661a08706f73746772657322230a026964121d0a0a70675f636174616c6f671204696e743420ffffffffffffffffff0122270a06737461747573121d0a0a70675f636174616c6f6712047465787420ffffffffffffffffff012a0269643003	\N	13f4d3dc753907af	qT_WEWsz	t	2	t
+copy	sale	public	sale	"public"."sale"	f	t	\\x0a0473616c651210653334613439353333356432336564331a08706f73746772657322230a026964121d0a0a70675f636174616c6f671204696e743420ffffffffffffffffff0122270a06737461747573121d0a0a70675f636174616c6f6712047465787420ffffffffffffffffff012a026964	\N	e34a495335d23ed3	qT_WEWsz	t	2	t
 \.
 
 
@@ -1733,7 +1734,7 @@ COPY outfeed.new_partitions (entity_type, partition, xid) FROM stdin;
 --
 
 COPY outfeed.patterns (id, revision, asked, tables, warnings) FROM stdin;
-1	2	{"list":[{"tables":"stock_*","exclude":["stock_items.cost"]}],"schemas":["public"],"requests":["7069e7e08fbb4d2d"]}	[{"schema":"public","name":"mailed","identity":"286228 205495","columns":[{"name":"id","number":1}],"outside":{"schema":"public","name":"mailed"}},{"schema":"public","name":"sales","identity":"286221 205494","columns":[{"name":"id","number":1},{"name":"status","number":2}],"private":[{"schema":"public","name":"sales"}],"outside":{"schema":"public","name":"sales"}},{"schema":"public","name":"stock_items","identity":"286231 205496","columns":[{"name":"id","number":1},{"name":"name","number":2},{"name":"cost","number":3,"private":[{"table":{"schema":"public","name":"stock_items"},"column":"cost"}]}]}]	[]
+1	2	{"list":[{"tables":"stock_*","exclude":["stock_items.cost"]}],"schemas":["public"],"requests":["7069e7e08fbb4d2d"]}	[{"schema":"public","name":"mailed","identity":"16719 770","columns":[{"name":"id","number":1}],"outside":{"schema":"public","name":"mailed"}},{"schema":"public","name":"sales","identity":"16712 769","columns":[{"name":"id","number":1},{"name":"status","number":2}],"private":[{"schema":"public","name":"sales"}],"outside":{"schema":"public","name":"sales"}},{"schema":"public","name":"stock_items","identity":"16722 771","columns":[{"name":"id","number":1},{"name":"name","number":2},{"name":"cost","number":3,"private":[{"table":{"schema":"public","name":"stock_items"},"column":"cost"}]}]}]	[]
 \.
 
 
@@ -1742,9 +1743,9 @@ COPY outfeed.patterns (id, revision, asked, tables, warnings) FROM stdin;
 --
 
 COPY outfeed.pending (xid, seq, "time", entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata) FROM stdin;
-205620	11	2026-12-31 07:41:44.197475+00	*		annotation		\N	\N	{"actor": "u8"}
-205620	12	2026-12-31 07:41:44.200213+00	sale	2	created		\N	\N	\N
-205620	13	2026-12-31 07:41:44.201931+00	sale	4	created		\N	\N	\N
+846	11	2026-12-31 10:27:10.881317+00	*		annotation		\N	\N	{"actor": "u8"}
+846	12	2026-12-31 10:27:10.881936+00	sale	2	created		\N	\N	\N
+846	13	2026-12-31 10:27:10.882214+00	sale	4	created		\N	\N	\N
 \.
 
 
@@ -1775,13 +1776,13 @@ copy	{"types":["sale"]}		0	f	f
 --
 
 COPY outfeed.reports (role, owner, name, session, report, seen, expires) FROM stdin;
-consumer		mail	OKSLFE4NRYAGNSC7V5DKSQPXXC	{"types":["sale"],"event_types":["created","updated"],"checkpoint":0,"moved":"2026-12-31T07:41:42.87149117Z","subscribed":false,"error":"event 6 (\\"updated\\" of \\"sale\\" \\"1\\"): no mail for updates","error_at":"2026-12-31T07:41:43.26768221Z","standby":true}	1798702903628	1798702903628
-consumer		refused	PHG3DG2C6KFCQ5CHVOPNVVPX7H	{"types":["sale"],"checkpoint":5,"moved":"2026-12-31T07:41:42.757461396Z","subscribed":false,"attempts":1,"error":"resuming after id 5: id beyond the head: the starting id is 5 and the head is 0; is this another database, or a restored one?","error_at":"2026-12-31T07:41:42.757461934Z"}	1798702903628	1798702903628
-connector	sink	refused	5GCM7XHU4EFLJ7JAA4YBO44WRN	{"id":"refused","kind":"grpc","state":"down","since":"2026-12-31T07:41:44.16204951Z","last_error":"consumer \\"refused\\": resuming after id 5: id beyond the head: the starting id is 5 and the head is 0; is this another database, or a restored one?","last_error_at":"2026-12-31T07:41:42.757593Z","checkpoint":5,"replica":"W6PFNOP73CJPVEJTR3TJEXE4Y6"}	1798702904163	1798702904163
-connector	source	upstream	5K7ALFCGVN32DOTF3CBK45KYVZ	{"id":"upstream","kind":"grpc_pull","state":"down","since":"2026-12-31T07:41:44.161426729Z","last_error":"partition default: an event was rejected, and is kept in source_rejects: invalid event: TenantID has 440 bytes; the limit is 255","last_error_at":"2026-12-31T07:41:42.814233233Z","replica":"W6PFNOP73CJPVEJTR3TJEXE4Y6"}	1798702904163	1798702904163
-connector	sink	hooks	BBK6QVHPQWABQ2ULMD33VMYLWQ	{"id":"hooks","kind":"webhook","state":"down","since":"2026-12-31T07:41:44.162075242Z","last_error":"feed unavailable: the database restarted or was replaced; resume to go on","last_error_at":"2026-12-31T07:41:43.371069045Z","checkpoint":1,"head":732540,"replica":"W6PFNOP73CJPVEJTR3TJEXE4Y6"}	1798702904163	1798702904163
-consumer		copy	UTN5Y226TJZRITPYP3EILJN2UC	{"types":["sale"],"checkpoint":732540,"moved":"2026-12-31T07:41:43.799158649Z","subscribed":false,"copy":{"phase":"catching up","as_of":"2026-12-31T07:41:43.727354Z"}}	1798702904165	1798702904165
-consumer		hooks	5KT6X6DKSKEW2FFOPKCILO2W4U	{"types":["parcel"],"checkpoint":1,"moved":"2026-12-31T07:41:43.177273624Z","subscribed":false}	1798702904165	1798702904165
+connector	source	upstream	CXQ4HZKBYOBAEB32EPDFYADBFR	{"id":"upstream","kind":"grpc_pull","state":"down","since":"2026-12-31T10:27:10.862234075Z","last_error":"partition default: an event was rejected, and is kept in source_rejects: invalid event: TenantID has 440 bytes; the limit is 255","last_error_at":"2026-12-31T10:27:10.213710935Z","replica":"H4X6IKQKZ5ZSXFVIQEXU7UTO56"}	1798712830863	1798712830863
+connector	sink	hooks	TAO5ISJX63R4OEK5H4PQDGXYRK	{"id":"hooks","kind":"webhook","state":"down","since":"2026-12-31T10:27:10.861676675Z","last_error":"feed unavailable: the database restarted or was replaced; resume to go on","last_error_at":"2026-12-31T10:27:10.688836004Z","checkpoint":1,"head":502755,"replica":"H4X6IKQKZ5ZSXFVIQEXU7UTO56"}	1798712830863	1798712830863
+connector	sink	refused	AAQX47AOBCXIWSNVJCINWMQK54	{"id":"refused","kind":"grpc","state":"down","since":"2026-12-31T10:27:10.860577895Z","last_error":"consumer \\"refused\\": resuming after id 5: id beyond the head: the starting id is 5 and the head is 0; is this another database, or a restored one?","last_error_at":"2026-12-31T10:27:10.206566Z","checkpoint":5,"replica":"H4X6IKQKZ5ZSXFVIQEXU7UTO56"}	1798712830863	1798712830863
+consumer		refused	JBHC4GHZFSMLG3UTOQOWSEM3F7	{"types":["sale"],"checkpoint":5,"moved":"2026-12-31T10:27:10.206486912Z","subscribed":false,"attempts":1,"error":"resuming after id 5: id beyond the head: the starting id is 5 and the head is 0; is this another database, or a restored one?","error_at":"2026-12-31T10:27:10.206487699Z"}	1798712830865	1798712830865
+consumer		hooks	5GXHTWFTMZZZUIRB4JFG2MMUHF	{"types":["parcel"],"checkpoint":1,"moved":"2026-12-31T10:27:10.674187371Z","subscribed":false}	1798712830865	1798712830865
+consumer		mail	6U757PFQ3YVIKXCDGYCYY7G3H4	{"types":["sale"],"event_types":["created","updated"],"checkpoint":0,"moved":"2026-12-31T10:27:10.253161372Z","subscribed":false,"error":"event 6 (\\"updated\\" of \\"sale\\" \\"1\\"): no mail for updates","error_at":"2026-12-31T10:27:10.634328576Z","standby":true}	1798712830865	1798712830865
+consumer		copy	OJH4VU6GEN4XPTKBLC7LD5XTSS	{"types":["sale"],"checkpoint":502754,"moved":"2026-12-31T10:27:10.830438766Z","subscribed":false,"copy":{"phase":"catching up","as_of":"2026-12-31T10:27:10.77349Z"}}	1798712830865	1798712830865
 \.
 
 
@@ -1799,7 +1800,7 @@ hooks	1	0
 --
 
 COPY outfeed.server (epoch, started, file) FROM stdin;
-456353633192144707	2026-12-31 06:56:39.915432+00	base/286220/286358
+977257568871107874	2026-12-31 10:27:02.203259+00	base/16711/16849
 \.
 
 
@@ -1816,8 +1817,8 @@ COPY outfeed.sink_leases (name, holder, expires) FROM stdin;
 --
 
 COPY outfeed.sink_states (sink, stop_id, stop_cursor, stop_error, stop_at, replay_id, replay_state, replay_began, replay_asked_after, replay_asked_since, replay_asked_until, replay_after, replay_until, replay_position, replay_done, replay_total, replay_delivered, replay_rejected, replay_error) FROM stdin;
-refused	5		consumer "refused": resuming after id 5: id beyond the head: the starting id is 5 and the head is 0; is this another database, or a restored one?	1798702902757593			0	0	0	0	0	0	0	0	0	0	0	
-hooks	0	\N		0	5OKCPVCKXXQMRE4GTIFVCVT5EJ	running	1798702903936978	0	0	0	0	732541	0	0	9	0	0	
+refused	5		consumer "refused": resuming after id 5: id beyond the head: the starting id is 5 and the head is 0; is this another database, or a restored one?	1798712830206566			0	0	0	0	0	0	0	0	0	0	0	
+hooks	0	\N		0	ZM2L2WZ54G55GLTEK7VIHFBQHW	running	1798712830832754	0	0	0	0	502755	0	0	9	0	0	
 \.
 
 
@@ -1842,7 +1843,7 @@ COPY outfeed.source_leases (name, holder, expires) FROM stdin;
 --
 
 COPY outfeed.source_offsets (source, partition, "position", commits) FROM stdin;
-upstream	default	2	1
+upstream	default	2	2
 \.
 
 
@@ -1851,7 +1852,7 @@ upstream	default	2	1
 --
 
 COPY outfeed.source_rejects (id, "time", source, partition, cause, payload, entity_type, entity_id, event_type, tenant_id) FROM stdin;
-1	2026-12-31 07:41:42.792627+00	upstream	default	invalid event: TenantID has 440 bytes; the limit is 255	\\x7b226964223a2231222c226576656e7454797065223a2273656e74222c22656e7469747954797065223a2270617263656c222c22656e746974794964223a22746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420222c2274696d65223a22323032362d31322d33315430373a34313a34312e3939395a222c2274656e616e744964223a22227d	parcel	too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant 	sent	too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant 
+1	2026-12-31 10:27:10.212286+00	upstream	default	invalid event: TenantID has 440 bytes; the limit is 255	\\x7b226964223a2231222c226576656e7454797065223a2273656e74222c22656e7469747954797065223a2270617263656c222c22656e746974794964223a22746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420222c2274696d65223a22323032362d31322d33315431303a32373a31305a222c2274656e616e744964223a22227d	parcel	too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant 	sent	too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant 
 \.
 
 
@@ -1860,8 +1861,8 @@ COPY outfeed.source_rejects (id, "time", source, partition, cause, payload, enti
 --
 
 COPY outfeed.tracks (entity_type, definition, history, no_backfill, backfill, step, check_until, checked, last_key, rows_done, finished_at, fingerprint, generation, revision, requests, partitions, pattern, shape) FROM stdin;
-sale	{"schema":"public","name":"","key":[{"name":"id","kind":"integer","type":"pg_catalog.int4"}],"columns":[{"name":"id","kind":"integer","type":"pg_catalog.int4"},{"name":"status","kind":"text","type":"pg_catalog.text"}],"where":{"text":"status \\u003c\\u003e 'draft'","columns":[{"name":"status","kind":"text","type":"pg_catalog.text"}],"sql":[{"text":"((","column":1},{"text":" \\u003c\\u003e 'draft'::text) IS TRUE)"}]},"changes":true,"operators":"pg_catalog, pg_temp","filtered":"sales"}	f	f	finished	3855092988899085904	\N	0		0	0	{"table":{"schema":"public","name":"sales"},"holder":{"schema":"public","name":"sales"},"id":286221,"columns":[{"name":"id","number":1,"type":"23","version":205494},{"name":"status","number":2,"type":"25","version":205494}],"rest":"10 f 286226","parts":[{"id":286221,"file":286221,"row":205501,"truncate":205501}]}	3266688559	1	["6ba17b648e81272e"]	\N		
-stock_items	{"schema":"public","name":"stock_items","key":[{"name":"id","kind":"integer","type":"pg_catalog.int4"}],"columns":[{"name":"id","kind":"integer","type":"pg_catalog.int4"},{"name":"name","kind":"text","type":"pg_catalog.text"}],"operators":"pg_catalog, pg_temp"}	f	f	finished	183792343111338528	\N	0		0	0	{"table":{"schema":"public","name":"stock_items"},"holder":{"schema":"public","name":"stock_items"},"id":286231,"columns":[{"name":"id","number":1,"type":"23","version":205496},{"name":"name","number":2,"type":"25","version":205496},{"name":"cost","number":3,"type":"23","version":205496}],"rest":"10 f 286236","parts":[{"id":286231,"file":286231,"row":205507,"truncate":205507}]}	6143889145	1	["871e404da52d9b5f"]	\N	stock_*	{"schema":"public","name":"stock_items","id":286231,"numbers":{"cost":3,"id":1,"name":2}}
+sale	{"schema":"public","name":"","key":[{"name":"id","kind":"integer","type":"pg_catalog.int4"}],"columns":[{"name":"id","kind":"integer","type":"pg_catalog.int4"},{"name":"status","kind":"text","type":"pg_catalog.text"}],"where":{"text":"status \\u003c\\u003e 'draft'","columns":[{"name":"status","kind":"text","type":"pg_catalog.text"}],"sql":[{"text":"((","column":1},{"text":" \\u003c\\u003e 'draft'::text) IS TRUE)"}]},"changes":true,"operators":"pg_catalog, pg_temp","filtered":"sales"}	f	f	finished	93284603294263831	\N	0		0	0	{"table":{"schema":"public","name":"sales"},"holder":{"schema":"public","name":"sales"},"id":16712,"columns":[{"name":"id","number":1,"type":"23","version":769},{"name":"status","number":2,"type":"25","version":769}],"rest":"10 f 16717","parts":[{"id":16712,"file":16712,"row":774,"truncate":774}]}	2440483107	1	["6ba17b648e81272e"]	\N		
+stock_items	{"schema":"public","name":"stock_items","key":[{"name":"id","kind":"integer","type":"pg_catalog.int4"}],"columns":[{"name":"id","kind":"integer","type":"pg_catalog.int4"},{"name":"name","kind":"text","type":"pg_catalog.text"}],"operators":"pg_catalog, pg_temp"}	f	f	finished	4990599959437501893	\N	0		0	0	{"table":{"schema":"public","name":"stock_items"},"holder":{"schema":"public","name":"stock_items"},"id":16722,"columns":[{"name":"id","number":1,"type":"23","version":771},{"name":"name","number":2,"type":"25","version":771},{"name":"cost","number":3,"type":"23","version":771}],"rest":"10 f 16727","parts":[{"id":16722,"file":16722,"row":778,"truncate":778}]}	6033264087	1	["871e404da52d9b5f"]	\N	stock_*	{"schema":"public","name":"stock_items","id":16722,"numbers":{"cost":3,"id":1,"name":2}}
 \.
 
 

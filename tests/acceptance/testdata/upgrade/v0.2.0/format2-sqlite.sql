@@ -35,11 +35,11 @@ CREATE TABLE outfeed_checkpoints (
   cursor   text not null,
   moved_at integer not null
 );
-INSERT INTO outfeed_checkpoints VALUES('hooks',1,'AZv9uM_igbiLCAEBo77on4bC694MiPCmvpL9mAMBAHytsTY',1798702906473426);
-INSERT INTO outfeed_checkpoints VALUES('mail',0,'shards:2',1798702906810216);
-INSERT INTO outfeed_checkpoints VALUES('mail	0/2',0,'AZv9uM_igbiLCAAAo77on4bC694MqMe-vpL9mAMHAHoZKj0',1798702907015332);
-INSERT INTO outfeed_checkpoints VALUES('mail	1/2',7,'AZv9uM_igbiLCAcHo77on4bC694MqMe-vpL9mAMHAPK6CvY',1798702907146079);
-INSERT INTO outfeed_checkpoints VALUES('copy',2365418,'AZv9uM_igbiLCOuvkAHrr5AB99678oPi95EM0Mapv5L9mAMA8PKav5L9mANeHqQT',1798702908568836);
+INSERT INTO outfeed_checkpoints VALUES('hooks',1,'AfSe3NuQ_bQTAQGz94jFsK6h4QyIyem6t_2YAwEAl_Tnzw',1798712831147309);
+INSERT INTO outfeed_checkpoints VALUES('mail',0,'shards:2',1798712831168000);
+INSERT INTO outfeed_checkpoints VALUES('mail	0/2',0,'AfSe3NuQ_bQTAACz94jFsK6h4Qzg_Oq6t_2YAwcAEwo-aw',1798712831421813);
+INSERT INTO outfeed_checkpoints VALUES('mail	1/2',7,'AfSe3NuQ_bQTBwez94jFsK6h4Qzg_Oq6t_2YAwcAm6keoA',1798712831536948);
+INSERT INTO outfeed_checkpoints VALUES('copy',525455,'AfSe3NuQ_bQTkIkgkIkgld6j_4ii-bUFuNOKu7f9mAMA2pWJu7f9mAPgOBe3',1798712831692832);
 CREATE TABLE outfeed_dead_letters (
   consumer     text not null,
   event_id     integer not null,
@@ -57,7 +57,7 @@ CREATE TABLE outfeed_dead_letters (
   retry        integer not null default false, transaction_id integer not null default 0, -- an operator has asked for another attempt
   primary key (consumer, event_id, time)
 );
-INSERT INTO outfeed_dead_letters VALUES('mail',6,1798702906679000,'sale','1','updated','','',NULL,'{"actor":"u7","outfeed:changes":{"changed":[["status"]],"previous":"{\"status\":\"new\"}"}}','no mail for updates',2,1798702907145444,0,4);
+INSERT INTO outfeed_dead_letters VALUES('mail',6,1798712831163000,'sale','1','updated','','',NULL,'{"actor":"u7","outfeed:changes":{"changed":[["status"]],"previous":"{\"status\":\"new\"}"}}','no mail for updates',2,1798712831536937,0,4);
 CREATE TABLE outfeed_sink_leases (
   name    text primary key,
   holder  text not null,
@@ -113,8 +113,8 @@ CREATE TABLE outfeed_sink_states (
   replay_rejected    integer not null,
   replay_error       text not null
 );
-INSERT INTO outfeed_sink_states VALUES('refused',5,'','consumer "refused": resuming after id 5: id beyond the head: the starting id is 5 and the head is 1; is this another database, or a restored one?',1798702906536144,'','',0,0,0,0,0,0,0,0,0,0,0,'');
-INSERT INTO outfeed_sink_states VALUES('hooks',0,NULL,'',0,'O3OGLNR6G6F2Y5T4HA6AJALJWM','running',1798702908669394,0,0,0,0,2365419,0,0,9,0,0,'');
+INSERT INTO outfeed_sink_states VALUES('refused',5,'','consumer "refused": resuming after id 5: id beyond the head: the starting id is 5 and the head is 1; is this another database, or a restored one?',1798712831158331,'','',0,0,0,0,0,0,0,0,0,0,0,'');
+INSERT INTO outfeed_sink_states VALUES('hooks',0,NULL,'',0,'NUQLRRTPV7P6WVB5TRPHCWYU2M','running',1798712831695860,0,0,0,0,525456,0,0,9,0,0,'');
 CREATE TABLE outfeed_mirror_states (
   consumer   text primary key,
   filter     text not null, -- its types and tenants, as JSON
@@ -124,7 +124,7 @@ CREATE TABLE outfeed_mirror_states (
   cut_cursor text not null, -- empty before the first cut
   as_of      integer not null -- Unix microseconds
 );
-INSERT INTO outfeed_mirror_states VALUES('copy','{"types":["sale"]}',4,'AZv9uM_igbiLCOuvkAHrr5AB99678oPi95EM0Mapv5L9mAMA8PKav5L9mANeHqQT',2365418,'AZv9uM_igbiLCOqvkAHqr5AB99678oPi95EMwNKLv5L9mAMA8PKav5L9mAND-HJG',1798702908396957);
+INSERT INTO outfeed_mirror_states VALUES('copy','{"types":["sale"]}',3,'AfSe3NuQ_bQTkIkgkIkgld6j_4ii-bUFuNOKu7f9mAMA2pWJu7f9mAPgOBe3',525455,'AfSe3NuQ_bQTj4kgj4kgld6j_4ii-bUFoOSHu7f9mAMA2pWJu7f9mAN9PAf8',1798712831671923);
 CREATE TABLE outfeed_mirror_tables (
   consumer     text not null,
   entity_type  text not null,
@@ -142,7 +142,7 @@ CREATE TABLE outfeed_mirror_tables (
   staged       integer not null, -- mirror_staged has pages of it
   primary key (consumer, entity_type)
 );
-INSERT INTO outfeed_mirror_tables VALUES('copy','sale','','sale','"sale"',0,1,X'0a0473616c651210633636373466623435313265363931661a0673716c697465221a0a02696412141207494e544547455220ffffffffffffffffff01221b0a06737461747573121112045445585420ffffffffffffffffff012a0269643003',NULL,'c6674fb4512e691f','r_QU-m4z',1,2,1);
+INSERT INTO outfeed_mirror_tables VALUES('copy','sale','','sale','"sale"',0,1,X'0a0473616c651210363035613335346364393166623166311a0673716c697465221a0a02696412141207494e544547455220ffffffffffffffffff01221b0a06737461747573121112045445585420ffffffffffffffffff012a0269643003',NULL,'605a354cd91fb1f1','r_QU-m4z',1,2,1);
 CREATE TABLE outfeed_mirror_staged (
   consumer    text not null,
   entity_type text not null,
@@ -151,7 +151,7 @@ CREATE TABLE outfeed_mirror_staged (
   page        blob not null,
   primary key (consumer, entity_type, step, part)
 );
-INSERT INTO outfeed_mirror_staged VALUES('copy','sale',4,0,X'0a0473616c651a0133');
+INSERT INTO outfeed_mirror_staged VALUES('copy','sale',3,0,X'0a0473616c651a0133');
 CREATE TABLE outfeed_feed (
   id          integer primary key,
   pruned_head integer not null default 0, -- the head at the last pruning
@@ -159,7 +159,7 @@ CREATE TABLE outfeed_feed (
   erasures    integer not null default 0,
   tracks      integer not null default 0
 );
-INSERT INTO outfeed_feed VALUES(582899553228701339,2365418,1798702908225904,1,2);
+INSERT INTO outfeed_feed VALUES(10929046988197748,525455,1798712831658714,1,2);
 CREATE TABLE outfeed_events (
   id           integer primary key autoincrement,
   time         integer not null,
@@ -172,24 +172,24 @@ CREATE TABLE outfeed_events (
   payload      blob,
   metadata     text -- a JSON object of strings
 , transaction_id integer);
-INSERT INTO outfeed_events VALUES(1,1798702906325000,1798702906325000,'parcel','1','sent','1','application/json',X'7b226964223a2232222c226576656e7454797065223a2273656e74222c22656e7469747954797065223a2270617263656c222c22656e746974794964223a2231222c2274696d65223a22323032362d31322d33315430373a34313a34342e3630315a222c2274656e616e744964223a22227d','{"grpc.method":"outfeed.v1.EventService/subscribeEvents","grpc.partition":"default"}',NULL);
-INSERT INTO outfeed_events VALUES(3,1798702906593000,1798702906593000,'stock_items','1','updated','',NULL,NULL,NULL,NULL);
-INSERT INTO outfeed_events VALUES(4,1798702906626000,1798702906626000,'sale','1','created','',NULL,NULL,'{"actor":"u7"}',4);
-INSERT INTO outfeed_events VALUES(5,1798702906626000,1798702906626000,'sale','3','created','',NULL,NULL,'{"actor":"u7"}',4);
-INSERT INTO outfeed_events VALUES(6,1798702906679000,1798702906679000,'sale','1','updated','',NULL,NULL,'{"actor":"u7","outfeed:changes":{"previous":"{\"status\":\"new\"}","changed":[["status"]]}}',4);
-INSERT INTO outfeed_events VALUES(7,1798702906713000,1798702906713000,'person','1','joined','',NULL,NULL,'{"outfeed.erased":null}',NULL);
-INSERT INTO outfeed_events VALUES(2365418,1798702907976000,1798702907976000,'person','1','erased','',NULL,NULL,'{"outfeed.erased":null}',NULL);
-INSERT INTO outfeed_events VALUES(2365419,1798702908466000,1798702908466000,'sale','3','deleted','',NULL,NULL,'{"outfeed:changes":{"previous":"{\"id\":3,\"status\":\"new\"}","changed":[]}}',NULL);
-INSERT INTO outfeed_events VALUES(2365420,1798702909136000,1798702909136000,'sale','2','created','',NULL,NULL,'{"actor":"u8"}',2365420);
-INSERT INTO outfeed_events VALUES(2365421,1798702909147000,1798702909147000,'sale','4','created','',NULL,NULL,'{"actor":"u8"}',2365420);
+INSERT INTO outfeed_events VALUES(1,1798712831141000,1798712831141000,'parcel','1','sent','1','application/json',X'7b226964223a2232222c226576656e7454797065223a2273656e74222c22656e7469747954797065223a2270617263656c222c22656e746974794964223a2231222c2274696d65223a22323032362d31322d33315431303a32373a31312e3033365a222c2274656e616e744964223a22227d','{"grpc.method":"outfeed.v1.EventService/subscribeEvents","grpc.partition":"default"}',NULL);
+INSERT INTO outfeed_events VALUES(3,1798712831161000,1798712831161000,'stock_items','1','updated','',NULL,NULL,NULL,NULL);
+INSERT INTO outfeed_events VALUES(4,1798712831162000,1798712831162000,'sale','1','created','',NULL,NULL,'{"actor":"u7"}',4);
+INSERT INTO outfeed_events VALUES(5,1798712831162000,1798712831162000,'sale','3','created','',NULL,NULL,'{"actor":"u7"}',4);
+INSERT INTO outfeed_events VALUES(6,1798712831163000,1798712831163000,'sale','1','updated','',NULL,NULL,'{"actor":"u7","outfeed:changes":{"previous":"{\"status\":\"new\"}","changed":[["status"]]}}',4);
+INSERT INTO outfeed_events VALUES(7,1798712831164000,1798712831164000,'person','1','joined','',NULL,NULL,'{"outfeed.erased":null}',NULL);
+INSERT INTO outfeed_events VALUES(525455,1798712831636000,1798712831636000,'person','1','erased','',NULL,NULL,'{"outfeed.erased":null}',NULL);
+INSERT INTO outfeed_events VALUES(525456,1798712831683000,1798712831683000,'sale','3','deleted','',NULL,NULL,'{"outfeed:changes":{"previous":"{\"id\":3,\"status\":\"new\"}","changed":[]}}',NULL);
+INSERT INTO outfeed_events VALUES(525457,1798712831736000,1798712831736000,'sale','2','created','',NULL,NULL,'{"actor":"u8"}',525457);
+INSERT INTO outfeed_events VALUES(525458,1798712831737000,1798712831737000,'sale','4','created','',NULL,NULL,'{"actor":"u8"}',525457);
 CREATE TABLE outfeed_epochs (
   n        integer primary key,
   token    integer not null,
   first_id integer not null,
   time     text not null default current_timestamp
 , skipped integer not null default 0);
-INSERT INTO outfeed_epochs VALUES(1,918081284473495331,1,'2026-12-31 07:41:45.293047',0);
-INSERT INTO outfeed_epochs VALUES(2,874788013497839479,8,'2026-12-31 07:41:47.658464',2365410);
+INSERT INTO outfeed_epochs VALUES(1,919444003049585587,1,'2026-12-31 10:27:11.085762',0);
+INSERT INTO outfeed_epochs VALUES(2,390657651994324757,8,'2026-12-31 10:27:11.611216',525447);
 CREATE TABLE outfeed_floors (
   entity_type text not null,
   tenant_id   text not null,
@@ -213,8 +213,8 @@ CREATE TABLE outfeed_tracks (
   rows_done   integer not null default 0,
   finished_at integer not null default 0
 , fingerprint text, generation integer not null default 0, revision integer not null default 0, requests text not null default '[]', partitions text, pattern text not null default '', shape text not null default '');
-INSERT INTO outfeed_tracks VALUES('sale','{"name":"","key":[{"name":"id","type":"rowid"}],"columns":[{"name":"id","type":"rowid"},{"name":"status","type":"text"}],"where":{"text":"status \u003c\u003e ''draft''","columns":[{"name":"status","type":"text"}],"sql":[{"text":"case"},{"text":" when ("},{"text":" ","column":1},{"text":" \u003c\u003e"},{"text":" ''draft''"},{"text":") then 1 else 0 end"}]},"changes":true,"unique":[[{"name":"id","collation":"BINARY"}]],"filtered":"sales"}',0,0,'finished',4552645826789773762,NULL,0,'',0,0,'{"table":{"name":"sales"},"holder":{"name":"sales"},"id":1,"columns":[{"name":"id","number":0,"type":"integer"},{"name":"status","number":1,"type":"text"}],"rest":"d14257d4eec5aeba","page":2,"text":"9a22bb4232598e75","anchor":51,"triggers":{"_before_insert":72,"_before_update":74,"_delete":78,"_insert":73,"_move":75,"_replace":77,"_update":76},"places":{"id":0,"status":1}}',3575531967,1,'["6ba17b648e81272e"]',NULL,'','');
-INSERT INTO outfeed_tracks VALUES('stock_items','{"name":"stock_items","key":[{"name":"id","type":"rowid"}],"columns":[{"name":"id","type":"rowid"},{"name":"name","type":"text"}],"unique":[[{"name":"id","collation":"BINARY"}]]}',0,0,'finished',3986489018887086298,NULL,0,'',0,0,'{"table":{"name":"stock_items"},"holder":{"name":"stock_items"},"id":3,"columns":[{"name":"id","number":0,"type":"integer"},{"name":"name","number":1,"type":"text"},{"name":"cost","number":2,"type":"integer"}],"rest":"120d5bced887b6d5","page":4,"text":"aa20ba0bfd2069b9","anchor":51,"triggers":{"_before_insert":79,"_before_update":81,"_delete":85,"_insert":80,"_move":82,"_replace":84,"_update":83},"places":{"id":0,"name":1}}',4356897667,1,'["871e404da52d9b5f"]',NULL,'stock_*','{"name":"stock_items","id":3,"numbers":{"cost":2,"id":0,"name":1}}');
+INSERT INTO outfeed_tracks VALUES('sale','{"name":"","key":[{"name":"id","type":"rowid"}],"columns":[{"name":"id","type":"rowid"},{"name":"status","type":"text"}],"where":{"text":"status \u003c\u003e ''draft''","columns":[{"name":"status","type":"text"}],"sql":[{"text":"case"},{"text":" when ("},{"text":" ","column":1},{"text":" \u003c\u003e"},{"text":" ''draft''"},{"text":") then 1 else 0 end"}]},"changes":true,"unique":[[{"name":"id","collation":"BINARY"}]],"filtered":"sales"}',0,0,'finished',7766204904129201867,NULL,0,'',0,0,'{"table":{"name":"sales"},"holder":{"name":"sales"},"id":1,"columns":[{"name":"id","number":0,"type":"integer"},{"name":"status","number":1,"type":"text"}],"rest":"d14257d4eec5aeba","page":2,"text":"9a22bb4232598e75","anchor":51,"triggers":{"_before_insert":72,"_before_update":74,"_delete":78,"_insert":73,"_move":75,"_replace":77,"_update":76},"places":{"id":0,"status":1}}',2437150379,1,'["6ba17b648e81272e"]',NULL,'','');
+INSERT INTO outfeed_tracks VALUES('stock_items','{"name":"stock_items","key":[{"name":"id","type":"rowid"}],"columns":[{"name":"id","type":"rowid"},{"name":"name","type":"text"}],"unique":[[{"name":"id","collation":"BINARY"}]]}',0,0,'finished',8665689110420250775,NULL,0,'',0,0,'{"table":{"name":"stock_items"},"holder":{"name":"stock_items"},"id":3,"columns":[{"name":"id","number":0,"type":"integer"},{"name":"name","number":1,"type":"text"},{"name":"cost","number":2,"type":"integer"}],"rest":"120d5bced887b6d5","page":4,"text":"aa20ba0bfd2069b9","anchor":51,"triggers":{"_before_insert":79,"_before_update":81,"_delete":85,"_insert":80,"_move":82,"_replace":84,"_update":83},"places":{"id":0,"name":1}}',4634036964,1,'["871e404da52d9b5f"]',NULL,'stock_*','{"name":"stock_items","id":3,"numbers":{"cost":2,"id":0,"name":1}}');
 CREATE TABLE outfeed_gaps (entity_type text primary key, noted text);
 CREATE TABLE outfeed_collisions (
   entity_type text not null,
@@ -240,7 +240,7 @@ CREATE TABLE outfeed_event_floors (
   prunes      integer not null, -- outfeed_feed.prunes at the last removal
   primary key (entity_type, event_type, tenant_id, compacted)
 );
-INSERT INTO outfeed_event_floors VALUES('stock_items','created','',1,2,1798702908225904);
+INSERT INTO outfeed_event_floors VALUES('stock_items','created','',1,2,1798712831658714);
 CREATE TABLE outfeed_prune_marks (
   entity_type text not null,
   step        text not null,
@@ -255,7 +255,7 @@ CREATE TABLE outfeed_last_erasures (
   id          integer not null,
   primary key (entity_type, tenant_id)
 );
-INSERT INTO outfeed_last_erasures VALUES('person','',2365418);
+INSERT INTO outfeed_last_erasures VALUES('person','',525455);
 CREATE TABLE outfeed_patterns (
   id       integer primary key check (id = 1),
   revision integer not null, -- rises with each change of asked or tables
@@ -294,12 +294,12 @@ CREATE TABLE outfeed_source_rejects (
   cause     text not null,
   payload   blob
 , entity_type text not null default '', entity_id text not null default '', event_type text not null default '', tenant_id text not null default '');
-INSERT INTO outfeed_source_rejects VALUES(1,'2026-12-31 07:41:46','upstream','default','invalid event: TenantID has 440 bytes; the limit is 255',X'7b226964223a2231222c226576656e7454797065223a2273656e74222c22656e7469747954797065223a2270617263656c222c22656e746974794964223a22746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420222c2274696d65223a22323032362d31322d33315430373a34313a34342e3630315a222c2274656e616e744964223a22227d','parcel','too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant ','sent','too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant ');
+INSERT INTO outfeed_source_rejects VALUES(1,'2026-12-31 10:27:11','upstream','default','invalid event: TenantID has 440 bytes; the limit is 255',X'7b226964223a2231222c226576656e7454797065223a2273656e74222c22656e7469747954797065223a2270617263656c222c22656e746974794964223a22746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420746f6f206c6f6e6720666f7220612074656e616e7420222c2274696d65223a22323032362d31322d33315431303a32373a31312e3033365a222c2274656e616e744964223a22227d','parcel','too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant ','sent','too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant too long for a tenant ');
 CREATE TABLE IF NOT EXISTS "sale" ("id" "integer", "status" "text", primary key ("id"));
 INSERT INTO sale VALUES(1,'paid');
 INSERT INTO sale VALUES(3,'new');
 DELETE FROM sqlite_sequence;
-INSERT INTO sqlite_sequence VALUES('outfeed_events',2365421);
+INSERT INTO sqlite_sequence VALUES('outfeed_events',525458);
 CREATE INDEX outfeed_dead_letters_to_retry on outfeed_dead_letters (consumer, event_id) where retry;
 CREATE UNIQUE INDEX outfeed_purposes_target on outfeed_purposes (target) where target <> '';
 CREATE INDEX outfeed_dead_letters_of_entity on outfeed_dead_letters (consumer, entity_type, entity_id);

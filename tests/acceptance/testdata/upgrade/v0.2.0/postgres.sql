@@ -659,7 +659,8 @@ begin
       select p.*, age(p.xmin) > age(p.xid::xid) as copied from "outfeed".pending p
     ), transactions as (
       select d.xid, d.copied, max(d.seq) as last_seq, (count(*) filter (where d.entity_type <> '*'))::integer as size
-      from due d where d.xid >= low and d.xid < high or d.xid = any (ended)
+      -- With OR, a plan made for a small table would read the whole index for the sake of its order.
+      from (select * from due where xid >= low and xid < high union all select * from due where xid = any (ended)) d
       group by d.xid, d.copied having sweep or pg_visible_in_snapshot(d.xid, snapshot)
     ), placed as (
       select t.xid, t.copied, t.last_seq, next_id + sum(t.size) over (order by t.last_seq rows unbounded preceding) - t.size as first_id
@@ -1453,8 +1454,8 @@ CREATE TABLE public.users (
 --
 
 COPY outfeed.checkpoints (consumer, event_id, cursor, moved_at) FROM stdin;
-copy	4	Adm13KKS7q3rCgQEmKej_tWzysUMr4Chu5L9mAMAAIsfPH4	2026-12-31 07:41:40.057783+00
-billing	5	Adm13KKS7q3rCgUFmKej_tWzysUMtL2mu5L9mAMFAAYgJGA	2026-12-31 07:41:40.093656+00
+billing	5	AYzw28vbhYjSAwUFnOHNr5Ly0c0N2s75ubf9mAMFAEki9fM	2026-12-31 10:27:09.330296+00
+copy	5	AYzw28vbhYjSAwUFnOHNr5Ly0c0N2s75ubf9mAMAADRVAbY	2026-12-31 10:27:09.337318+00
 \.
 
 
@@ -1463,7 +1464,7 @@ billing	5	Adm13KKS7q3rCgUFmKej_tWzysUMtL2mu5L9mAMFAAYgJGA	2026-12-31 07:41:40.09
 --
 
 COPY outfeed.dead_letters (consumer, event_id, "time", entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata, error, attempts, failed_at, retry, transaction_id) FROM stdin;
-billing	4	2026-12-31 07:41:39.937327+00	file	a'b\n	stored	acme	application/octet-stream	\\x00ff5c	{"origin":"Zürich"}	no price for files	1	2026-12-31 07:41:40.089443+00	f	4
+billing	4	2026-12-31 10:27:09.278128+00	file	a'b\n	stored	acme	application/octet-stream	\\x00ff5c	{"origin":"Zürich"}	no price for files	1	2026-12-31 10:27:09.32614+00	f	4
 \.
 
 
@@ -1472,7 +1473,7 @@ billing	4	2026-12-31 07:41:39.937327+00	file	a'b\n	stored	acme	application/octet
 --
 
 COPY outfeed.epochs (n, token, first_id, "time", skipped) FROM stdin;
-1	903861906111517592	1	2026-12-31 07:41:39.809622+00	0
+1	980456032615755932	1	2026-12-31 10:27:09.239168+00	0
 \.
 
 
@@ -1489,10 +1490,10 @@ COPY outfeed.event_floors (entity_type, event_type, tenant_id, compacted, id, pr
 --
 
 COPY outfeed.events (id, "time", high_time, entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata, transaction_id) FROM stdin;
-1	2026-12-31 07:41:39.905017+00	2026-12-31 07:41:39.905017+00	user	1	snapshot	acme	application/json	\\x7b226964223a312c226e616d65223a22416461227d	\N	\N
-3	2026-12-31 07:41:39.93652+00	2026-12-31 07:41:39.93652+00	user	2	created	acme	application/json	\\x7b226964223a322c226e616d65223a225a6fc3ab227d	\N	3
-4	2026-12-31 07:41:39.937327+00	2026-12-31 07:41:39.937327+00	file	a'b\n	stored	acme	application/octet-stream	\\x00ff5c	{"origin":"Zürich"}	4
-5	2026-12-31 07:41:40.02706+00	2026-12-31 07:41:40.02706+00	meter	01a2cb0c-2332-708f-b7fa-283ffefc7c82	published		application/json	\\x7b226b6579223a20226669727374222c202272656164696e67223a20393030373139393235343734303939337d	{"grpc.attr.idempotency_key":"first","grpc.content_type":"application/json","grpc.method":"PublishStream","grpc.peer":"127.0.0.1:53610","grpc.stream":"meter"}	5
+1	2026-12-31 10:27:09.268584+00	2026-12-31 10:27:09.268584+00	user	1	snapshot	acme	application/json	\\x7b226964223a312c226e616d65223a22416461227d	\N	\N
+3	2026-12-31 10:27:09.276149+00	2026-12-31 10:27:09.276149+00	user	2	created	acme	application/json	\\x7b226964223a322c226e616d65223a225a6fc3ab227d	\N	3
+4	2026-12-31 10:27:09.278128+00	2026-12-31 10:27:09.278128+00	file	a'b\n	stored	acme	application/octet-stream	\\x00ff5c	{"origin":"Zürich"}	4
+5	2026-12-31 10:27:09.306714+00	2026-12-31 10:27:09.306714+00	meter	01a2cba3-a579-76e5-b703-f86ae7a0674b	published		application/json	\\x7b226b6579223a20226669727374222c202272656164696e67223a20393030373139393235343734303939337d	{"grpc.attr.idempotency_key":"first","grpc.content_type":"application/json","grpc.method":"PublishStream","grpc.peer":"127.0.0.1:54454","grpc.stream":"meter"}	5
 \.
 
 
@@ -1501,7 +1502,7 @@ COPY outfeed.events (id, "time", high_time, entity_type, entity_id, event_type, 
 --
 
 COPY outfeed.feed (id, pruned_head, prunes, erasures, tracks) FROM stdin;
-781013281964235481	5	1798702900198002	0	1
+262370059051530252	5	1798712829389994	0	1
 \.
 
 
@@ -1510,7 +1511,7 @@ COPY outfeed.feed (id, pruned_head, prunes, erasures, tracks) FROM stdin;
 --
 
 COPY outfeed.floors (entity_type, tenant_id, compacted, id, prunes) FROM stdin;
-session		f	2	1798702900198002
+session		f	2	1798712829389994
 \.
 
 
@@ -1578,7 +1579,7 @@ COPY outfeed.mirror_staged (consumer, entity_type, step, part, page) FROM stdin;
 --
 
 COPY outfeed.mirror_states (consumer, filter, step, cursor, cut_id, cut_cursor, as_of) FROM stdin;
-copy	{"types":["user"]}	3	Adm13KKS7q3rCgQEmKej_tWzysUMr4Chu5L9mAMAAIsfPH4	4	Adm13KKS7q3rCgQEmKej_tWzysUMr4Chu5L9mAMAAIsfPH4	1798702900028398
+copy	{"types":["user"]}	2	AYzw28vbhYjSAwUFnOHNr5Ly0c0N2s75ubf9mAMAADRVAbY	5	AYzw28vbhYjSAwUFnOHNr5Ly0c0N2s75ubf9mAMAADRVAbY	1798712829323582
 \.
 
 
@@ -1587,7 +1588,7 @@ copy	{"types":["user"]}	3	Adm13KKS7q3rCgQEmKej_tWzysUMr4Chu5L9mAMAAIsfPH4	4	Adm1
 --
 
 COPY outfeed.mirror_tables (consumer, entity_type, table_schema, table_name, table_key, named, created, shape, incoming, generation, token, filled, rows_filled, staged) FROM stdin;
-copy	user	public	user_copies	"public"."user_copies"	t	f	\\x0a04757365721210373830653463653766653538363863611a08706f73746772657322230a026964121d0a0a70675f636174616c6f671204696e743420ffffffffffffffffff0122250a046e616d65121d0a0a70675f636174616c6f6712047465787420ffffffffffffffffff012a026964	\N	780e4ce7fe5868ca	A5rKZmsy	t	2	f
+copy	user	public	user_copies	"public"."user_copies"	t	f	\\x0a04757365721210366332323963383161353363303664631a08706f73746772657322230a026964121d0a0a70675f636174616c6f671204696e743420ffffffffffffffffff0122250a046e616d65121d0a0a70675f636174616c6f6712047465787420ffffffffffffffffff012a0269643001	\N	6c229c81a53c06dc	A5rKZmsy	t	2	f
 \.
 
 
@@ -1620,8 +1621,8 @@ COPY outfeed.patterns (id, revision, asked, tables, warnings) FROM stdin;
 --
 
 COPY outfeed.pending (xid, seq, "time", entity_type, entity_id, event_type, tenant_id, content_type, payload, metadata) FROM stdin;
-205482	5	2026-12-31 07:41:40.609737+00	user	1	updated	acme	application/json	\\x7b226964223a312c226e616d65223a224772616365227d	\N
-205483	6	2026-12-31 07:41:40.610666+00	order	42	paid		\N	\\x7b22746f74616c223a31327d	{"by":"card"}
+765	5	2026-12-31 10:27:09.522011+00	user	1	updated	acme	application/json	\\x7b226964223a312c226e616d65223a224772616365227d	\N
+766	6	2026-12-31 10:27:09.522356+00	order	42	paid		\N	\\x7b22746f74616c223a31327d	{"by":"card"}
 \.
 
 
@@ -1649,10 +1650,10 @@ billing	{}		0	f	f
 --
 
 COPY outfeed.reports (role, owner, name, session, report, seen, expires) FROM stdin;
-consumer		billing	5YWQRNWKOT5BZYH5WPIEOSGKRF	{"checkpoint":5,"moved":"2026-12-31T07:41:40.095688646Z","subscribed":false}	1798702900101	1798702900101
-connector	source	ingest	ZZCBJC4PMEZWTKU7FU7AXBFDUP	{"id":"ingest","kind":"grpc","state":"down","since":"2026-12-31T07:41:40.537152495Z","replica":"ILXZ4NHDI3TYJ46LSWQ2BTOB7K"}	1798702900549	1798702900549
-connector	sink	copy	VZU5HNRQ64DOQVM35PJJMFGXYL	{"id":"copy","kind":"mirror","state":"down","since":"2026-12-31T07:41:40.545777654Z","checkpoint":4,"head":4,"replica":"ILXZ4NHDI3TYJ46LSWQ2BTOB7K"}	1798702900549	1798702900549
-consumer		copy	VU5CV2MH3MELKGGYEONSV5TDVB	{"types":["user"],"checkpoint":4,"moved":"2026-12-31T07:41:40.455641059Z","subscribed":false}	1798702900556	1798702900556
+consumer		billing	WHDGWBQZENQBZSOAJRNLHKOD3U	{"checkpoint":5,"moved":"2026-12-31T10:27:09.333432069Z","subscribed":false}	1798712829346	1798712829346
+connector	source	ingest	Z73CJVYJOX6QWWZ64Q5GHOZRIM	{"id":"ingest","kind":"grpc","state":"down","since":"2026-12-31T10:27:09.503154549Z","replica":"PH5TTUGA6B6E4QUMAJ2JADG7UQ"}	1798712829505	1798712829505
+connector	sink	copy	DKORTRITTTD7R6GMAHIYI4YD5Q	{"id":"copy","kind":"mirror","state":"down","since":"2026-12-31T10:27:09.503979513Z","checkpoint":5,"head":5,"replica":"PH5TTUGA6B6E4QUMAJ2JADG7UQ"}	1798712829505	1798712829505
+consumer		copy	NJXRTCBKKKY4LTAGGXWXAOLPEN	{"types":["user"],"checkpoint":5,"moved":"2026-12-31T10:27:09.478836604Z","subscribed":false}	1798712829506	1798712829506
 \.
 
 
@@ -1669,7 +1670,7 @@ COPY outfeed.rewinds (consumer, event_id, rewinds) FROM stdin;
 --
 
 COPY outfeed.server (epoch, started, file) FROM stdin;
-903861906111517592	2026-12-31 06:56:39.915432+00	base/285893/285937
+980456032615755932	2026-12-31 10:27:02.203259+00	base/16384/16428
 \.
 
 
@@ -1694,7 +1695,7 @@ COPY outfeed.sink_states (sink, stop_id, stop_cursor, stop_error, stop_at, repla
 --
 
 COPY outfeed.source_keys (digest, expires) FROM stdin;
-34c38bdc9f56e21a301aeae24584734d	1798789300023
+34c38bdc9f56e21a301aeae24584734d	1798799229306
 \.
 
 
@@ -1727,7 +1728,7 @@ COPY outfeed.source_rejects (id, "time", source, partition, cause, payload, enti
 --
 
 COPY outfeed.tracks (entity_type, definition, history, no_backfill, backfill, step, check_until, checked, last_key, rows_done, finished_at, fingerprint, generation, revision, requests, partitions, pattern, shape) FROM stdin;
-user	{"schema":"public","name":"users","key":[{"name":"id","kind":"integer","type":"pg_catalog.int4"}],"columns":[{"name":"id","kind":"integer","type":"pg_catalog.int4"},{"name":"name","kind":"text","type":"pg_catalog.text"}],"tenant":{"name":"org","kind":"text","type":"pg_catalog.text"},"soft_delete":{"name":"deleted_at","kind":"local_time","type":"pg_catalog.\\"timestamp\\""},"operators":"pg_catalog, pg_temp"}	t	f	finished	707614459838962807	0	0	k1	1	1	{"table":{"schema":"public","name":"users"},"holder":{"schema":"public","name":"users"},"id":285894,"columns":[{"name":"id","number":1,"type":"23","version":205437},{"name":"name","number":2,"type":"25","version":205437},{"name":"org","number":3,"type":"25","version":205437},{"name":"deleted_at","number":4,"type":"1114","version":205437}],"rest":"10 f 285899","parts":[{"id":285894,"file":285894,"row":205444,"truncate":205444}]}	3204360203	1	["1db74b57bf305b0c"]	\N		
+user	{"schema":"public","name":"users","key":[{"name":"id","kind":"integer","type":"pg_catalog.int4"}],"columns":[{"name":"id","kind":"integer","type":"pg_catalog.int4"},{"name":"name","kind":"text","type":"pg_catalog.text"}],"tenant":{"name":"org","kind":"text","type":"pg_catalog.text"},"soft_delete":{"name":"deleted_at","kind":"local_time","type":"pg_catalog.\\"timestamp\\""},"operators":"pg_catalog, pg_temp"}	t	f	finished	1060067810811993390	0	0	k1	1	1	{"table":{"schema":"public","name":"users"},"holder":{"schema":"public","name":"users"},"id":16385,"columns":[{"name":"id","number":1,"type":"23","version":725},{"name":"name","number":2,"type":"25","version":725},{"name":"org","number":3,"type":"25","version":725},{"name":"deleted_at","number":4,"type":"1114","version":725}],"rest":"10 f 16390","parts":[{"id":16385,"file":16385,"row":729,"truncate":729}]}	4266719694	1	["1db74b57bf305b0c"]	\N		
 \.
 
 

@@ -33,7 +33,7 @@ CREATE TABLE outfeed_feed (
   erasures    integer not null default 0,
   tracks      integer not null default 0
 );
-INSERT INTO outfeed_feed VALUES(909315673934848920,5,1798702901436341,0,1);
+INSERT INTO outfeed_feed VALUES(587337023284398133,5,1798712829833521,0,1);
 CREATE TABLE outfeed_events (
   id           integer primary key autoincrement,
   time         integer not null,
@@ -46,20 +46,20 @@ CREATE TABLE outfeed_events (
   payload      blob,
   metadata     text -- a JSON object of strings
 , transaction_id integer);
-INSERT INTO outfeed_events VALUES(1,1798702901056000,1798702901056000,'user','1','snapshot','acme','application/json',X'7b226964223a312c226e616d65223a22416461227d',NULL,NULL);
-INSERT INTO outfeed_events VALUES(3,1798702901117000,1798702901117000,'user','2','created','acme','application/json',X'7b226964223a322c226e616d65223a225a6fc3ab227d',NULL,NULL);
-INSERT INTO outfeed_events VALUES(4,1798702901124000,1798702901124000,'file',replace('a''b\n','\n',char(10)),'stored','acme','application/octet-stream',X'00ff5c','{"origin":"Zürich"}',NULL);
-INSERT INTO outfeed_events VALUES(5,1798702901227000,1798702901227000,'meter','01a2cb0c-27ea-7d21-8ed4-33b4c8649e41','published','','application/json',X'7b226b6579223a20226669727374222c202272656164696e67223a20393030373139393235343734303939337d','{"grpc.attr.idempotency_key":"first","grpc.content_type":"application/json","grpc.method":"PublishStream","grpc.peer":"127.0.0.1:54472","grpc.stream":"meter"}',NULL);
-INSERT INTO outfeed_events VALUES(6,1798702901743000,1798702901743000,'user','1','updated','acme','application/json',X'7b226964223a312c226e616d65223a224772616365227d',NULL,NULL);
-INSERT INTO outfeed_events VALUES(7,1798702901746000,1798702901746000,'order','42','paid','',NULL,X'7b22746f74616c223a31327d','{"by":"card"}',NULL);
+INSERT INTO outfeed_events VALUES(1,1798712829759000,1798712829759000,'user','1','snapshot','acme','application/json',X'7b226964223a312c226e616d65223a22416461227d',NULL,NULL);
+INSERT INTO outfeed_events VALUES(3,1798712829766000,1798712829766000,'user','2','created','acme','application/json',X'7b226964223a322c226e616d65223a225a6fc3ab227d',NULL,NULL);
+INSERT INTO outfeed_events VALUES(4,1798712829767000,1798712829767000,'file',replace('a''b\n','\n',char(10)),'stored','acme','application/octet-stream',X'00ff5c','{"origin":"Zürich"}',NULL);
+INSERT INTO outfeed_events VALUES(5,1798712829786000,1798712829786000,'meter','01a2cba3-a759-7799-a061-e499825c255a','published','','application/json',X'7b226b6579223a20226669727374222c202272656164696e67223a20393030373139393235343734303939337d','{"grpc.attr.idempotency_key":"first","grpc.content_type":"application/json","grpc.method":"PublishStream","grpc.peer":"127.0.0.1:38176","grpc.stream":"meter"}',NULL);
+INSERT INTO outfeed_events VALUES(6,1798712829944000,1798712829944000,'user','1','updated','acme','application/json',X'7b226964223a312c226e616d65223a224772616365227d',NULL,NULL);
+INSERT INTO outfeed_events VALUES(7,1798712829945000,1798712829945000,'order','42','paid','',NULL,X'7b22746f74616c223a31327d','{"by":"card"}',NULL);
 CREATE TABLE outfeed_epochs (
   n        integer primary key,
   token    integer not null,
   first_id integer not null,
   time     text not null default current_timestamp
 , skipped integer not null default 0);
-INSERT INTO outfeed_epochs VALUES(1,26392079816282551,1,'2026-12-31 07:41:40.946309',0);
-INSERT INTO outfeed_epochs VALUES(2,630620726931171358,6,'2026-12-31 07:41:41.524614',0);
+INSERT INTO outfeed_epochs VALUES(1,348465726171309174,1,'2026-12-31 10:27:09.688215',0);
+INSERT INTO outfeed_epochs VALUES(2,144345359172653172,6,'2026-12-31 10:27:09.861041',0);
 CREATE TABLE outfeed_floors (
   entity_type text not null,
   tenant_id   text not null,
@@ -68,7 +68,7 @@ CREATE TABLE outfeed_floors (
   prunes      integer not null, -- outfeed_feed.prunes at the last drop
   primary key (entity_type, tenant_id, compacted)
 );
-INSERT INTO outfeed_floors VALUES('session','',0,2,1798702901436341);
+INSERT INTO outfeed_floors VALUES('session','',0,2,1798712829833521);
 CREATE TABLE outfeed_tracks (
   entity_type text primary key,
   definition  text not null, -- JSON: the table, and the columns with their types
@@ -84,7 +84,7 @@ CREATE TABLE outfeed_tracks (
   rows_done   integer not null default 0,
   finished_at integer not null default 0
 , fingerprint text, generation integer not null default 0, revision integer not null default 0, requests text not null default '[]', partitions text, pattern text not null default '', shape text not null default '');
-INSERT INTO outfeed_tracks VALUES('user','{"name":"users","key":[{"name":"id","type":"rowid"}],"columns":[{"name":"id","type":"rowid"},{"name":"name","type":"text"}],"tenant":{"name":"org","type":"text"},"soft_delete":{"name":"deleted_at","kind":"time","type":"numeric"},"unique":[[{"name":"id","collation":"BINARY"}]]}',1,0,'finished',8026822897060834553,0,0,'n1',1,1,'{"table":{"name":"users"},"holder":{"name":"users"},"id":1,"columns":[{"name":"id","number":0,"type":"integer"},{"name":"name","number":1,"type":"text"},{"name":"org","number":2,"type":"text"},{"name":"deleted_at","number":3,"type":"timestamp"}],"rest":"b03f90bbb3eed126","page":2,"text":"8d2df1bcf5b125f9","anchor":24,"triggers":{"_before_insert":45,"_before_update":47,"_delete":51,"_insert":46,"_move":48,"_replace":50,"_update":49},"places":{"deleted_at":6,"id":0,"name":1,"org":5}}',4251057014,1,'["1db74b57bf305b0c"]',NULL,'','');
+INSERT INTO outfeed_tracks VALUES('user','{"name":"users","key":[{"name":"id","type":"rowid"}],"columns":[{"name":"id","type":"rowid"},{"name":"name","type":"text"}],"tenant":{"name":"org","type":"text"},"soft_delete":{"name":"deleted_at","kind":"time","type":"numeric"},"unique":[[{"name":"id","collation":"BINARY"}]]}',1,0,'finished',8849573396579036407,0,0,'n1',1,1,'{"table":{"name":"users"},"holder":{"name":"users"},"id":1,"columns":[{"name":"id","number":0,"type":"integer"},{"name":"name","number":1,"type":"text"},{"name":"org","number":2,"type":"text"},{"name":"deleted_at","number":3,"type":"timestamp"}],"rest":"b03f90bbb3eed126","page":2,"text":"8d2df1bcf5b125f9","anchor":24,"triggers":{"_before_insert":45,"_before_update":47,"_delete":51,"_insert":46,"_move":48,"_replace":50,"_update":49},"places":{"deleted_at":6,"id":0,"name":1,"org":5}}',3015047584,1,'["1db74b57bf305b0c"]',NULL,'','');
 CREATE TABLE outfeed_gaps (entity_type text primary key, noted text);
 CREATE TABLE outfeed_collisions (
   entity_type text not null,
@@ -151,7 +151,7 @@ CREATE TABLE outfeed_source_keys (
   digest  text primary key,
   expires integer not null
 ) without rowid;
-INSERT INTO outfeed_source_keys VALUES('34c38bdc9f56e21a301aeae24584734d',1798789301227);
+INSERT INTO outfeed_source_keys VALUES('34c38bdc9f56e21a301aeae24584734d',1798799229784);
 CREATE TABLE outfeed_source_rejects (
   id        integer primary key,
   time      text not null default current_timestamp,
@@ -166,8 +166,8 @@ CREATE TABLE outfeed_checkpoints (
   cursor   text not null,
   moved_at integer not null
 );
-INSERT INTO outfeed_checkpoints VALUES('copy',5,'AZjH06yauaLPDAUFt6PV8s7u8C742--7kv2YAwAAP-Rz9Q',1798702901647679);
-INSERT INTO outfeed_checkpoints VALUES('billing',5,'AZjH06yauaLPDAUFt6PV8s7u8C742--7kv2YAwUAQpOHsA',1798702901288419);
+INSERT INTO outfeed_checkpoints VALUES('copy',5,'AbWQteKS_aiTCAUF9sjbhrX3_-oEkO-Wurf9mAMAAI9gzzY',1798712829890083);
+INSERT INTO outfeed_checkpoints VALUES('billing',5,'AbWQteKS_aiTCAUF9sjbhrX3_-oEkO-Wurf9mAMFAPIXO3M',1798712829796030);
 CREATE TABLE outfeed_dead_letters (
   consumer     text not null,
   event_id     integer not null,
@@ -185,7 +185,7 @@ CREATE TABLE outfeed_dead_letters (
   retry        integer not null default false, transaction_id integer not null default 0, -- an operator has asked for another attempt
   primary key (consumer, event_id, time)
 );
-INSERT INTO outfeed_dead_letters VALUES('billing',4,1798702901124000,'file',replace('a''b\n','\n',char(10)),'stored','acme','application/octet-stream',X'00ff5c','{"origin":"Zürich"}','no price for files',1,1798702901280686,0,4);
+INSERT INTO outfeed_dead_letters VALUES('billing',4,1798712829767000,'file',replace('a''b\n','\n',char(10)),'stored','acme','application/octet-stream',X'00ff5c','{"origin":"Zürich"}','no price for files',1,1798712829795236,0,4);
 CREATE TABLE outfeed_sink_leases (
   name    text primary key,
   holder  text not null,
@@ -247,7 +247,7 @@ CREATE TABLE outfeed_mirror_states (
   cut_cursor text not null, -- empty before the first cut
   as_of      integer not null -- Unix microseconds
 );
-INSERT INTO outfeed_mirror_states VALUES('copy','{"types":["user"]}',4,'AZjH06yauaLPDAUFt6PV8s7u8C742--7kv2YAwAAP-Rz9Q',5,'AZjH06yauaLPDAUFt6PV8s7u8C742--7kv2YAwAAP-Rz9Q',1798702901641426);
+INSERT INTO outfeed_mirror_states VALUES('copy','{"types":["user"]}',4,'AbWQteKS_aiTCAUF9sjbhrX3_-oEkO-Wurf9mAMAAI9gzzY',5,'AbWQteKS_aiTCAUF9sjbhrX3_-oEkO-Wurf9mAMAAI9gzzY',1798712829888629);
 CREATE TABLE outfeed_mirror_tables (
   consumer     text not null,
   entity_type  text not null,
@@ -265,7 +265,7 @@ CREATE TABLE outfeed_mirror_tables (
   staged       integer not null, -- mirror_staged has pages of it
   primary key (consumer, entity_type)
 );
-INSERT INTO outfeed_mirror_tables VALUES('copy','user','','user_copies','"user_copies"',1,0,X'0a04757365721210363239346663333530643639393838321a0673716c697465221a0a02696412141207494e544547455220ffffffffffffffffff0122190a046e616d65121112045445585420ffffffffffffffffff012a0269643002',NULL,'6294fc350d699882','BVEIjW4y',1,2,0);
+INSERT INTO outfeed_mirror_tables VALUES('copy','user','','user_copies','"user_copies"',1,0,X'0a04757365721210373031373839373238656233643635341a0673716c697465221a0a02696412141207494e544547455220ffffffffffffffffff0122190a046e616d65121112045445585420ffffffffffffffffff012a0269643001',NULL,'701789728eb3d654','LnxbTm4x',1,1,0);
 CREATE TABLE outfeed_mirror_staged (
   consumer    text not null,
   entity_type text not null,
