@@ -57,7 +57,7 @@ func (m *metrics) passed(ctx context.Context, began time.Time, before, after *vi
 }
 
 func (m *metrics) prunedAll(ctx context.Context, results []Pruned, err error) {
-	m.pruneErrors.Add(ctx, meter.Bit(err != nil && ctx.Err() == nil), m.feed)
+	m.pruneErrors.Add(ctx, meter.Bit(err != nil && !errors.Is(ctx.Err(), context.Canceled)), m.feed)
 	for _, r := range results {
 		for cause, n := range map[string]int64{"compacted": r.Compacted, "expired": r.Expired} {
 			m.pruned.Add(ctx, n, metric.WithAttributes(m.name, attribute.String("type", r.Type), attribute.String("cause", cause)))

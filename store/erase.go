@@ -49,15 +49,20 @@ func (s *Store) Erase(ctx context.Context, filter Filter, feedOf func(cursor str
 	if err := s.tracks().eraseNotes(ctx); err != nil {
 		return Erasure{}, err
 	}
-	if err := e.eraseAll(ctx, filter); err != nil || len(filter.EventTypes) > 0 {
+	if err := e.eraseAll(ctx, filter); err != nil {
 		return e.done, err
 	}
 	strays := e.strays(filter)
 	filter.Entities = slices.DeleteFunc(slices.Clone(filter.Entities), func(id string) bool { return slices.Contains(strays, id) })
-	e.subjects.addNamed(filter)
-	err = e.announce(ctx)
+	if len(filter.EventTypes) == 0 {
+		e.subjects.addNamed(filter)
+		err = e.announce(ctx)
+	}
 	if err == nil && len(strays) > 0 {
 		err = fault.ErrInvalid.New("no event of %.64q has the entity id %.64q, and no row can; give the row's key as its events spell it", filter.Types, strays[0])
+		if len(filter.Entities) > 0 {
+			err = fmt.Errorf("%w (the valid ids are erased)", err)
+		}
 	}
 	return e.done, err
 }

@@ -61,14 +61,14 @@ func (p *puller) planEarly(ctx context.Context) error {
 	if p.config.local() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, reflectWithin)
+	limited, cancel := context.WithTimeout(ctx, reflectWithin)
 	defer cancel()
-	found, err := p.config.plan(ctx, p.env.ID, p.conn)
+	found, err := p.config.plan(limited, p.env.ID, p.conn)
 	if err == nil {
 		p.plan = found
 	}
 	if rpcerr.Of(err) != rpcerr.None {
-		return nil
+		return ctx.Err()
 	}
 	return err
 }

@@ -51,8 +51,8 @@ func databaseAway(err error) bool {
 		return true
 	}
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
-		// Connection exceptions, a start or shutdown, and too many connections.
-		return strings.HasPrefix(refusal.Code, "08") || strings.HasPrefix(refusal.Code, "57P") || refusal.Code == "53300"
+		// Connection exceptions, a start or shutdown, too many connections, and a transaction left idle by a stall.
+		return strings.HasPrefix(refusal.Code, "08") || strings.HasPrefix(refusal.Code, "57P") || refusal.Code == "53300" || refusal.Code == "25P03"
 	}
 	return errors.As(err, new(*net.OpError)) || errors.As(err, new(*net.DNSError)) || pgconn.Timeout(err) || pgconn.SafeToRetry(err) ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded) ||
