@@ -153,8 +153,8 @@ func TestAStartOutlivesACutAtAnyMoment(t *testing.T) {
 	start(time.Hour)
 	whole := start(time.Hour)
 	const cuts = 25
-	for i := range time.Duration(cuts) {
-		start(whole * i / cuts)
+	for i := range cuts {
+		start(whole * time.Duration(i) / cuts)
 	}
 }
 
