@@ -79,7 +79,7 @@ func (l *loop) displace(ctx context.Context, rival *claim) error {
 		return err
 	}
 	if stored.Valid && !rival.reset && !l.traits.Resync && !l.purpose.continues(rival.purpose) {
-		return Permanent(fmt.Errorf("%w: its checkpoint is for %s, and says nothing about %s; use another name, or reset the checkpoint",
+		return Permanent(fmt.Errorf("%w: its checkpoint is for %s, and says nothing about %s; use another name, or reset the checkpoint (outfeed checkpoint reset, or outfeed sink rewind)",
 			ErrOtherPurpose, rival.purpose, l.purpose))
 	}
 	l.cfg.Logger.InfoContext(ctx, "the checkpoint has a new purpose", "was", rival.String(), "now", l.purpose.String(), "resync", l.traits.Resync)
