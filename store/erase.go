@@ -9,6 +9,7 @@ import (
 	"github.com/outfeed/outfeed/internal/erased"
 	"github.com/outfeed/outfeed/internal/fault"
 	"github.com/outfeed/outfeed/internal/sqldb"
+	"github.com/outfeed/outfeed/state/table"
 )
 
 // Erasure is what Erase did, and what it could not do.
@@ -52,8 +53,8 @@ func (s *Store) Erase(ctx context.Context, filter Filter, feedOf func(cursor str
 	if err := e.eraseAll(ctx, filter); err != nil {
 		return e.done, err
 	}
-	strays := e.strays(filter)
-	filter.Entities = slices.DeleteFunc(slices.Clone(filter.Entities), func(id string) bool { return slices.Contains(strays, id) })
+	var strays []string
+	filter.Entities, strays = e.sortOut(filter)
 	if len(filter.EventTypes) == 0 {
 		e.subjects.addNamed(filter)
 		err = e.announce(ctx)
@@ -107,29 +108,43 @@ func (e *eraser) checkTypes(ctx context.Context, names []string) error {
 	return nil
 }
 
-// strays returns the filter's ids that no event had and no row can have, such as an email address in place
-// of a key. To announce one would keep it in the feed.
-func (e *eraser) strays(filter Filter) []string {
+// sortOut divides the filter's ids. A stray is one that no event had and no row can have, such as an email
+// address in place of a key. To announce it would keep it in the feed.
+func (e *eraser) sortOut(filter Filter) (valid, strays []string) {
 	met := map[string]bool{}
 	for _, one := range e.subjects.list {
 		met[one.entityID] = true
 	}
-	return slices.DeleteFunc(slices.Clone(filter.Entities), func(id string) bool {
-		return met[id] || slices.ContainsFunc(filter.Types, func(name string) bool {
-			i := slices.IndexFunc(e.tracks, func(t Track) bool { return t.Type == name })
-			return i < 0 || e.tracks[i].Table.CanHaveID(id)
-		})
-	})
+	for _, id := range filter.Entities {
+		canHave := func(entityType string) bool {
+			t := e.tableOf(entityType)
+			return t == nil || t.CanHaveID(id)
+		}
+		if met[id] || slices.ContainsFunc(filter.Types, canHave) {
+			valid = append(valid, id)
+		} else {
+			strays = append(strays, id)
+		}
+	}
+	return valid, strays
+}
+
+// tableOf returns nil for a type that is not tracked.
+func (e *eraser) tableOf(entityType string) *table.Table {
+	i := slices.IndexFunc(e.tracks, func(t Track) bool { return t.Type == entityType })
+	if i < 0 {
+		return nil
+	}
+	return e.tracks[i].Table
 }
 
 // sameTable returns the types that are tracked on a type's table, itself among them. Their entities have the
 // same ids. Those in alike also take the tenant from the same column.
 func (e *eraser) sameTable(entityType string) (alike, others []string) {
-	i := slices.IndexFunc(e.tracks, func(t Track) bool { return t.Type == entityType })
-	if i < 0 {
+	own := e.tableOf(entityType)
+	if own == nil {
 		return nil, nil
 	}
-	own := e.tracks[i].Table
 	for _, t := range e.tracks {
 		switch {
 		case t.Table.Quoted() != own.Quoted():
