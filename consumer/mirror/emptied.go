@@ -77,9 +77,10 @@ func (c *copier) written(b consumer.Batch) map[*copied]bool {
 
 // noteRows follows the writes of a batch.
 func (s *step) noteRows(ctx context.Context, b consumer.Batch, written map[*copied]bool) error {
+	announced := announces(b)
 	for _, t := range s.tables {
 		shrunk, touched := written[t]
-		if t.layout == nil || t.occupied && !shrunk || !touched && !announces(b) {
+		if t.layout == nil || t.occupied && !shrunk || !touched && !announced {
 			continue
 		}
 		if err := s.tx.QueryRowContext(ctx, "select "+t.layout.occupied()).Scan(&t.occupied); err != nil {
